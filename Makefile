@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PACKAGES := cli core metric_defs producers sinks streams
+# The editable install links each file, so it is redone when the list of files changes.
+LINKED := .venv/.linked-$(shell find $(PACKAGES) -type f -not -name '*.pyc' | sort | cksum | cut -d' ' -f1)
+
+.PHONY: install demo test lint services stack lock
+
+install: $(LINKED)
+
+.venv/.dependencies: requirements.lock
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --requirement requirements.lock
+	@touch $@
+
+$(LINKED): .venv/.dependencies pyproject.toml
+	$(BIN)/pip install --quiet --no-deps --editable . --config-settings editable_mode=strict 2>.venv/install.log \
+		|| { cat .venv/install.log; exit 1; }
+	@rm -f .venv/.linked-*
+	@touch $@
+
+demo: install
+	$(BIN)/poolstream run examples/demo.toml
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+services: install
+	$(BIN)/python -m tests.services.fetch
+
+test: lint services
+	$(BIN)/pytest
+
+stack: services
+	$(BIN)/python -m tests.services.stack
+
+lock:
+	$(BIN)/uv pip compile --quiet --all-extras --python-version 3.11 --no-header --no-annotate \
+		--output-file requirements.lock pyproject.toml

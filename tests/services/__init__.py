@@ -1,0 +1,1 @@
+"""The real services that the tests run against, each a plain process on loopback."""

@@ -1,0 +1,104 @@
+"""One Apache Kafka broker, with a plain listener that may do anything and two secured ones under ACLs."""
+
+import base64
+import subprocess
+import time
+import uuid
+
+from confluent_kafka import Consumer, KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient
+
+from tests.services import fetch
+from tests.services.certificates import Certificates
+from tests.services.process import Process, free_port, listens
+
+SETTINGS = """
+process.roles=broker,controller
+node.id=1
+controller.quorum.voters=1@127.0.0.1:{controller}
+controller.listener.names=CONTROLLER
+listeners={listeners},CONTROLLER://127.0.0.1:{controller}
+advertised.listeners={listeners}
+listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL:SASL_SSL,MUTUAL:SSL
+inter.broker.listener.name=PLAINTEXT
+log.dirs={folder}/data
+log.retention.ms=-1
+auto.create.topics.enable=false
+offsets.topic.replication.factor=1
+offsets.topic.num.partitions=1
+group.initial.rebalance.delay.ms=0
+broker.session.timeout.ms=3000
+broker.heartbeat.interval.ms=500
+authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+super.users=User:ANONYMOUS
+ssl.keystore.type=PEM
+ssl.keystore.location={certificates.server}
+ssl.truststore.type=PEM
+ssl.truststore.location={certificates.ca}
+ssl.principal.mapping.rules=RULE:^.*CN=([a-z]+).*$/$1/
+listener.name.mutual.ssl.client.auth=required
+sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-512
+listener.name.sasl.scram-sha-512.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;
+listener.name.sasl.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required \
+user_plain="plain-password";
+"""
+
+
+class Kafka(Process):
+    def __init__(self, folder):
+        java = ["java", "-Xmx768m", "-XX:TieredStopAtLevel=1", "-Dlog4j2.level=WARN", "-cp", f"{fetch.kafka()}/*"]
+        self.certificates = Certificates(folder)
+        self.port = free_port(4)
+        self.address, self.sasl_address, self.mutual_address = (f"127.0.0.1:{self.port + n}" for n in range(3))
+        listeners = f"PLAINTEXT://{self.address},SASL://{self.sasl_address},MUTUAL://{self.mutual_address}"
+        settings = folder / "server.properties"
+        settings.write_text(
+            SETTINGS.format(
+                listeners=listeners, controller=self.port + 3, folder=folder, certificates=self.certificates
+            )
+        )
+        cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        storage = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster}", "--config", settings]
+        subprocess.run([*java, *storage], check=True, capture_output=True)
+        super().__init__([*java, "kafka.Kafka", settings], folder / "kafka.log")
+
+    def admin(self):
+        return AdminClient({"bootstrap.servers": self.address, "log_level": 0})
+
+    def ready(self):
+        try:
+            return listens(self.port) and bool(self.admin().list_topics(timeout=2).brokers)
+        except KafkaException:
+            return False
+
+    def consumer(self, group="tests"):
+        return Consumer({"bootstrap.servers": self.address, "group.id": group, "enable.auto.commit": False})
+
+    def extents(self, consumer, topic):
+        partitions = consumer.list_topics(topic, timeout=20).topics[topic].partitions
+        return {n: consumer.get_watermark_offsets(TopicPartition(topic, n), timeout=20) for n in partitions}
+
+    def read(self, topic):
+        """Every message now in a topic."""
+        consumer = self.consumer()
+        try:
+            extents = self.extents(consumer, topic)
+            consumer.assign([TopicPartition(topic, n, low) for n, (low, _) in extents.items()])
+            wanted, messages = sum(high - low for low, high in extents.values()), []
+            deadline = time.monotonic() + 60
+            while len(messages) < wanted:
+                assert time.monotonic() < deadline, f"could not read {topic}"
+                messages += [m for m in consumer.consume(500, 0.1) if m.offset() < extents[m.partition()][1]]
+            return messages
+        finally:
+            consumer.close()
+
+    def lag(self, group, topic):
+        """How many of a topic's messages the group has not committed."""
+        consumer = self.consumer(group)
+        try:
+            extents = self.extents(consumer, topic)
+            committed = consumer.committed([TopicPartition(topic, n) for n in extents], timeout=20)
+            return sum(extents[c.partition][1] - max(c.offset, extents[c.partition][0]) for c in committed)
+        finally:
+            consumer.close()

@@ -1,0 +1,104 @@
+"""Start, wait for and stop a child process."""
+
+import os
+import socket
+import subprocess
+import time
+
+import httpx
+
+
+def free_port(span=1):
+    """Return the first of `span` free ports. They lie below the range that outgoing connections take theirs from."""
+    while True:
+        first = 10000 + int.from_bytes(os.urandom(2)) % 20000
+        try:
+            for port in range(first, first + span):
+                socket.create_server(("127.0.0.1", port)).close()
+        except OSError:
+            continue
+        return first
+
+
+def wait_for(condition, what, seconds=90):
+    """Return the first true result of `condition`."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {seconds} s for {what() if callable(what) else what}")
+        time.sleep(0.2)
+    return result
+
+
+def answers(url):
+    try:
+        return httpx.get(url, timeout=2).is_success
+    except httpx.TransportError:
+        return False
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Process:
+    """A child with its output in a file. As a context manager it runs from ready to stopped."""
+
+    def __init__(self, argv, log, env=None):
+        self.argv, self.log, self.env = [str(word) for word in argv], log, env or {}
+        self.child, self.meant_to_run = None, False
+
+    def __enter__(self):
+        try:
+            return self.start().wait_until_ready()
+        except BaseException:
+            self.kill()
+            raise
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def ready(self):
+        return True
+
+    def start(self):
+        with open(self.log, "a") as log:
+            self.child = subprocess.Popen(
+                self.argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=os.environ | self.env
+            )
+        self.meant_to_run = True
+        return self
+
+    def output(self):
+        return self.log.read_text(errors="replace")
+
+    def running(self):
+        return self.child is not None and self.child.poll() is None
+
+    def wait_until(self, condition, what, seconds=90):
+        """Like `wait_for`, but fail at once, with the log, if the process ends."""
+
+        def check():
+            if result := condition():
+                return result
+            assert self.running(), f"{self.log.name} ended before {what}:\n{self.output()[-3000:]}"
+            return None
+
+        return wait_for(check, lambda: f"{what}; {self.log.name} ends:\n{self.output()[-3000:]}", seconds)
+
+    def wait_until_ready(self):
+        self.wait_until(self.ready, "readiness", 240)
+        return self
+
+    def stop(self):
+        """Ask the process to end, and return its exit status."""
+        self.meant_to_run = False
+        self.child.terminate()
+        return self.child.wait(60)
+
+    def kill(self):
+        self.meant_to_run = False
+        if self.child:
+            self.child.kill()
+            self.child.wait()

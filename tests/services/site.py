@@ -1,0 +1,122 @@
+"""A poolstream deployment on the real services: its config, its processes, and what its stores hold."""
+
+import json
+import threading
+from datetime import datetime
+
+from poolstream.core import dead, points, raw
+from poolstream.core.backoff import Backoff
+from poolstream.core.bus import Publisher
+from poolstream.core.config_file import load_config
+from poolstream.core.records import Delivery, record_from_client
+from poolstream.core.topics import Topics
+from tests.helpers import PROGRAM, cli, pool_points
+from tests.services.process import Process, wait_for
+
+
+def toml(value):
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{json.dumps(key)} = {toml(item)}" for key, item in value.items()) + " }"
+    return json.dumps(value, default=str)
+
+
+def write_config(path, tables):
+    lines = (f"[{name}]\n" + "".join(f"{k} = {toml(v)}\n" for k, v in table.items()) for name, table in tables.items())
+    path.write_text("\n".join(lines))
+    return path
+
+
+def record_of(message):
+    return record_from_client(message.key(), message.headers(), message.value())
+
+
+def stored_points(opensearch, prefix, own=False):
+    """What OpenSearch holds, in the shape that `eval` prints."""
+    found = [
+        {"labels": {}, **document}
+        | {"value": document.get("value", document.get("text"))}
+        | {"time": int(datetime.fromisoformat(document["@timestamp"]).timestamp())}
+        for document in opensearch.documents(f"{prefix}-metrics-*")
+    ]
+    return found if own else pool_points(found)
+
+
+class Site:
+    def __init__(self, folder, prefix, kafka, metrics=None, **tables):
+        self.folder, self.prefix, self.kafka = folder, prefix, kafka
+        self.processes = []
+        self.tables = {
+            "kafka": {"brokers": [kafka.address], "topic_prefix": prefix, "partitions": 3, "session_timeout": 6},
+            "producer": {"state_folder": folder / "state"},
+            "definitions": {},
+        }
+        self.metrics = folder / "site.metrics"
+        if metrics:
+            self.metrics.write_text(metrics)
+            self.tables["definitions"]["paths"] = [self.metrics]
+        for name, table in tables.items():
+            self.tables[name] = self.tables.get(name, {}) | table
+        self.config = self.variant("site")
+        self.topics = Topics(load_config(str(self.config)))
+        list(self.topics.create(update=False))
+        self._publisher = Publisher(self.topics.kafka)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self.processes:
+            process.kill()
+
+    def variant(self, name, **changes):
+        """Write the config under another name, with some keys changed."""
+        tables = self.tables | {key: self.tables.get(key, {}) | table for key, table in changes.items()}
+        return write_config(self.folder / f"{name}.toml", tables)
+
+    def start(self, command, *options, config=None, env=None):
+        log = self.folder / f"{command.replace(' ', '-')}-{len(self.processes)}.log"
+        self.processes.append(Process([PROGRAM, *command.split(), config or self.config, *options], log, env).start())
+        return self.processes[-1]
+
+    def cli(self, command, *options, config=None, **how):
+        return cli(*command.split(), config or self.config, *options, **how)
+
+    def send(self, record, topic="raw"):
+        self._publisher.insist(f"{self.prefix}.{topic}", record, Backoff("Kafka", threading.Event(), patience=120))
+
+    def publish(self, *snapshots, topic="raw"):
+        for part in (part for parts in snapshots for part in parts):
+            self.send(raw.encode(part), topic)
+
+    def lag(self, role):
+        topics = self.topics.raw if role == "stream" else [self.topics.metrics]
+        return sum(self.kafka.lag(f"{self.prefix}.{role}", topic) for topic in topics)
+
+    def logs(self):
+        return "".join(f"\n--- {process.log.name}\n{process.output()[-1500:]}" for process in self.processes)
+
+    def wait_for(self, condition, what, seconds=90):
+        def check():
+            ended = [process.log.name for process in self.processes if process.meant_to_run and not process.running()]
+            assert not ended, f"{ended} ended before {what}{self.logs()}"
+            return condition()
+
+        return wait_for(check, lambda: what + self.logs(), seconds)
+
+    def drain(self, *roles, seconds=90):
+        for role in roles:
+            self.wait_for(lambda role=role: self.lag(role) == 0, f"{role} to catch up", seconds)
+
+    def raw_parts(self, topic="raw"):
+        return [raw.decode(record_of(message)) for message in self.kafka.read(f"{self.prefix}.{topic}")]
+
+    def batches(self):
+        return [points.decode(record_of(message)) for message in self.kafka.read(self.topics.metrics)]
+
+    def points(self, own=False):
+        found = [point for batch in self.batches() for point in points.as_dicts(batch)]
+        return found if own else pool_points(found)
+
+    def letters(self):
+        messages = self.kafka.read(self.topics.dead)
+        return [dead.decode(Delivery(record_of(m), m.topic(), m.partition(), m.offset(), 0)) for m in messages]
