@@ -1,0 +1,1 @@
+"""Ads and their file formats, the message formats, points, and the config."""

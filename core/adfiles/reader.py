@@ -1,0 +1,63 @@
+"""Read a file of ads, telling its form from its content."""
+
+import gzip
+import re
+import sys
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+
+from poolstream.core.adfiles import json_form, long_form, new_form, xml_form
+from poolstream.core.adfiles.faults import FormatError
+from poolstream.core.ads import MAX_NESTING, Ad, nests_too_deep
+from poolstream.core.errors import Failure
+from poolstream.core.text import decode
+
+_PREAMBLE = re.compile(r"(?:\s+|(?:#|//|--)[^\n]*|/\*.*?\*/)*+", re.DOTALL)
+_JSON_START = re.compile(r'\[\s*[{\]]|\{\s*["}]')
+_EVENT_LOG_START = re.compile(r"\d{3} \(\d+\.\d+\.\d+\) ")
+_PACKED = {b"PK\x03\x04": "zip", b"BZh9": "bzip2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zstd"}
+
+
+def _parse(text: str, warn: Callable[[str], None]) -> list[Ad]:
+    preamble = _PREAMBLE.match(text)
+    assert preamble
+    text = "\n" * preamble[0].count("\n") + (content := text[preamble.end() :])
+    if _JSON_START.match(content):
+        return json_form.read(text)
+    if content.startswith(("[", "{")):
+        return new_form.read(text)
+    if content.startswith("<"):
+        return xml_form.read(text)
+    if _EVENT_LOG_START.match(content):
+        raise FormatError(preamble[0].count("\n") + 1, "this is a job event log, not a file of ads")
+    return long_form.read(text, warn)
+
+
+def parse_ads(data: bytes, place: str, warn: Callable[[str], None]) -> list[Ad]:
+    """Return the ads in a file's bytes. A Failure or a warning begins with `place`."""
+    if data.startswith(b"\x1f\x8b"):
+        try:
+            data = gzip.decompress(data)
+        except (OSError, EOFError, zlib.error) as error:
+            raise Failure(f"{place}: the gzip data is damaged: {error}") from None
+    for magic, packer in _PACKED.items():
+        if data.startswith(magic):
+            raise Failure(f"{place}: this is {packer} data; unpack it first (only gzip is read as it is)")
+    try:
+        found = _parse(decode(data).replace("\ufeff", ""), lambda problem: warn(f"{place}: {problem}"))
+    except FormatError as error:
+        raise Failure(f"{place}:{error.line}: {error}") from None
+    for number, ad in enumerate(found, 1):
+        if nests_too_deep(ad):
+            raise Failure(f"{place}: ad {number} nests lists or records deeper than the limit of {MAX_NESTING}")
+    return found
+
+
+def read_ads(path: str, warn: Callable[[str], None]) -> list[Ad]:
+    """Return the ads in a file, or on standard input for "-"."""
+    try:
+        data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+    except OSError as error:
+        raise Failure(f"{path}: {error.strerror}") from None
+    return parse_ads(data, "standard input" if path == "-" else path, warn)

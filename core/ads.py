@@ -1,0 +1,95 @@
+"""Ads in memory, and as HTCondor's JSON.
+
+An ad is a dict of JSON values under the names as they were spelled; None is `undefined`. An unevaluated
+expression is its source behind a NUL, the one character that no ClassAd string can hold.
+"""
+
+import math
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import orjson
+
+from poolstream.core.classad_syntax import ERROR, ListOf, Literal, Node, RecordOf
+from poolstream.core.times import LATEST_TIME
+
+Ad = dict[str, Any]
+EXPRESSION = "\0"
+MAX_NESTING = 100  # of lists and records in an ad
+
+_JSON_OPENER = b'"\\/Expr('
+_MARKED_OPENER = b'"\\u0000'
+_JSON_EXPRESSION = re.compile(rb'"\\/Expr\((?<!\\"\\/Expr\()((?:[^"\\)]++|\\.|\)(?!\\/"))*+)\)\\/"')
+_MARKED_EXPRESSION = re.compile(rb'"\\u0000(?<!\\"\\u0000)((?:[^"\\]++|\\.)*+)"')
+_TIME_ATTRIBUTES = {"lastheardfrom", "mycurrenttime", "servertime", "completiondate", "enteredcurrentstatus"}
+
+
+def from_json(data: bytes) -> Any:
+    """Decode HTCondor's JSON, in which only the escaped slashes tell an expression from a string."""
+    if _JSON_OPENER in data:
+        pieces = _JSON_EXPRESSION.split(data)
+        pieces[1::2] = [b'"\\u0000%b"' % source for source in pieces[1::2]]
+        data = b"".join(pieces)
+    return orjson.loads(data)
+
+
+def to_json(value: Any) -> bytes:
+    data = orjson.dumps(value)
+    return _MARKED_EXPRESSION.sub(rb'"\\/Expr(\1)\\/"', data) if _MARKED_OPENER in data else data
+
+
+def from_real(number: float) -> float | str:
+    """JSON has no way to write a number that is not finite, so that becomes an expression."""
+    if math.isfinite(number):
+        return number
+    return EXPRESSION + ('real("NaN")' if math.isnan(number) else 'real("INF")' if number > 0 else 'real("-INF")')
+
+
+def from_syntax(node: Node, source: str) -> Any:
+    """Return what an ad holds for a parsed expression."""
+    match node:
+        case Literal(float(number)):
+            return from_real(number)
+        case Literal(value) if value is not ERROR:
+            return value
+        case ListOf(items):
+            return [from_syntax(item.node, item.text) for item in items]
+        case RecordOf(fields):
+            return from_pairs((name, from_syntax(member.node, member.text)) for name, member in fields)
+    return EXPRESSION + source
+
+
+def from_pairs(pairs: Iterable[tuple[str, Any]]) -> Ad:
+    """Of names that differ only in letter case, the last one wins."""
+    return dict({name.lower(): (name, value) for name, value in pairs}.values())
+
+
+def nests_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_NESTING):
+        inner = (held.values() if type(held) is dict else held for held in level)
+        level = [item for items in inner for item in items if type(item) in (dict, list)]
+        if not level:
+            return False
+    return True
+
+
+def lookup(ad: Ad, name: str) -> Any:
+    """Return an attribute unevaluated, in whatever letter case the ad has it."""
+    if name in ad:
+        return ad[name]
+    lower = name.lower()
+    return next((value for key, value in ad.items() if key.lower() == lower), None)
+
+
+def type_of(ad: Ad) -> str:
+    """Return the ad's MyType, or "" if it has none."""
+    value = lookup(ad, "MyType")
+    return value if isinstance(value, str) and not value.startswith(EXPRESSION) else ""
+
+
+def newest_time(ads: list[Ad]) -> int | None:
+    names = [name for name in set().union(*ads) if name.lower() in _TIME_ATTRIBUTES]
+    values = (ad.get(name) for name in names for ad in ads)
+    return max((int(v) for v in values if type(v) in (int, float) and v and 0 < v < LATEST_TIME), default=None)

@@ -1,0 +1,150 @@
+"""The config's keys and defaults. docs/configuration.md explains each."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from poolstream.core.config_types import (
+    Hosts,
+    Identifier,
+    LocalPath,
+    LowerWord,
+    Retention,
+    Seconds,
+    Secret,
+    Section,
+    Size,
+    Tls,
+    Url,
+    Word,
+)
+
+DAY = 86400
+
+
+class Sasl(Section):
+    mechanism: Literal["SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN"] = "SCRAM-SHA-512"
+    username: str
+    password: Secret
+
+
+class TopicRetention(Section):
+    raw: Retention = 14 * DAY
+    metrics: Retention = 3 * DAY
+    dead: Retention = 30 * DAY
+
+
+class Kafka(Section):
+    brokers: Annotated[Hosts, Field(min_length=1)]
+    topic_prefix: Word = "poolstream"
+    partitions: Annotated[int, Field(ge=1, le=10000)] = 6
+    replication: Annotated[int, Field(ge=1, le=100)] | None = None
+    retention: TopicRetention = TopicRetention()
+    session_timeout: Annotated[Seconds, Field(ge=6, le=1800)] = 30
+    tls: Tls | None = None
+    sasl: Sasl | None = None
+    plaintext: bool = False
+
+    @model_validator(mode="after")
+    def _one_transport(self) -> Self:
+        if self.plaintext and self.tls:
+            raise ValueError("plaintext = true contradicts the tls table")
+        return self
+
+    @property
+    def transport_tls(self) -> Tls | None:
+        """A password goes unencrypted only on request."""
+        return self.tls or (Tls() if self.sasl and not self.plaintext else None)
+
+    def named(self, suffix: str) -> str:
+        """Return the full name of a topic or a consumer group."""
+        return f"{self.topic_prefix}.{suffix}"
+
+
+class Definitions(Section):
+    paths: list[LocalPath] = []
+    verbosity: int = 0
+    constraint: str = ""
+    per_node: bool = True
+
+
+class Pool(Section):
+    collectors: Hosts = []
+    files: list[LocalPath] = []
+    interval: Seconds = 60
+    timeout: Seconds | None = None
+    attributes: Literal["needed", "all"] = "needed"
+    extra_attributes: list[Identifier] = []
+    redact: list[str] = []
+    token: Secret | None = None
+    own_topic: bool = False
+
+    @model_validator(mode="after")
+    def _one_collector_source(self) -> Self:
+        if self.collectors and self.files:
+            raise ValueError("give either collectors or files, not both")
+        return self
+
+
+class Producer(Section):
+    state_folder: LocalPath | None = None
+    spool_size: Size = 1_000_000_000
+
+
+class Store(Section):
+    tls: Tls = Tls()
+    max_reject_share: Annotated[float, Field(ge=0, le=1)] = 0.5
+
+
+class OpenSearch(Store):
+    endpoint: Url
+    index_prefix: LowerWord = "poolstream"
+    index_period: Literal["day", "month"] = "day"
+    labels: list[Identifier] = []
+    username: str | None = None
+    password: Secret | None = None
+    timeout: Seconds = 60
+
+    @model_validator(mode="after")
+    def _whole_credentials(self) -> Self:
+        if (self.username is None) != (self.password is None):
+            raise ValueError("username and password go together")
+        return self
+
+
+class Otlp(Store):
+    """What is not set here comes from the OTEL_EXPORTER_OTLP_* variables."""
+
+    endpoint: Url | None = None
+    protocol: Literal["http/protobuf", "grpc"] | None = None
+    compression: Literal["gzip", "none"] | None = None
+    timeout: Seconds | None = None
+    headers: dict[str, str] = {}
+    secret_headers: dict[str, Secret] = {}
+
+
+class File(Section):
+    path: LocalPath | None = None  # standard output
+
+
+class Sinks(Section):
+    opensearch: OpenSearch | None = None
+    otlp: Otlp | None = None
+    file: File | None = None
+
+    def configured(self) -> list[str]:
+        return [name for name in type(self).model_fields if getattr(self, name)]
+
+
+class Monitoring(Section):
+    interval: Seconds = 60
+    stall_timeout: Seconds = 300
+
+
+class Config(Section):
+    kafka: Kafka | None = None
+    definitions: Definitions = Definitions()
+    pools: dict[Word, Pool] = {}
+    producer: Producer = Producer()
+    sinks: Sinks = Sinks()
+    monitoring: Monitoring = Monitoring()

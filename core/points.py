@@ -1,0 +1,135 @@
+"""Points, and the format in which they cross the bus, version 1."""
+
+import hashlib
+from collections.abc import Iterator
+from itertools import repeat
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from poolstream.core import records
+from poolstream.core.errors import BadMessage
+from poolstream.core.records import Record
+from poolstream.core.times import LATEST_TIME
+
+FORMAT, VERSION = "poolstream.metrics", 1
+MESSAGE_BYTES = 2_000_000  # before compression
+
+Kind = Literal["gauge", "counter", "rate", "info"]
+Labels = tuple[tuple[str, str], ...]  # sorted by name
+Time = Annotated[int, msgspec.Meta(ge=0, lt=LATEST_TIME)]
+Value = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] | float | str
+
+
+class Metric(msgspec.Struct, frozen=True, omit_defaults=True):
+    """All that is said of some points but their machines and values."""
+
+    name: str
+    kind: Kind
+    labels: Labels = ()
+    unit: str = ""
+    group: str = ""
+    title: str = ""
+    description: str = ""
+    cluster: str = ""
+    ip: str = ""
+    definition: str = ""  # a digest
+    sinks: tuple[str, ...] = ()  # the only stores that these points are for; empty means all
+
+
+class Family(msgspec.Struct, omit_defaults=True):
+    """Points that differ only in machine and value, as parallel lists."""
+
+    metric: Metric
+    machines: list[str]
+    values: list[Value]
+    starts: list[Time | None] | None = None  # when each counter began
+    ended: bool = False  # these are no points but stale markers; an info metric's value says which text ended
+
+    def __post_init__(self) -> None:
+        if len(self.values) != len(self.machines) or (self.starts and len(self.starts) != len(self.values)):
+            raise ValueError("the lists differ in length")
+
+    def rows(self) -> Iterator[tuple[str, Value, int | None]]:
+        return zip(self.machines, self.values, self.starts or repeat(None))
+
+    def sliced(self, start: int, stop: int) -> "Family":
+        starts = self.starts and self.starts[start:stop]
+        return Family(self.metric, self.machines[start:stop], self.values[start:stop], starts, self.ended)
+
+
+class Batch(msgspec.Struct, omit_defaults=True):
+    """Points of one source at one time."""
+
+    pool: str
+    source: str
+    time: Time
+    families: list[Family]
+    coverage: tuple[int, int] | None = None  # how many answered, of how many were asked
+
+    def size(self) -> int:
+        return sum(len(family.values) for family in self.families)
+
+    def with_families(self, families: list[Family]) -> "Batch":
+        return msgspec.structs.replace(self, families=families)
+
+    def halves(self) -> tuple["Batch", "Batch"]:
+        """Split a batch of two points or more."""
+        if len(self.families) > 1:
+            middle = len(self.families) // 2
+            return self.with_families(self.families[:middle]), self.with_families(self.families[middle:])
+        [family], size = self.families, self.size()
+        return self.with_families([family.sliced(0, size // 2)]), self.with_families([family.sliced(size // 2, size)])
+
+
+def series_id(pool: str, metric: Metric, machine: str) -> str:
+    """With the time, this identifies a point. It leaves out the definition, so that a corrected one overwrites."""
+    identity = msgspec.json.encode((pool, metric.name, metric.kind, machine, metric.labels))
+    return hashlib.blake2b(identity, digest_size=16).hexdigest()
+
+
+def as_dicts(batch: Batch) -> Iterator[dict[str, Any]]:
+    """Yield each point as `--format jsonl` prints it. Stale markers are not points."""
+    for family in batch.families:
+        metric = family.metric
+        for machine, value, start in () if family.ended else family.rows():
+            optional = {
+                "start_time": start,
+                "coverage": batch.coverage and {"answered": batch.coverage[0], "asked": batch.coverage[1]},
+                "cluster": metric.cluster,
+                "ip": metric.ip,
+                "definition": metric.definition,
+            }
+            yield {
+                "name": metric.name,
+                "kind": metric.kind,
+                "value": value,
+                "time": batch.time,
+                "pool": batch.pool,
+                "machine": machine,
+                "labels": dict(metric.labels),
+                "unit": metric.unit,
+                "group": metric.group,
+                "title": metric.title,
+                "description": metric.description,
+            } | {key: given for key, given in optional.items() if given}
+
+
+def encode(batch: Batch) -> list[Record]:
+    data = msgspec.json.encode(batch)
+    if len(data) > MESSAGE_BYTES and batch.size() > 1:
+        return [record for half in batch.halves() for record in encode(half)]
+    key = records.source_key(batch.pool, batch.source)
+    return [Record(key, records.format_headers(FORMAT, VERSION), records.compress(data))]
+
+
+def decode(record: Record) -> Batch:
+    records.check_format(record, FORMAT, VERSION)
+    try:
+        batch = msgspec.json.decode(records.decompress(record.value), type=Batch)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise BadMessage("malformed", f"the points are not valid: {error}") from None
+    for family in batch.families:
+        if not set(map(type, family.values)) <= ({str} if family.metric.kind == "info" else {int, float}):
+            raise BadMessage("malformed", f"the values of {family.metric.name[:100]!r} don't fit its kind")
+    return batch

@@ -1,0 +1,120 @@
+"""The raw log's message format, version 1: a snapshot is chunks of ads, and then a summary."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Annotated
+
+import msgspec
+import orjson
+
+from poolstream.core import ads, records
+from poolstream.core.errors import BadMessage
+from poolstream.core.records import Record
+from poolstream.core.times import LATEST_TIME
+
+FORMAT, VERSION = "poolstream.raw", 1
+CHUNK_BYTES = 900_000  # before compression
+
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+Name = Annotated[str, msgspec.Meta(min_length=1, max_length=500)]
+
+
+class Summary(msgspec.Struct, frozen=True, omit_defaults=True):
+    """How a poll went. One with an `error` failed, and says nothing about the pool."""
+
+    error: str | None = None
+    answered: tuple[str, ...] = ()
+    unanswered: tuple[str, ...] = ()
+    # The producer's own measurements, by name.
+    figures: dict[str, Count | float] = {}
+
+
+class Header(msgspec.Struct, frozen=True, omit_defaults=True):
+    pool: Name
+    source: Name
+    snapshot: Name
+    time: Annotated[int, msgspec.Meta(ge=0, lt=LATEST_TIME)]
+    part: Count
+    last: bool = False
+    ad_type: str = ""
+    # The attributes that were asked for, in lower case and parted by commas. None means whole ads.
+    projection: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    """Ads of one type, compressed."""
+
+    ad_type: str
+    projection: frozenset[str] | None
+    body: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """One message. Its body is unpacked on request, since a rebuild needs few of them."""
+
+    header: Header
+    body: bytes
+
+    @property
+    def projection(self) -> frozenset[str] | None:
+        names = self.header.projection
+        return None if names is None else frozenset(names.lower().split(","))
+
+    def ads(self) -> list[ads.Ad]:
+        try:
+            found = ads.from_json(records.decompress(self.body))
+        except orjson.JSONDecodeError as error:
+            raise BadMessage("malformed", f"the ads are not valid JSON: {error}") from None
+        if type(found) is not list or not set(map(type, found)) <= {dict}:
+            raise BadMessage("malformed", "the value is not a JSON array of ads")
+        return found
+
+    def summary(self) -> Summary:
+        try:
+            return msgspec.json.decode(records.decompress(self.body), type=Summary)
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            raise BadMessage("malformed", f"the summary is not valid: {error}") from None
+
+
+def chunks(ad_type: str, projection: frozenset[str] | None, some: list[ads.Ad]) -> Iterator[Chunk]:
+    """Pack ads into chunks of under CHUNK_BYTES each, unless a single ad is larger."""
+    start, sample = 0, some[:16]
+    bytes_per_ad = len(ads.to_json(sample)) / max(1, len(sample))
+    while start < len(some):
+        taken = some[start : start + max(1, int(0.9 * CHUNK_BYTES / bytes_per_ad))]
+        data = ads.to_json(taken)
+        bytes_per_ad = len(data) / len(taken)
+        if len(data) <= CHUNK_BYTES or len(taken) == 1:
+            yield Chunk(ad_type, projection, records.compress(data))
+            start += len(taken)
+
+
+def snapshot(pool: str, source: str, name: str, time: int, body: Iterable[Chunk], summary: Summary) -> list[Part]:
+    parts: list[Part] = []
+    for chunk in body:
+        projection = None if chunk.projection is None else ",".join(sorted(chunk.projection))
+        parts.append(Part(Header(pool, source, name, time, len(parts), False, chunk.ad_type, projection), chunk.body))
+    ending = records.compress(msgspec.json.encode(summary))
+    return [*parts, Part(Header(pool, source, name, time, len(parts), last=True), ending)]
+
+
+def encode(part: Part) -> Record:
+    fields = msgspec.to_builtins(part.header)
+    headers = [(name, b"true" if value is True else str(value).encode()) for name, value in fields.items()]
+    key = records.source_key(part.header.pool, part.header.source)
+    return Record(key, records.format_headers(FORMAT, VERSION) + headers, part.body)
+
+
+def decode(record: Record) -> Part:
+    records.check_format(record, FORMAT, VERSION)
+    try:
+        fields = {name: value.decode() for name, value in record.headers if name in Header.__struct_fields__}
+        header = msgspec.convert(fields, Header, strict=False)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise BadMessage("malformed", f"the headers are not valid: {error}") from None
+    if record.key != records.source_key(header.pool, header.source):
+        # Under another key, a source's messages would be spread over partitions, and so over workers.
+        raise BadMessage("malformed", f"the key is {record.key[:100]!r}, not {header.pool}/{header.source}")
+    return Part(header, record.value)

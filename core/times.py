@@ -1,0 +1,40 @@
+"""Times and durations as users write them. Times are epoch seconds, and UTC where no zone is given."""
+
+import re
+from datetime import UTC, datetime
+
+LATEST_TIME = 2**33  # in the year 2242; OTLP's nanoseconds would overflow not long after
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_DURATION = re.compile(r"(\d+) ?([smhdw])")
+
+
+def parse_duration(text: str) -> int:
+    match = _DURATION.fullmatch(text.strip())
+    if not match:
+        raise ValueError(f"{text!r} is not a duration such as 90s, 5m, 12h, 7d or 2w")
+    return int(match[1]) * _SECONDS[match[2]]
+
+
+def parse_time(text: str, now: int | None = None) -> int:
+    """Read epoch seconds or ISO 8601; given `now`, also "now" and a duration, which means that long ago."""
+    text = text.strip()
+    if now is not None and text == "now":
+        return now
+    if now is not None and _DURATION.fullmatch(text):
+        return max(0, now - parse_duration(text))
+    try:
+        if re.fullmatch(r"\d+(\.\d+)?", text):
+            seconds = int(text.partition(".")[0])
+        else:
+            moment = datetime.fromisoformat(text)
+            seconds = int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
+    except ValueError:
+        relative = "" if now is None else ", nor an age such as 7d"
+        raise ValueError(f"{text!r} is neither epoch seconds nor ISO 8601 (2026-03-01T12:00Z){relative}") from None
+    if not 0 <= seconds < LATEST_TIME:
+        raise ValueError(f"{text!r} is not between the years 1970 and 2242; epoch times are in seconds")
+    return seconds
+
+
+def format_time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -1,0 +1,55 @@
+"""Tell a worker that is getting on from one that is stuck. Faust can stay alive and consume nothing."""
+
+import time
+from collections.abc import Callable
+
+from poolstream.core.bus import BusError, LogReader
+
+Partition = tuple[str, int]
+
+
+class Watchdog:
+    """The worker reports to it from its processing loop, and calls `check` now and then from another thread."""
+
+    def __init__(self, reader: LogReader, stall_timeout: float, clock: Callable[[], float] = time.monotonic) -> None:
+        self._reader, self._stall_timeout, self._clock = reader, stall_timeout, clock
+        self._assigned: list[Partition] | None = None  # None while the group is rebalancing
+        self._last_progress = clock()
+        self._trouble: str | None = None
+        self.lag: dict[str, int] = {}
+
+    def progressed(self) -> None:
+        self._last_progress = self._clock()
+
+    def assigned(self, partitions: list[Partition] | None) -> None:
+        if partitions is not None or self._assigned is not None:
+            self.progressed()
+        self._assigned = partitions
+
+    def owns(self, partition: Partition) -> bool:
+        return self._assigned is None or partition in self._assigned
+
+    def check(self, waiting: bool) -> str | None:
+        """Return why the worker is stuck, if it is. One that is `waiting` for its destination is not."""
+        assigned, lag = self._assigned, dict[str, int]()
+        try:
+            for topic, partition in assigned or ():
+                first, end = self._reader.extent(topic, partition)
+                lag[topic] = lag.get(topic, 0) + end - max(first, self._reader.committed(topic, partition) or 0)
+            self.lag, self._trouble = lag, None
+        except BusError as error:  # a restart would not bring Kafka back
+            self._trouble = str(error)
+        if waiting or self._trouble or (assigned is not None and not any(lag.values())):
+            self.progressed()
+        return self._stall(self._stall_timeout)
+
+    def _stall(self, seconds: float) -> str | None:
+        idle = self._clock() - self._last_progress
+        if idle <= seconds:
+            return None
+        doing = "joining its group" if self._assigned is None else f"behind by {sum(self.lag.values())} messages"
+        return f"the worker has been {doing} for {idle:.0f} s with no progress"
+
+    def problems(self) -> list[str]:
+        joining = "the worker is joining its group" if self._assigned is None else None
+        return [problem for problem in (self._trouble, self._stall(self._stall_timeout / 2) or joining) if problem]
