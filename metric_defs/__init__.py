@@ -1,0 +1,1 @@
+"""The definition language, and the shipped packs."""

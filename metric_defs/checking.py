@@ -1,0 +1,167 @@
+"""Turn a parsed record into a Definition.
+
+What stops condor_gangliad is a fault. What it passes over in silence is a warning, so that a working folder loads.
+"""
+
+import hashlib
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from poolstream.core import ads
+from poolstream.core.classad_syntax import RecordOf
+from poolstream.core.errors import nearest
+from poolstream.metric_defs import definition as language
+from poolstream.metric_defs import patterns
+from poolstream.metric_defs.definition import Definition
+from poolstream.metric_defs.expressions.evaluator import FUNCTIONS
+from poolstream.metric_defs.expressions.expression import Expression
+from poolstream.metric_defs.labels import parse_labels
+
+_FROM_THE_AD = (*language.TEXT_KEYWORDS, "Value", "Requirements", "Regex", "Machine")
+_FROM_THE_DEFINITION = ("TargetType", "Verbosity", "Scale", "Derivative", "Counter", "Lifetime", "Window", "MaxSeries")
+KEYWORDS = (*_FROM_THE_AD, *_FROM_THE_DEFINITION)
+_IMPURE = ("random", "userhome", "usermap")
+_MAX_WINDOW = 7 * 86400
+
+
+@dataclass
+class Findings:
+    faults: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def _one_of(valid: list[str]) -> Callable[[str], None]:
+    def check(text: str) -> None:
+        if text and text.lower() not in map(str.lower, valid):
+            raise ValueError(f"{text!r} is none of {', '.join(valid)}")
+
+    return check
+
+
+def _check_regex(text: str) -> None:
+    if not patterns.is_valid(text):
+        raise ValueError(f"{text!r} is not a valid regular expression")
+
+
+_TEXT_CHECKS: dict[str, Callable[[str], object]] = {
+    "Aggregate": _one_of(list(language.AGGREGATES)),
+    "Type": _one_of([name for name in language.TYPES if name]),
+    "Regex": _check_regex,
+    "PrometheusLabels": parse_labels,
+    "ExportMetric": language.parse_exports,
+}
+
+
+class Checker:
+    """Checks one record. `line_at` turns an offset in the file into a line."""
+
+    def __init__(self, record: RecordOf, file: str, offset: int, line_at: Callable[[int], int]) -> None:
+        self.findings = Findings()
+        self._file, self._line = file, line_at(offset)
+        self._spelled = {name.lower(): name for name, _ in record.fields}
+        self._lines = {name.lower(): line_at(member.offset) for name, member in record.fields}
+        self._given = {name.lower(): Expression(member.node, member.text) for name, member in record.fields}
+        self._own_ad = ads.from_syntax(record, "")
+        named = self._given.get("name") or self._given.get("regex")
+        self._title = " ".join(named.source.split())[:70] if named else "(no Name)"
+
+    def _note(self, notes: list[str], keyword: str, problem: str) -> None:
+        notes.append(f"{self._file}:{self._lines.get(keyword.lower(), self._line)}: {self._title}: {problem}")
+
+    def _fault(self, keyword: str, problem: str) -> None:
+        self._note(self.findings.faults, keyword, problem)
+
+    def _warn(self, keyword: str, problem: str) -> None:
+        self._note(self.findings.warnings, keyword, problem)
+
+    def _setting(self, keyword: str, default: Any, wanted: str, *kinds: type) -> Any:
+        """Evaluate a keyword that sees only the definition."""
+        if keyword.lower() not in self._given:
+            return default
+        value = Expression.parse(keyword).of(self._own_ad)
+        if type(value) in kinds and (type(value) is not float or math.isfinite(value)):
+            return value
+        self._warn(keyword, f"{keyword} is ignored: it must be {wanted}, and can't read the ad")
+        return default
+
+    def _count(self, keyword: str, default: int, most: int) -> int:
+        value = Expression.parse(keyword).of(self._own_ad) if keyword.lower() in self._given else default
+        if type(value) is int and 0 < value <= most:
+            return value
+        self._fault(keyword, f"{keyword} must be an integer from 1 to {most}")
+        return default
+
+    def _target_types(self) -> frozenset[str]:
+        expression = self._given.get("targettype")
+        text = expression.of(self._own_ad) if expression else None
+        types = frozenset(language.split_list(text) if type(text) is str else ())
+        if not types:
+            problem = "must be a string that names ad types" if expression else "is missing"
+            self._fault("TargetType", f'TargetType {problem}, as in TargetType = "Scheduler"')
+        return types
+
+    def _awaits_match(self, keyword: str, text: str) -> bool:
+        return "regex" in self._given and keyword != "Regex" and "\\" in text
+
+    def _check_constant(self, keyword: str, value: Any) -> None:
+        wanted, kind = ("true or false", bool) if keyword == "Requirements" else ("a string", str)
+        if type(value) is not kind:
+            self._warn(keyword, f"{keyword} is not {wanted}, so the definition gives no points")
+        elif type(value) is str and keyword in _TEXT_CHECKS and not self._awaits_match(keyword, value):
+            try:
+                _TEXT_CHECKS[keyword](value)
+            except ValueError as error:
+                self._fault(keyword, f"{keyword}: {error}")
+
+    def _check_expressions(self) -> None:
+        for keyword in _FROM_THE_AD:
+            if not (expression := self._given.get(keyword.lower())):
+                continue
+            for function in expression.unknown_functions:
+                close = nearest(function, FUNCTIONS, 0.8)
+                why = "could give another result in a replay" if function in _IMPURE else "is unknown"
+                hint = f"; did you mean {close}()?" if close and function not in _IMPURE else ""
+                self._warn(keyword, f"{function}() {why}, so its value is `error`{hint}")
+            if expression.is_constant and keyword != "Value" and not expression.unknown_functions:
+                self._check_constant(keyword, expression.of({}))
+        for keyword in ("Aggregate", "Type"):  # SUM without quotes is an attribute that no ad has
+            name = expression.attribute if (expression := self._given.get(keyword.lower())) else None
+            if name and (name in language.TYPES or name.upper() in language.AGGREGATES):
+                self._warn(keyword, f"{keyword} needs quotes around its value, or the definition gives no points")
+
+    def _check_keywords(self) -> None:
+        settings = [self._given[name] for name in map(str.lower, _FROM_THE_DEFINITION) if name in self._given]
+        known = set(map(str.lower, KEYWORDS)).union(*(expression.attributes for expression in settings))
+        for name, spelled in self._spelled.items():
+            if name not in known:
+                close = nearest(name, KEYWORDS)
+                self._warn(name, f"{spelled} is no keyword, and is ignored" + f"; did you mean {close}?" * bool(close))
+        if "name" not in self._given and "regex" not in self._given:
+            self._warn("Name", "there is neither a Name nor a Regex, so its points have an empty name")
+
+    def definition(self) -> Definition:
+        """Return the definition, which is of no use if there are faults among the findings."""
+        self._check_keywords()
+        self._check_expressions()
+        self._setting("Lifetime", 0, "an integer", int)
+        counts_up = [self._setting(word, False, "true or false", bool) for word in ("Derivative", "Counter")]
+        content = repr(sorted((name, expression.key) for name, expression in self._given.items()))
+        return Definition(
+            file=self._file,
+            line=self._line,
+            title=self._title,
+            digest=hashlib.blake2b(content.encode(), digest_size=8).hexdigest(),
+            target_types=self._target_types(),
+            texts={word: self._given[word.lower()] for word in language.TEXT_KEYWORDS if word.lower() in self._given},
+            value=self._given.get("value"),
+            requirements=self._given.get("requirements"),
+            regex=self._given.get("regex"),
+            machine=self._given.get("machine"),
+            verbosity=self._setting("Verbosity", 0, "an integer", int),
+            scale=self._setting("Scale", 1, "a finite number", int, float),
+            derivative=True in counts_up,
+            window=self._count("Window", language.DEFAULT_WINDOW, _MAX_WINDOW),
+            max_series=self._count("MaxSeries", language.MAX_SERIES, language.MAX_SERIES),
+        )

@@ -1,0 +1,137 @@
+"""One checked definition, and the set of them that a pipeline runs."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from poolstream.metric_defs.expressions.expression import Expression
+
+MIN_HORIZON = 1800
+DEFAULT_WINDOW = 600
+MAX_SERIES = 500_000  # of one definition in one snapshot
+
+AGGREGATES = ("SUM", "AVG", "MIN", "MAX")
+_INTEGER = frozenset({int})
+_NUMBER = frozenset({int, float, bool})
+# The values that fit each Type. The widths mean nothing here: every value has 64 bits.
+TYPES: dict[str, frozenset[type]] = {
+    "": frozenset({int, float, bool, str}),
+    "string": frozenset({str}),
+    "boolean": frozenset({bool}),
+    "float": _NUMBER,
+    "double": _NUMBER,
+} | dict.fromkeys(("int8", "uint8", "int16", "uint16", "int32", "uint32"), _INTEGER)
+
+# Evaluated for each ad, and must give strings.
+TEXT_KEYWORDS = (
+    *("Name", "Title", "Desc", "Units", "Group", "Cluster", "IP"),
+    *("Aggregate", "AggregateGroup", "Type", "PrometheusLabels", "ExportMetric"),
+)
+# The store that stands in for each of condor_metricd's back ends.
+EXPORTS = {"ganglia": "opensearch", "opensearch": "opensearch", "prometheus": "otlp", "otlp": "otlp"}
+
+FIRST_SLOT = Expression.parse("SlotID == 1 && DynamicSlot =!= true")
+
+
+def split_list(text: str) -> list[str]:
+    return text.lower().replace(",", " ").split()
+
+
+def parse_exports(text: str) -> tuple[str, ...]:
+    try:
+        return tuple(sorted({EXPORTS[name] for name in split_list(text)}))
+    except KeyError as error:
+        raise ValueError(f"{error} is none of {', '.join(EXPORTS)}") from None
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    file: str
+    line: int
+    title: str  # what messages call it
+    digest: str
+    target_types: frozenset[str]  # in lower case
+    texts: dict[str, Expression]
+    value: Expression | None
+    requirements: Expression | None
+    regex: Expression | None
+    machine: Expression | None
+    verbosity: int
+    scale: int | float
+    derivative: bool
+    window: int
+    max_series: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {self.title}"
+
+    @property
+    def names_first_slot(self) -> bool:
+        return "machine_slot1" in self.target_types
+
+    @cached_property
+    def is_aggregate(self) -> bool:
+        return "Aggregate" in self.texts and self.constant_text("Aggregate") != ""
+
+    def targets(self, ad_type: str) -> bool:
+        """`ad_type` is in lower case, here and below."""
+        return not self.target_types.isdisjoint(("any", ad_type)) or (ad_type == "machine" and self.names_first_slot)
+
+    def only_first_slot(self, ad_type: str) -> bool:
+        return ad_type == "machine" and self.names_first_slot and "any" not in self.target_types
+
+    def constant_text(self, keyword: str) -> str | None:
+        expression = self.texts.get(keyword)
+        text = expression.of({}) if expression and expression.is_constant else None
+        return text if type(text) is str else None
+
+    @cached_property
+    def attributes(self) -> frozenset[str] | None:
+        """The attributes that it can't do without, in lower case, or None if it may read any."""
+        name = self.constant_text("Name")
+        expressions = [e for e in (*self.texts.values(), self.value, self.requirements, self.machine) if e]
+        if self.regex or any(e.reads_any for e in expressions) or (self.value is None and name is None):
+            return None
+        return frozenset(() if self.value else self.fallback).union(*(e.attributes for e in expressions))
+
+    @property
+    def fallback(self) -> set[str]:
+        """The attribute that stands in for a missing or undefined Value, where its name is known beforehand."""
+        name = self.constant_text("Name") or ""
+        return {name.lower()} if name.isidentifier() and name.isascii() else set()
+
+
+@dataclass(frozen=True)
+class Ruleset:
+    """The definitions in force, in their order, and the settings that bear on all of them."""
+
+    definitions: tuple[Definition, ...]
+    constraint: Expression | None = None
+    per_node: bool = True
+    warnings: tuple[str, ...] = field(default=(), compare=False)
+
+    @cached_property
+    def horizon(self) -> int:
+        """How many seconds of the log before a snapshot can bear on its results."""
+        return max([MIN_HORIZON, *(definition.window for definition in self.definitions)])
+
+    def for_type(self, ad_type: str) -> list[Definition]:
+        return [definition for definition in self.definitions if definition.targets(ad_type)]
+
+    def can_constrain(self, projection: frozenset[str] | None) -> bool:
+        constraint = self.constraint
+        return (
+            projection is None or not constraint or (not constraint.reads_any and constraint.attributes <= projection)
+        )
+
+    def needs(self, definition: Definition) -> frozenset[str] | None:
+        """Return the attributes without which a definition gives no points, or None for all."""
+        if definition.attributes is None or (self.constraint and self.constraint.reads_any):
+            return None
+        return definition.attributes | self.constraint.attributes if self.constraint else definition.attributes
+
+    def lacks(self, definition: Definition, projection: frozenset[str] | None) -> list[str]:
+        """Return what a definition needs that a projection leaves out."""
+        if projection is None:
+            return []
+        needed = self.needs(definition)
+        return ["all attributes"] if needed is None else sorted(needed - projection)

@@ -1,0 +1,295 @@
+"""Turn an expression's tree into a function of a scope. Names and control flow are here; values are the library's."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from poolstream.core import ads
+from poolstream.core import classad_syntax as syntax
+from poolstream.core.classad_syntax import ERROR, Node
+from poolstream.metric_defs.expressions import library, operators
+from poolstream.metric_defs.expressions.operators import truth
+from poolstream.metric_defs.expressions.values import MAX_REFERENCE_DEPTH, LimitExceeded, Scope, Value
+
+Evaluator = Callable[[Scope], Value]
+SCOPE_NAMES = frozenset({"my", "self", "parent", "root", "toplevel"})
+_AS_OF_NOW = {
+    "time": "CurrentTime",
+    "currenttime": "absTime(CurrentTime)",
+    "abstime": "absTime(CurrentTime)",
+    "formattime": "formatTime(CurrentTime)",
+    "daytime": "relTime(CurrentTime % 86400)",
+    "timezoneoffset": "relTime(0)",
+}
+_SPECIAL = {"ifthenelse", "eval", "debug", "unparse", "unresolved", "evalineachcontext", "countmatches"}
+FUNCTIONS = library.FUNCTIONS.union(_AS_OF_NOW, _SPECIAL)
+
+
+@dataclass(frozen=True, slots=True)
+class _Compiled:
+    evaluate: Evaluator
+    steps: int
+    depth: int
+
+
+def _compile_source(source: str) -> _Compiled:
+    try:
+        node = syntax.parse(source)
+    except syntax.TooDeep:
+        return _Compiled(_constant(ERROR), 1, MAX_REFERENCE_DEPTH + 1)
+    except syntax.ParseError:
+        node = syntax.Literal(ERROR)
+    steps, depth, level = 0, 0, [node]
+    while level:
+        steps, depth = steps + len(level), depth + 1
+        level = [child for parent in level for child in syntax.children(parent)]
+    return _Compiled(compile_node(node), steps, depth)
+
+
+_compile_short = lru_cache(maxsize=4096)(_compile_source)
+_compile_long = lru_cache(maxsize=32)(_compile_source)
+
+
+def _run(source: str, scope: Scope) -> Value:
+    """Evaluate an expression that comes from an ad, and so from anyone, within the limits."""
+    context = scope.context
+    context.spend(len(source) // 2)  # before parsing, and whether or not it is cached
+    compiled = (_compile_short if len(source) < 1000 else _compile_long)(source)
+    context.spend(compiled.steps)
+    context.depth += compiled.depth + 1
+    if context.depth > MAX_REFERENCE_DEPTH:
+        raise LimitExceeded
+    value = compiled.evaluate(scope)
+    context.depth -= compiled.depth + 1
+    return value
+
+
+def resolve(held: Any, scope: Scope, nesting: int = 0) -> Value:
+    """Return the value of something that an ad holds."""
+    kind = type(held)
+    if kind is str:
+        return _run(held[1:], scope) if held.startswith(ads.EXPRESSION) else held
+    if kind is dict:
+        return scope.nested(held)
+    if kind is list:
+        scope.context.spend(len(held))
+        scope.context.depth += 1
+        if nesting > ads.MAX_NESTING:
+            raise LimitExceeded
+        items = [resolve(item, scope, nesting + 1) for item in held]
+        scope.context.depth -= 1
+        return items
+    return float(held) if kind is int and held >= 2**63 else held
+
+
+def _attribute_value(scope: Scope, spelling: str) -> Value:
+    held = scope.ad[spelling]
+    kind = type(held)
+    if kind is not list and not (kind is str and held.startswith(ads.EXPRESSION)):
+        return resolve(held, scope)
+    active, key = scope.context.active, (id(scope.ad), spelling)
+    if key in active:
+        return None  # a cycle
+    active.add(key)
+    value = resolve(held, scope)
+    active.remove(key)
+    return value
+
+
+def look_up(start: Scope, name: str) -> Value:
+    """Return the value of a name, given in lower case, in a scope or those around it."""
+    if name == "currenttime":
+        return start.context.now
+    scope: Scope | None = start
+    while scope is not None:
+        if (spelling := scope.spelling(name)) is not None:
+            return _attribute_value(scope, spelling)
+        scope = scope.parent
+    if name not in SCOPE_NAMES:
+        return None
+    return start.parent if name == "parent" else start.root() if name in ("root", "toplevel") else start
+
+
+def _select(base: Value, name: str) -> Value:
+    if type(base) is Scope:
+        return look_up(base, name)
+    if type(base) is list:
+        return [look_up(item, name) if type(item) is Scope else None if item is None else ERROR for item in base]
+    return None if base is None else ERROR
+
+
+def _subscript(base: Value, index: Value) -> Value:
+    if base is ERROR or index is ERROR:
+        return ERROR
+    if base is None or index is None:
+        return None
+    if type(base) is list and type(index) is int:
+        return base[index] if 0 <= index < len(base) else ERROR
+    if type(base) is Scope and type(index) is str:
+        spelling = base.spelling(index.lower())
+        return None if spelling is None else look_up(base, spelling.lower())
+    return ERROR
+
+
+def _constant(value: Value) -> Evaluator:
+    return lambda _: value
+
+
+def _attribute(name: str) -> Evaluator:
+    if name == "currenttime":
+        return lambda scope: scope.context.now
+
+    def evaluate(scope: Scope) -> Value:
+        for spelling in scope.spellings.get(name, ()):  # most attributes are plain, and this is the hot path
+            held: Any = scope.ad.get(spelling)
+            kind = type(held)
+            if kind is float or kind is bool or (kind is int and held < 2**63) or (kind is str and held >= "\1"):
+                return held
+        return look_up(scope, name)
+
+    return evaluate
+
+
+def _logic(decisive: bool, operands: list[Evaluator]) -> Evaluator:
+    def evaluate(scope: Scope) -> Value:
+        result: bool | None = not decisive
+        for operand in operands:
+            value = truth(operand(scope))
+            if value is decisive or value is ERROR:
+                return value
+            if value is None:
+                result = None
+        return result
+
+    return evaluate
+
+
+def _chain(node: syntax.Chain) -> Evaluator:
+    first, symbol = compile_node(node.first), node.rest[0][0]
+    if symbol in ("&&", "||"):
+        return _logic(symbol == "||", [first, *(compile_node(operand) for _, operand in node.rest)])
+    rest = [(operators.BINARY[symbol], compile_node(operand)) for symbol, operand in node.rest]
+
+    def evaluate(scope: Scope) -> Value:
+        value = first(scope)
+        for apply, operand in rest:
+            value = apply(value, operand(scope), scope.context)
+        return value
+
+    return evaluate
+
+
+def _conditional(condition: Evaluator, then: Evaluator, otherwise: Evaluator) -> Evaluator:
+    def evaluate(scope: Scope) -> Value:
+        chosen = truth(condition(scope))
+        return then(scope) if chosen is True else otherwise(scope) if chosen is False else chosen
+
+    return evaluate
+
+
+def _eval(argument: Evaluator) -> Evaluator:
+    def evaluate(scope: Scope) -> Value:
+        value = argument(scope)
+        return _run(value, scope) if type(value) is str else ERROR if value is None else value
+
+    return evaluate
+
+
+def _written(scope: Scope | None, name: str) -> tuple[Any] | None:
+    """Return what a name stands for, unevaluated, or None if nothing."""
+    while scope is not None:
+        if (spelling := scope.spelling(name.lower())) is not None:
+            return (scope.ad[spelling],)
+        scope = scope.parent
+    return None
+
+
+def _describe(function: str, argument: Node) -> Evaluator:
+    def evaluate(scope: Scope) -> Value:
+        found = _written(scope, argument.name) if isinstance(argument, syntax.Attribute) else None
+        if found is None:
+            return "" if function == "unparse" else None
+        return library.describe(function, found[0], scope.context)
+
+    return evaluate if isinstance(argument, syntax.Attribute | syntax.Select) else _constant(ERROR)
+
+
+def _in_each(counting: bool, expression: Node, records: Evaluator) -> Evaluator:
+    direct, steps = compile_node(expression), len(syntax.walk(expression))
+
+    def evaluate(scope: Scope) -> Value:
+        items = records(scope)
+        if type(items) is not list:
+            return ERROR if items is not None else 0 if counting else None
+        scope.context.spend(steps * len(items))
+        # A name stands for the expression that it holds, such as a job's RequireGPUs.
+        held = _written(scope, expression.name) if isinstance(expression, syntax.Attribute) else None
+        inner = (lambda item: resolve(held[0], item)) if held else direct
+        values = [inner(item) if type(item) is Scope else None if item is None else ERROR for item in items]
+        return sum(truth(value) is True for value in values) if counting else values
+
+    return evaluate
+
+
+def _call(node: syntax.Call) -> Evaluator:
+    function = node.function
+    if not node.arguments and function in _AS_OF_NOW:
+        return compile_node(syntax.parse(_AS_OF_NOW[function]))
+    match function, node.arguments:
+        case "unparse" | "unresolved", [argument]:
+            return _describe(function, argument)
+        case "evalineachcontext" | "countmatches", [expression, records]:
+            return _in_each(function == "countmatches", expression, compile_node(records))
+    arguments = [compile_node(argument) for argument in node.arguments]
+    match function, arguments:
+        case "ifthenelse", [condition, then, otherwise]:
+            return _conditional(condition, then, otherwise)
+        case "eval", [source]:
+            return _eval(source)
+        case "debug", [inner]:
+            return inner
+
+    def evaluate(scope: Scope) -> Value:
+        result = operators.call(function, [argument(scope) for argument in arguments], scope.context)
+        return scope.nested(result) if type(result) is dict else result
+
+    return evaluate if function in library.FUNCTIONS else _constant(ERROR)
+
+
+def compile_node(node: Node) -> Evaluator:
+    """Return a function that evaluates `node`. It raises LimitExceeded, and nothing else."""
+    match node:
+        case syntax.Literal(value):
+            return _constant(value)
+        case syntax.Attribute(name, absolute):
+            attribute = _attribute(name.lower())
+            return (lambda scope: attribute(scope.root())) if absolute else attribute
+        case syntax.RecordOf():
+            record = ads.from_syntax(node, "")
+            return lambda scope: scope.nested(record)
+        case syntax.Chain():
+            return _chain(node)
+        case syntax.Call():
+            return _call(node)
+    parts = [compile_node(child) for child in syntax.children(node)]
+    match node:
+        case syntax.Select(_, name):
+            base, lower = parts[0], name.lower()
+            return lambda scope: _select(_paid_for(base(scope), scope), lower)
+        case syntax.Subscript():
+            return lambda scope: _subscript(parts[0](scope), parts[1](scope))
+        case syntax.Unary(symbol):
+            return lambda scope: operators.unary(symbol, parts[0](scope), scope.context)
+        case syntax.Fallback():
+            return lambda scope: parts[1](scope) if (value := parts[0](scope)) is None else value
+        case syntax.Conditional():
+            return _conditional(*parts)
+    return lambda scope: [part(scope) for part in parts]
+
+
+def _paid_for(base: Value, scope: Scope) -> Value:
+    """Selecting from a list selects from each of its items."""
+    if type(base) is list:
+        scope.context.spend(len(base))
+    return base

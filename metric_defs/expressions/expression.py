@@ -1,0 +1,52 @@
+"""An expression of a definition or a config, compiled once."""
+
+from poolstream.core import classad_syntax as syntax
+from poolstream.core.ads import Ad
+from poolstream.core.classad_syntax import ERROR
+from poolstream.metric_defs.expressions.evaluator import FUNCTIONS, SCOPE_NAMES, compile_node
+from poolstream.metric_defs.expressions.values import Context, LimitExceeded, Scope, Value, spellings_of
+
+
+class Expression:
+    """Two expressions with the same `key` differ only in layout and comments."""
+
+    def __init__(self, node: syntax.Node, source: str) -> None:
+        self.source = source
+        self.evaluate = compile_node(node)
+        self.key = _tokens(source)
+        nodes = syntax.walk(node)
+        calls = [n for n in nodes if isinstance(n, syntax.Call)]
+        self.unknown_functions = sorted({call.function for call in calls} - FUNCTIONS)
+        names = [n.name.lower() for n in nodes if isinstance(n, syntax.Attribute)]
+        selected = [n.name.lower() for n in nodes if isinstance(n, syntax.Select) and _is_scope(n.base)]
+        # The attributes that it may read; with `reads_any`, it makes up names and may read others too.
+        self.attributes = frozenset(names + selected) - SCOPE_NAMES - {"currenttime", "target"}
+        whole_scopes = sum(name in SCOPE_NAMES for name in names) > len(selected)
+        self.reads_any = whole_scopes or any(call.function == "eval" for call in calls)
+        self.is_constant = not self.attributes and not self.reads_any
+        self.literal: Value = node.value if isinstance(node, syntax.Literal) else None
+        plain = isinstance(node, syntax.Attribute) and self.attributes
+        self.attribute = names[0] if plain else None  # where the expression is just that
+
+    @classmethod
+    def parse(cls, source: str) -> "Expression":
+        return cls(syntax.parse(source), source)
+
+    def of(self, ad: Ad, now: int = 0) -> Value:
+        """Evaluate for one ad. AdTable is the way to do it for many."""
+        try:
+            return self.evaluate(Scope(ad, spellings_of(ad), None, Context(now)))
+        except LimitExceeded:
+            return ERROR
+
+
+def _is_scope(node: syntax.Node) -> bool:
+    return isinstance(node, syntax.Attribute) and node.name.lower() in SCOPE_NAMES
+
+
+def _tokens(source: str) -> str:
+    parser, tokens = syntax.Parser(source), []
+    while parser.kind != "end":
+        tokens.append(parser.token.lower() if parser.kind == "name" else parser.token)
+        parser.advance()
+    return " ".join(tokens)

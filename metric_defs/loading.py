@@ -1,0 +1,128 @@
+"""Find definition files and read them, reporting every fault at once."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from importlib import resources
+from pathlib import Path
+
+from poolstream.core.classad_syntax import ParseError, Parser
+from poolstream.core.errors import SetupError, nearest
+from poolstream.core.text import decode
+from poolstream.metric_defs.checking import Checker, Findings
+from poolstream.metric_defs.definition import Definition, Ruleset
+from poolstream.metric_defs.expressions.expression import Expression
+
+BUILTIN = "builtin:"
+DEFAULT_PACKS = ("builtin:gangliad",)
+# HTCondor's default LOCAL_CONFIG_DIR_EXCLUDE_REGEXP.
+_SKIPPED = re.compile(r"[.#].*|.*(~|\.(pl|py|sh|rpmsave|rpmnew|dpkg-old|dpkg-dist|cfsaved))", re.DOTALL)
+_NEXT_DEFINITION = re.compile(r"(?:^|\][ \t]*,?)[ \t]*,?[ \t]*(\[)(?=\s*(?:\w+\s*=[^=]|[/#]))", re.MULTILINE)
+_NAME = re.compile(r"\b(?:Name|Regex)\s*=\s*([^;\n]{1,70})", re.IGNORECASE)
+
+
+def parse_definitions(text: str, file: str, verbosity: int, findings: Findings) -> list[Definition]:
+    """Return the sound definitions of one file, at any verbosity."""
+    line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
+
+    def line_at(offset: int) -> int:
+        return bisect_right(line_starts, offset)
+
+    found, parser = [], Parser(text)
+    while parser.kind != "end":
+        if parser.take(",") or parser.take(";"):
+            continue
+        start = parser.start
+        try:
+            if parser.token != "[":
+                parser.fail("'[' to begin a definition")
+            checker = Checker(parser.record(), file, start, line_at)
+        except ParseError as error:
+            following = _NEXT_DEFINITION.search(text, start + 1)
+            end = following.start(1) if following else len(text)
+            name = _NAME.search(text, start, end) if text[start] == "[" else None
+            title = f"{name[1].strip()}: " if name else ""
+            if error.offset >= end and text[start] == "[":  # the parser ran on into the next one
+                findings.faults.append(f"{file}:{line_at(start)}: {title}the definition is not closed with ']'")
+            else:
+                findings.faults.append(f"{file}:{line_at(error.offset)}: {title}{error}")
+            parser = Parser(text, end)
+            continue
+        definition = checker.definition()
+        findings.warnings += checker.findings.warnings
+        # condor_gangliad does not look at a definition that is too verbose, so a fault there may be years old.
+        (findings.faults if definition.verbosity <= verbosity else findings.warnings).extend(checker.findings.faults)
+        if not checker.findings.faults:
+            found.append(definition)
+    return found
+
+
+def _read_pack(path: str) -> bytes:
+    files = resources.files("poolstream.metric_defs.packs").iterdir()
+    packs = {BUILTIN + file.name.removesuffix(".metrics"): file for file in files if file.name.endswith(".metrics")}
+    if path not in packs:
+        close = nearest(path, packs, 0.8)
+        hint = f"did you mean {close}?" if close else f"there are {', '.join(sorted(packs))}"
+        raise FileNotFoundError(0, f"no such pack; {hint}")
+    return packs[path].read_bytes()
+
+
+def _files(paths: Iterable[str], findings: Findings) -> Iterator[tuple[str, bytes]]:
+    seen = set()
+    for path in paths:
+        names = [path]
+        try:
+            if not path.startswith(BUILTIN) and Path(path).is_dir():
+                names = sorted(str(f) for f in Path(path).iterdir() if not (f.is_dir() or _SKIPPED.fullmatch(f.name)))
+                if not names:
+                    findings.warnings.append(f"{path}: the folder holds no definition files")
+        except OSError as error:
+            findings.faults.append(f"{path}: {error.strerror}")
+            continue
+        for name in names:
+            identity = name if name.startswith(BUILTIN) else Path(name).resolve()
+            if identity in seen:  # its sums would come out doubled
+                findings.warnings.append(f"{name}: named twice, and read once")
+                continue
+            seen.add(identity)
+            try:
+                yield name, _read_pack(name) if name.startswith(BUILTIN) else Path(name).read_bytes()
+            except OSError as error:
+                findings.faults.append(f"{name}: {error.strerror}")
+
+
+def _warn_of_twins(definitions: list[Definition], findings: Findings) -> None:
+    """Aggregates of one name share a group, which is meant within a file but seldom between two."""
+    first: dict[tuple[str, ...], Definition] = {}
+    for definition in definitions:
+        if "Aggregate" in definition.texts and "Name" in definition.texts:
+            parts = (definition.texts["Name"], definition.value, definition.requirements)
+            twin = first.setdefault(
+                (*(e.key if e else "" for e in parts), *sorted(definition.target_types)), definition
+            )
+            if twin.file != definition.file:
+                findings.warnings.append(f"{definition}: repeats {twin.file}:{twin.line}, so each ad counts twice")
+
+
+def load(paths: Iterable[str] = (), verbosity: int = 0, constraint: str = "", per_node: bool = True) -> Ruleset:
+    """Read files, folders and packs; with no paths, the default packs. Raise SetupError with all the faults."""
+    findings, definitions = Findings(), []
+    for file, data in _files(list(paths) or DEFAULT_PACKS, findings):
+        before = len(findings.faults)
+        found = parse_definitions(decode(data), file, verbosity, findings)
+        wanted = [definition for definition in found if definition.verbosity <= verbosity]
+        if not wanted and len(findings.faults) == before:
+            why = f"no definitions at verbosity {verbosity} or lower" if found else "no definitions"
+            findings.warnings.append(f"{file}: the file holds {why}")
+        definitions += wanted
+    condition = None
+    try:
+        condition = Expression.parse(constraint) if constraint.strip() else None
+    except ParseError as error:
+        findings.faults.append(f"the constraint {constraint!r}, at character {error.offset + 1}: {error}")
+    if findings.faults:
+        raise SetupError(*findings.faults)
+    if not definitions:
+        raise SetupError(*findings.warnings, "there are no definitions to apply")
+    _warn_of_twins(definitions, findings)
+    return Ruleset(tuple(definitions), condition, per_node, tuple(findings.warnings))

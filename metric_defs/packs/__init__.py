@@ -1,0 +1,1 @@
+"""Definition files that `builtin:NAME` refers to."""

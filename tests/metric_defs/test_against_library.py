@@ -1,0 +1,128 @@
+"""Generated expressions must mean what HTCondor's library says they mean."""
+
+import math
+from collections import Counter
+
+import classad2
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from poolstream.core.adfiles import new_form
+from poolstream.core.classad_syntax import ERROR, ParseError, parse
+from poolstream.metric_defs.expressions.expression import Expression
+from poolstream.metric_defs.expressions.table import AdTable
+from poolstream.metric_defs.expressions.values import Scope
+
+AD = """[ I = 7; Neg = -3; Zero = 0; R = 2.5; Big = 9223372036854775807; Exact = 9007199254740993; T = true; F = false;
+    S = "Abc"; Num = "12"; Town = "Genève"; Empty = ""; Csv = "a, b,c"; User = "ann@x.org"; U = undefined; E = error;
+    L = {1, 2.5, 4}; Words = {"a", "B"}; Rec = [x = 1; y = I + x]; Recs = {[x = 1], [x = 2]};
+    Ref = I * 2; Deep = Ref + MY.R; Other = TARGET.I ]"""
+NAMES = "I neg ZERO R Big Exact T F S Num Town Empty Csv User U E L Words Ref Deep Other Missing".split()
+ATOMS = [*NAMES, "MY.i", "Rec.x", "Rec.y", "Rec.I", 'Rec["x"]', "Recs.x", "L[1]", "Words[0]", "undefined", "error"]
+ATOMS += ["0", "1", "-1", "3", "0.0", "1e3", ".5", "true", "FALSE", '"abc"', '"a"', '"^A(.)"', '"\\\\1"', '"I + 1"']
+BINARY = "+ - * / % == != < <= > >= =?= =!= is isnt && || & | ^ << >> >>>".split()
+FUNCTIONS = {
+    1: """isUndefined isError isString isInteger isReal isBoolean isList size sum avg min max toUpper toLower int real
+        string bool floor ceiling round strcat split splitUserName stringListSize interval""",
+    2: "strcat member identicalMember strcmp stricmp pow quantize regexp join stringListMember split versionGT",
+    3: "ifThenElse strcat regexps replace replaceAll",
+}
+
+
+def compound(inner):
+    calls = [
+        st.builds(
+            lambda name, arguments: f"{name}({', '.join(arguments)})",
+            st.sampled_from(names.split()),
+            st.lists(inner, min_size=count, max_size=count),
+        )
+        for count, names in FUNCTIONS.items()
+    ]
+    binary = st.builds("{} {} {}".format, inner, st.sampled_from(BINARY), inner)
+    return st.one_of(
+        binary,
+        binary.map("({})".format),
+        st.builds("{}({})".format, st.sampled_from("-+!~"), inner),
+        st.builds("{} ? {} : {}".format, inner, inner, inner),
+        st.builds("{} ?: ({})".format, inner, inner),
+        st.builds("({})[{}]".format, inner, inner),
+        *calls,
+    )
+
+
+expressions = st.recursive(st.sampled_from(ATOMS), compound, max_leaves=6)
+
+
+def comparable(value):
+    if isinstance(value, classad2.Value):
+        return "undefined" if value is classad2.Value.Undefined else "error"
+    if value is None or value is ERROR:
+        return "undefined" if value is None else "error"
+    if isinstance(value, list):
+        return [comparable(item) for item in value]
+    if isinstance(value, Scope | classad2.ClassAd):
+        return "record"
+    return "nan" if isinstance(value, float) and math.isnan(value) else (type(value), value)
+
+
+def check(source):
+    ours = Expression.parse(source).of(new_form.read(AD)[0])
+    tree, ad = classad2.ExprTree(source), classad2.ClassAd(AD)
+    try:
+        theirs = tree.eval(ad)
+    except RuntimeError:
+        theirs = classad2.Value.Error
+    assert comparable(ours) == comparable(theirs), source
+
+
+@settings(max_examples=3000)
+@given(expressions)
+def test_generated_expressions(source):
+    check(source)
+
+
+@pytest.mark.parametrize("operator", BINARY)
+def test_each_operator_on_each_pair_of_types(operator):
+    for left in NAMES:
+        for right in NAMES:
+            check(f"{left} {operator} {right}")
+
+
+@pytest.mark.parametrize(
+    "source",
+    r"""U ? : 1 + 2 | 1 ?: 1 + 2 | -U ?: 3 | U ?: -1 | 1 -1 | 2*-1 | "a" "b" | "\101\tq\q" | 'I' | .I | self.I | root.I
+    | eval(strcat("I", "+ 1")) | eval("I +") | eval(U) | eval(R) | unparse(Ref) | unparse(Missing) | unparse(1 + 2)
+    | countMatches(x == 1, Recs) | evalInEachContext(x + 1, Recs) | countMatches(x, I) | Rec["I"] | [a = 1; b = a].b
+    | size(Rec) | isClassAd(Rec) | string(Rec) | formatTime(86400, "%Y-%m-%d") | getYear(absTime(0)) | debug(I)
+    | splitTime(90000).Day | int(absTime(5)) | strcat(relTime(65)) | isRelTime(relTime(1)) | absTime(9) > absTime(3)
+    | substr(S, 1) | substr(S, -1, 1) | noSuchFunction(1) | strcat("a"; "b") | 1 /* c */ + 2 | -9223372036854775808 / -1
+    | regexp("abc", S, "i") | regexp("(?i)ABC", S) | regexpMember("^a", Words) | stringListsIntersect(Csv, "c")
+    """.split(" | "),
+)
+def test_rarer_forms(source):
+    check(source.strip())
+
+
+@pytest.mark.parametrize(
+    "source", ["1 2", "1.", "1K", "{1,}", "f(1,)", "[;]", "a = 1", "(1", '"a', "U ?: !T", "is", ""]
+)
+def test_what_the_library_refuses_is_refused(source):
+    with pytest.raises(classad2.ClassAdException):
+        classad2.ExprTree(source)
+    with pytest.raises(ParseError):
+        parse(source)
+
+
+held = st.sampled_from([1, 1.0, True, 0, 0.0, False, "a", "A", None, "\0y + 1", [1], 2**63])
+small_ads = st.dictionaries(st.sampled_from(["x", "y"]), held).flatmap(
+    lambda ad: st.sampled_from([ad, {name.upper(): value for name, value in ad.items()}])
+)
+
+
+@settings(max_examples=300)
+@given(st.lists(small_ads, max_size=6), st.sampled_from(["x", "x =?= 1", "strcat(x, y)", "x / 2", 'eval("y")', "3"]))
+def test_a_table_gives_what_each_ad_gives_alone(ads, source):
+    expression = Expression.parse(source)
+    together = AdTable.of(ads, 0, Counter()).values(expression)
+    assert comparable(together) == comparable([expression.of(ad) for ad in ads])
