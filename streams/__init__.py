@@ -1,0 +1,1 @@
+"""The pure engine, and the agent that runs it on Kafka."""

@@ -1,0 +1,30 @@
+"""Which messages of a raw topic may reach the engine. Live, in a rebuild and in a replay, the rule is the same."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from poolstream.core import raw
+from poolstream.core.errors import BadMessage
+from poolstream.core.records import Delivery
+from poolstream.core.times import format_time
+from poolstream.core.topics import Topics
+
+MAX_AHEAD = 60  # seconds by which a snapshot's time may exceed the broker's
+
+
+def admit(delivery: Delivery, topics: Topics) -> raw.Part:
+    part = raw.decode(delivery.record)
+    header = part.header
+    if (proper := topics.raw_for(header.pool)) != delivery.topic:
+        raise BadMessage("wrong_topic", f"it names the pool {header.pool}, whose topic is {proper}")
+    if header.time > delivery.appended + MAX_AHEAD:  # it would make every true snapshot until then look old
+        times = f"{format_time(header.time)}, but reached the broker at {format_time(max(0, delivery.appended))}"
+        raise BadMessage("future", f"the snapshot of {header.pool} is dated {times}; check the producer's clock")
+    return part
+
+
+def admitted(deliveries: Iterable[Delivery], topics: Topics) -> Iterator[tuple[Delivery, raw.Part]]:
+    """For reading the log again, when what is refused has been to the dead topic already."""
+    for delivery in deliveries:
+        with suppress(BadMessage):
+            yield delivery, admit(delivery, topics)

@@ -1,0 +1,152 @@
+"""The engine: raw messages in, points out. It reads no clock, network or file."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from poolstream.core.errors import BadMessage
+from poolstream.core.points import Batch, Family
+from poolstream.core.raw import Header, Part, Summary
+from poolstream.metric_defs.definition import Ruleset
+from poolstream.streams import own_points
+from poolstream.streams.ordering import Ordering
+from poolstream.streams.rates import RateBook
+from poolstream.streams.series import Entry
+from poolstream.streams.snapshot import Snapshot
+
+SourceKey = tuple[str, str]  # pool, source
+
+
+@dataclass
+class Output:
+    batches: list[Batch] = field(default_factory=list)
+    ignored: str | None = None  # why the message did not count
+    incomplete: int = 0  # snapshots that are now known to lack parts, and so give no aggregates or rates
+    summary: Summary | None = None  # of a poll that has just ended
+    complete: Snapshot | None = None  # that poll, if it succeeded and is whole
+
+
+def _failure(part: Part) -> Summary | None:
+    if part.header.last and part.header.part == 0 and (summary := part.summary()).error is not None:
+        return summary
+    return None
+
+
+def _batches(header: Header, families: list[Family], coverage: tuple[int, int] | None = None) -> list[Batch]:
+    return [Batch(header.pool, header.source, header.time, families, coverage)] if families else []
+
+
+class Source:
+    """All that is remembered of one source."""
+
+    def __init__(self, rules: Ruleset) -> None:
+        self._rules = rules
+        self.ordering = Ordering()
+        self._rates = RateBook()
+        self._open: Snapshot | None = None
+        # The series of the last complete snapshot and of the partial ones since, with their times.
+        self._earlier: list[tuple[int, list[Entry]]] = []
+
+    def process(self, part: Part, rates_only: bool = False) -> Output:
+        """Raise BadMessage if the part's body can't be read. Its snapshot is then incomplete."""
+        header, output = part.header, Output()
+        if failure := _failure(part):
+            if header.time <= self.ordering.time:  # another producer got through, or it is old news
+                return Output(ignored="older_snapshot" if header.time < self.ordering.time else "second_snapshot")
+            return Output(_batches(header, own_points.failed_poll(header)), summary=failure)
+        if reason := self.ordering.refusal(header):
+            return Output(ignored=reason)
+        if header.time > self.ordering.time:
+            output.incomplete += self._open is not None
+            self._begin(header)
+        self.ordering.accept(header)
+        assert self._open
+        try:
+            if header.last:
+                self._finish(self._open, header, part.summary(), output)
+            else:
+                output.batches = _batches(header, self._open.add(part, rates_only))
+        except (BadMessage, ArithmeticError, LookupError, TypeError, ValueError, RuntimeError) as error:
+            self.ordering.whole = False
+            if isinstance(error, BadMessage):
+                raise
+            # The same message would fail again after a restart, and stop every pool that shares its partition.
+            raise BadMessage("unprocessable", f"the engine failed on it, which is a bug: {error!r}") from error
+        return output
+
+    def _begin(self, header: Header) -> None:
+        self._close()
+        oldest = header.time - self._rules.horizon
+        self._rates.forget_before(oldest)
+        self._earlier = [(time, entries) for time, entries in self._earlier if time >= oldest]
+        self._open = Snapshot(self._rules, header.pool, header.time, self._rates)
+
+    def _close(self) -> None:
+        if self._open:
+            self._earlier.append((self._open.time, self._open.series.entries))
+        self._open = None
+
+    def _finish(self, snapshot: Snapshot, header: Header, summary: Summary, output: Output) -> None:
+        output.summary = summary
+        if summary.error is not None:
+            output.batches = _batches(header, own_points.failed_poll(header))
+        if summary.error is not None or not self.ordering.whole:
+            output.incomplete += 1
+        else:
+            per_ad, aggregates = snapshot.finish()
+            coverage = None
+            if summary.unanswered:
+                coverage = len(summary.answered), len(summary.answered) + len(summary.unanswered)
+            else:
+                earlier = [entry for _, entries in reversed(self._earlier) for entry in entries]
+                aggregates += snapshot.series.endings(earlier, set(snapshot.blind))
+                self._earlier = []
+            own = own_points.complete_poll(header, summary, snapshot.ad_count, snapshot.drops, len(snapshot.blind))
+            output.batches = _batches(header, per_ad + own) + _batches(header, aggregates, coverage)
+            output.complete = snapshot
+        self._close()
+
+
+def _last_full_time(parts: Sequence[Part]) -> int:
+    """Return the time of the last snapshot that, going by its headers and summary, ended all series before it."""
+    ordering, found = Ordering(), -1
+    for part in parts:
+        with suppress(BadMessage):
+            if not _failure(part) and not ordering.refusal(part.header):
+                ordering.accept(part.header)
+                summary = part.summary() if part.header.last and ordering.whole else None
+                if summary and summary.error is None and not summary.unanswered:
+                    found = part.header.time
+    return found
+
+
+class Engine:
+    def __init__(self, rules: Ruleset) -> None:
+        self.rules = rules
+        self._sources: dict[SourceKey, Source] = {}
+
+    def newest(self, key: SourceKey) -> int:
+        """Return the time of a source's newest snapshot, or -1."""
+        return self._sources[key].ordering.time if key in self._sources else -1
+
+    def forget(self, key: SourceKey) -> None:
+        self._sources.pop(key, None)
+
+    def process(self, part: Part) -> Output:
+        """Take a source's next message. Raise BadMessage if its body can't be read."""
+        key = part.header.pool, part.header.source
+        if key not in self._sources:
+            self._sources[key] = Source(self.rules)
+        return self._sources[key].process(part)
+
+    def rebuild(self, key: SourceKey, parts: Sequence[Part]) -> None:
+        """Bring a source to the state that it would have after these messages, with no output."""
+        for whole_from in (_last_full_time(parts), -1):
+            source, sound = Source(self.rules), whole_from < 0
+            for part in parts:
+                with suppress(BadMessage):  # it went to the dead topic the first time
+                    output = source.process(part, rates_only=part.header.time < whole_from)
+                    sound = sound or (output.complete is not None and part.header.time == whole_from)
+            if sound:  # else that snapshot had a damaged chunk, and the ones before it matter after all
+                break
+        self._sources[key] = source

@@ -1,0 +1,35 @@
+"""Tell the operator what the engine noticed."""
+
+from poolstream.core.backoff import QuietLog
+from poolstream.core.raw import Header
+from poolstream.core.times import format_time
+from poolstream.streams.engine import Output
+
+_IGNORED = {
+    "older_snapshot": "it is older than the source's newest; `poolstream replay --files` backfills the past",
+    "second_snapshot": "another snapshot has that time",
+    "repeated_part": "it has been here before",
+}
+
+
+def describe_ignored(header: Header, reason: str) -> str:
+    return f"the snapshot of {format_time(header.time)} is ignored: {_IGNORED[reason]}"
+
+
+def describe_blind(definition: object, missing: list[str]) -> str:
+    remedy = 'give the producer this definition, or set attributes = "all"'
+    return f"{definition}: gives no points, as it needs {', '.join(missing)}, which the snapshot lacks; {remedy}"
+
+
+def report(header: Header, output: Output, log: QuietLog) -> None:
+    source = f"{header.pool}/{header.source}"
+    if output.ignored == "older_snapshot":  # the other two are routine with two producers, or after a restart
+        log.warn((source, "older"), f"{source}: {describe_ignored(header, output.ignored)}")
+    if output.incomplete:
+        log.warn((source, "incomplete"), f"{source}: a snapshot lacks parts, so it gives no aggregates or rates")
+    if output.complete:
+        for definition, missing in output.complete.blind.items():
+            log.warn((source, definition), f"{source}: {describe_blind(definition, missing)}")
+        for reason in ("series_limit", "expression_limit"):
+            if count := output.complete.drops[reason]:
+                log.warn((source, reason), f"{source}: {count} values were dropped at the {reason.replace('_', ' ')}")

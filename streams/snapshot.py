@@ -1,0 +1,131 @@
+"""The evaluation of one snapshot, chunk by chunk."""
+
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from poolstream.core.points import Family
+from poolstream.core.raw import Part
+from poolstream.metric_defs.definition import FIRST_SLOT, Definition, Ruleset
+from poolstream.metric_defs.expressions.table import AdTable
+from poolstream.streams.aggregates import Aggregates
+from poolstream.streams.rates import RateBook, Sample, Stamps, stamps_of
+from poolstream.streams.readings import Reader, Readings
+from poolstream.streams.series import Entry, SeriesBook
+
+_CENTRAL = ("scheduler", "negotiator", "collector")
+
+
+class Snapshot:
+    def __init__(self, rules: Ruleset, pool: str, time: int, rates: RateBook) -> None:
+        self._rules, self._pool, self.time, self._rates = rules, pool, time, rates
+        self.ad_count = 0
+        self.drops: Counter[str] = Counter()
+        self.series = SeriesBook(self.drops)
+        # The definitions that need attributes which were not published, and those attributes.
+        self.blind: dict[Definition, list[str]] = {}
+        self._aggregates = Aggregates()
+        self._rate_entries: list[list[Entry]] = []
+        self._series_counts: Counter[Definition] = Counter()
+        self._identities: Counter[Hashable] = Counter()
+        self._slot_hosts: set[str] = set()
+        self._central_hosts: set[str] = set()
+        self._masters: list[tuple[Part, AdTable, list[Definition]]] = []
+
+    def add(self, part: Part, rates_only: bool = False) -> list[Family]:
+        """Take a chunk, and return its per-ad points. With `rates_only`, do just what later rates depend on."""
+        ad_type, per_node = part.header.ad_type.lower(), self._rules.per_node
+        definitions = [d for d in self._rules.for_type(ad_type) if d.derivative or not rates_only]
+        if rates_only and not definitions and per_node:
+            return []
+        table = AdTable.of(part.ads(), self.time, self.drops)
+        self.ad_count += len(table)
+        if not ad_type:
+            self.drops["no_type"] += len(table)
+        # Without its attributes the constraint would leave nothing, and nobody would find the definitions blind.
+        if self._rules.constraint and self._rules.can_constrain(part.projection):
+            table = table.where(self._rules.constraint)
+        if not per_node:
+            if ad_type == "daemonmaster":  # whether its host only runs jobs is known when all ads are in
+                self._masters.append((part, table, definitions))
+                return []
+            if ad_type == "machine" or ad_type in _CENTRAL:
+                (self._slot_hosts if ad_type == "machine" else self._central_hosts).update(table.strings("machine"))
+        return self._evaluate(part, table, definitions)
+
+    def finish(self) -> tuple[list[Family], list[Family]]:
+        """Return the per-ad points that had to wait for the whole snapshot, and the aggregates."""
+        per_ad = [family for held in self._masters for family in self._evaluate(*held)]
+        per_ad += [family for entries in self._rate_entries for family in self.series.claim(entries)]
+        return per_ad, self.series.claim(list(self._aggregates.results(set(self.blind))))
+
+    def _evaluate(self, part: Part, table: AdTable, definitions: list[Definition]) -> list[Family]:
+        ad_type, projection = part.header.ad_type.lower(), part.projection
+        stamps = None
+        if any(definition.derivative for definition in definitions):
+            stamps = stamps_of(table, ad_type, self._identities)
+        entries: list[Entry] = []
+        self._rate_entries.append([])
+        for order, definition in enumerate(definitions):
+            some = self._ads_for(definition, table, ad_type)
+            if not some:
+                continue
+            if missing := self._rules.lacks(definition, projection):
+                self.blind[definition] = missing
+                continue
+            for readings in Reader(definition, part.header.ad_type, self._pool).read(some):
+                if kept := self._within_limit(readings):
+                    entries += self._route(kept, stamps, (part.header.part, kept.rows[0], order))
+        return self.series.claim(entries)
+
+    def _ads_for(self, definition: Definition, table: AdTable, ad_type: str) -> AdTable:
+        if definition.only_first_slot(ad_type):
+            table = table.where(FIRST_SLOT)
+        if self._rules.per_node or definition.is_aggregate or ad_type not in ("machine", "daemonmaster"):
+            return table
+        if ad_type == "machine":
+            return table.keeping([False] * len(table))
+        hosts = table.strings("machine")
+        return table.keeping([host in self._central_hosts or host not in self._slot_hosts for host in hosts])
+
+    def _within_limit(self, readings: Readings) -> Readings | None:
+        wanted = int(readings not in self._aggregates) if readings.aggregate else len(readings.rows)
+        granted = min(wanted, readings.definition.max_series - self._series_counts[readings.definition])
+        self._series_counts[readings.definition] += granted
+        if granted == wanted:
+            return readings
+        self.drops["series_limit"] += wanted - granted
+        rows, machines, values = readings.rows[:granted], readings.machines[:granted], readings.values[:granted]
+        return replace(readings, rows=rows, machines=machines, values=values) if granted else None
+
+    def _route(self, readings: Readings, stamps: Stamps | None, place: tuple[int, ...]) -> list[Entry]:
+        """Send readings on to their aggregate or their rate. Return those that are points already."""
+        definition, metric = readings.definition, readings.metric
+        values, starts = readings.values, None
+        if metric.kind in ("counter", "rate"):
+            assert stamps
+            samples, rates = self._observe(readings, stamps)
+            if readings.aggregate:
+                values = [rate for rate in rates if rate is not None]
+            else:
+                values = [sample.value for sample in samples]
+                starts = [sample.start and min(sample.start, self.time) for sample in samples]
+                family = Family(msgspec.structs.replace(metric, kind="rate"), readings.machines, rates)
+                self._rate_entries[-1].append(Entry(family, readings.scale, readings.rows, (definition,)))
+        if readings.aggregate:
+            self._aggregates.add(readings, values, place)
+            return []
+        return [Entry(Family(metric, readings.machines, values, starts), readings.scale, readings.rows, (definition,))]
+
+    def _observe(self, readings: Readings, stamps: Stamps) -> tuple[list[Sample], list[Any]]:
+        definition, samples, rates = readings.definition, [], []
+        for row, value in zip(readings.rows, readings.values):
+            identity, time, start = stamps[row]
+            key = definition, readings.attribute, identity
+            sample, rate = self._rates.observe(key, Sample(time, value, start), self.time, definition.window)
+            samples.append(sample)
+            rates.append(rate)
+        return samples, rates
