@@ -1,0 +1,106 @@
+"""`poolstream run`: sources, engine and sinks in one process, joined by queues instead of topics."""
+
+import logging
+import queue
+import threading
+from collections import defaultdict
+from functools import partial
+
+from poolstream.cli import wiring
+from poolstream.cli.outlet import PATIENCE, Outlet
+from poolstream.cli.runtime import LiveRules, run_threads, stop_on_signals
+from poolstream.core.backoff import QuietLog
+from poolstream.core.config_file import load_config
+from poolstream.core.errors import BadMessage, Failure
+from poolstream.core.health import serve_health
+from poolstream.core.points import Batch
+from poolstream.core.raw import Part
+from poolstream.producers.poll import Source
+from poolstream.sinks.files import TableSink
+from poolstream.streams.engine import Engine, SourceKey
+from poolstream.streams.reporting import report
+
+log = logging.getLogger("poolstream")
+
+_WAITING_POLLS = 120  # for each sink; past that, polling waits for it
+
+
+class LocalPipeline:
+    def __init__(
+        self, rules: LiveRules, sources: list[Source], outlets: list[Outlet], stopping: threading.Event
+    ) -> None:
+        self._rules, self._sources, self._outlets, self._stopping = rules, sources, outlets, stopping
+        self._engine, self._log = Engine(rules()), QuietLog(3600)
+        self._polls: queue.Queue[list[Part] | None] = queue.Queue(2 * len(sources))
+        self._results = [queue.Queue[list[Batch] | None](_WAITING_POLLS * len(sources)) for _ in outlets]
+        self._recent: dict[SourceKey, list[Part]] = defaultdict(list)  # stands in for the raw topic after a reload
+        self.failed_polls = 0
+
+    def problems(self) -> list[str]:
+        found = [source.problem() for source in self._sources] + [outlet.backoff.problem for outlet in self._outlets]
+        return [problem for problem in found if problem]
+
+    def _poll(self, source: Source, once: bool) -> None:
+        for poll in source.polls(self._stopping, once):
+            if not (self._stopping.is_set() and poll.summary.error):
+                self._polls.put(poll.parts(source.pool, source.name))
+        self._polls.put(None)
+
+    def _evaluate(self, parts: list[Part]) -> list[Batch]:
+        if (rules := self._rules()) is not self._engine.rules:
+            self._engine = Engine(rules)
+            for key, recent in self._recent.items():
+                self._engine.rebuild(key, recent)
+        header, batches = parts[0].header, []
+        for part in parts:
+            try:
+                output = self._engine.process(part)
+            except BadMessage as bad:
+                log.error("%s/%s: part %d is lost: %s", header.pool, header.source, part.header.part, bad)
+                self.failed_polls += 1
+                continue
+            report(part.header, output, self._log)
+            batches += output.batches
+            self.failed_polls += bool(output.summary and not output.complete)
+        key, oldest = (header.pool, header.source), header.time - rules.horizon
+        self._recent[key] = [part for part in self._recent[key] if part.header.time >= oldest] + parts
+        return batches
+
+    def _stream(self) -> None:
+        for _ in self._sources:  # each ends with a None
+            for parts in iter(self._polls.get, None):
+                batches = self._evaluate(parts)
+                for results in self._results:
+                    results.put(batches)
+        for results in self._results:
+            results.put(None)
+
+    def _drain(self, outlet: Outlet, results: "queue.Queue[list[Batch] | None]") -> None:
+        for batches in iter(results.get, None):
+            for batch in batches:
+                outlet.deliver(batch)
+            outlet.sink.flush()
+
+    def run(self, once: bool) -> None:
+        jobs = [partial(self._poll, source, once) for source in self._sources]
+        jobs += [partial(self._drain, *pair) for pair in zip(self._outlets, self._results)]
+        run_threads([*jobs, self._stream], self._stopping)
+
+
+def run(config_path: str, pools: tuple[str, ...], once: bool, health: str | None) -> None:
+    config = load_config(config_path)
+    rules, stopping = LiveRules(config_path, config), stop_on_signals()
+    sources = wiring.make_sources(config, rules, pools)
+    ends = once or not any(source.live for source in sources)
+    sinks = [wiring.make_sink(config, name) for name in config.sinks.configured()] or [TableSink()]
+    keep = wiring.state_folder(config_path, config) / "rejected.jsonl"
+    outlets = [Outlet(sink, stopping, PATIENCE if ends else None, keep) for sink in sinks]
+    pipeline = LocalPipeline(rules, sources, outlets, stopping)
+    if health:
+        serve_health(health, pipeline.problems)
+    pipeline.run(once)
+    rejected = sum(outlet.rejected for outlet in outlets)
+    if ends and stopping.is_set():
+        raise Failure("stopped before the end")
+    if ends and (pipeline.failed_polls or rejected):
+        raise Failure(f"failed polls: {pipeline.failed_polls}; rejected points: {rejected}")

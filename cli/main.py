@@ -1,0 +1,195 @@
+"""The commands and their options. Each imports what it needs when it runs, so that the others stay light."""
+
+import logging
+import os
+import socket
+import sys
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from poolstream.cli import logs
+from poolstream.core.errors import Failure, Interrupted, SetupError
+from poolstream.core.times import parse_time
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+class Time(click.ParamType):
+    name = "time"
+
+    def __init__(self, relative: bool = False) -> None:
+        self._relative = relative
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        try:
+            return parse_time(value, int(time.time()) if self._relative else None)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+config_argument = click.argument("config", type=click.Path(dir_okay=False))
+pools_option = click.option("--pool", "pools", multiple=True, metavar="NAME", help="Only this pool. May be repeated.")
+once_option = click.option("--once", is_flag=True, help="Poll once, deliver, and end.")
+name_option = click.option(
+    "--name", default=socket.gethostname, help="What its own metrics call this worker.  [default: the host's name]"
+)
+defs_option = click.option(
+    "--defs", multiple=True, metavar="PATH", help="A file or folder of definitions, or builtin:NAME. May be repeated."
+)
+
+
+def service(command: Command) -> Command:
+    """The argument and options of a command that runs until it is stopped."""
+    verbose = click.option(
+        "--verbose",
+        is_flag=True,
+        expose_value=False,
+        callback=lambda _, __, given: logs.set_up(timed=True, verbose=given),
+        help="Log what the Kafka clients do, too.",
+    )
+    health = click.option(
+        "--health", metavar="[HOST:]PORT", help="Answer GET /health; on loopback unless HOST is given."
+    )
+    return config_argument(health(verbose(command)))
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="poolstream")
+def poolstream() -> None:
+    """Monitor HTCondor pools: ads in, metrics out to OpenSearch and OTLP.
+
+    \b
+    With no broker:  condor_status -any -long | poolstream eval -
+                     poolstream run CONFIG
+    On Kafka:        poolstream topics create CONFIG, then produce, stream and sink
+
+    Exit status: 0 done, 1 failed, 2 wrong usage, config or definitions.
+    """
+
+
+@poolstream.command("eval")
+@defs_option
+@click.option("--verbosity", default=0, show_default=True, metavar="N", help="Apply definitions up to this Verbosity.")
+@click.option("--pool", default="pool", show_default=True, metavar="NAME", help="The pool's name in the results.")
+@click.option("--at", "times", multiple=True, type=Time(), help="The next file's time: epoch seconds or ISO 8601.")
+@click.option("--constraint", default="", metavar="EXPR", help="Use only the ads for which this is true.")
+@click.option("--no-per-node", is_flag=True, help="Give no points about single execute hosts.")
+@click.option("--format", "form", type=click.Choice(["table", "jsonl"]), default="table", show_default=True)
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(allow_dash=True))
+def eval_command(
+    defs: tuple[str, ...],
+    verbosity: int,
+    pool: str,
+    times: tuple[int, ...],
+    constraint: str,
+    no_per_node: bool,
+    form: str,
+    files: tuple[str, ...],
+) -> None:
+    """Apply definitions to saved ads.
+
+    Each FILE is the next snapshot of one pool, in any form that condor_status prints; - is standard input.
+
+    \b
+    condor_status -any -long | poolstream eval --defs /etc/condor/ganglia.d -
+    poolstream eval --verbosity 1 --format jsonl noon.ads.gz five-past.ads.gz
+    """
+    from poolstream.cli.evaluating import evaluate
+    from poolstream.cli.runtime import load_rules
+    from poolstream.core.config import Definitions
+    from poolstream.sinks.files import JsonLinesSink, TableSink
+
+    if len(times) > len(files):
+        raise click.UsageError("there are more --at times than files")
+    if not pool or not pool.isprintable():
+        raise click.UsageError("--pool must be printable text")
+    settings: dict[str, Any] = {"verbosity": verbosity, "constraint": constraint, "per_node": not no_per_node}
+    rules = load_rules(Definitions.model_construct(paths=list(defs), **settings))
+    evaluate(files, times, pool, rules, JsonLinesSink(None) if form == "jsonl" else TableSink())
+
+
+@poolstream.command()
+@service
+@pools_option
+@once_option
+def run(config: str, health: str | None, pools: tuple[str, ...], once: bool) -> None:
+    """Poll, evaluate and deliver in one process, with no broker.
+
+    With no sink in CONFIG, it prints a table for each snapshot.
+    """
+    from poolstream.cli import local
+
+    local.run(config, pools, once, health)
+
+
+@poolstream.command()
+@service
+@pools_option
+@once_option
+def produce(config: str, health: str | None, pools: tuple[str, ...], once: bool) -> None:
+    """Poll pools and publish their ads to Kafka."""
+    from poolstream.cli import producing
+
+    producing.produce(config, pools, once, health)
+
+
+@poolstream.command()
+@service
+@name_option
+def stream(config: str, health: str | None, name: str) -> None:
+    """Turn the ads on Kafka into points. Several of these share the pools."""
+    from poolstream.cli.runtime import need_central
+
+    need_central("`poolstream stream`")
+    from poolstream.cli import workers
+
+    workers.stream(config, name, health)
+
+
+@poolstream.command()
+@click.argument("kind", type=click.Choice(["opensearch", "otlp"]))
+@service
+@name_option
+def sink(kind: str, config: str, health: str | None, name: str) -> None:
+    """Deliver the points on Kafka to a store."""
+    from poolstream.cli.runtime import need_central
+
+    need_central("`poolstream sink`")
+    from poolstream.cli import workers
+
+    workers.sink(kind, config, name, health)
+
+
+@poolstream.group()
+def topics() -> None:
+    """Manage the Kafka topics."""
+
+
+@topics.command()
+@config_argument
+@click.option("--update", is_flag=True, help="Also give existing topics the config's retention and settings.")
+def create(config: str, update: bool) -> None:
+    """Make the topics that are missing. No other command needs the right to."""
+    from poolstream.core.config_file import load_config
+    from poolstream.core.topics import Topics
+
+    for line in Topics(load_config(config)).create(update):
+        click.echo(line)
+
+
+def main() -> None:
+    logs.set_up(timed=False)
+    try:
+        poolstream()
+    except Failure as failure:
+        for line in failure.faults if isinstance(failure, SetupError) else [str(failure)]:
+            logging.getLogger("poolstream").error("%s", line)
+        sys.exit(failure.exit_status)
+    except Interrupted:
+        sys.exit(1)
+    except BrokenPipeError:  # as under `| head`; Python would complain again when it flushes at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)

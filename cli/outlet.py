@@ -1,0 +1,45 @@
+"""Deliver to a sink with no dead topic behind it."""
+
+import threading
+from pathlib import Path
+
+import orjson
+
+from poolstream.core.backoff import Backoff, QuietLog
+from poolstream.core.errors import Failure
+from poolstream.core.points import Batch, as_dicts
+from poolstream.sinks.sink import Sink
+
+PATIENCE = 120  # seconds for which a command with an end waits for a destination
+
+
+class Outlet:
+    """A sink with its backoff and its counts. Batches with rejected points are appended to `keep`, if given."""
+
+    def __init__(self, sink: Sink, stopping: threading.Event, patience: float | None, keep: Path | None = None) -> None:
+        self.sink, self._keep, self._log = sink, keep, QuietLog()
+        self.backoff = Backoff(sink.name, stopping, patience)
+        self.written = self.rejected = 0
+
+    def deliver(self, batch: Batch) -> str | None:
+        """Return why points were rejected, if any were."""
+        batch = self.sink.wanted(batch)
+        rejections = self.sink.send(batch, self.backoff) if batch.families else []
+        rejected = sum(rejection.count for rejection in rejections)
+        self.written, self.rejected = self.written + batch.size() - rejected, self.rejected + rejected
+        if not rejections:
+            return None
+        why = rejections[0].detail
+        kept = f"; their batch is kept in {self._keep}" if self._keep else ""
+        self._log.warn("rejected", f"{self.sink.name} rejected {rejected} points of {batch.pool}: {why}{kept}")
+        if self._keep:
+            self._append(self._keep, {"sink": self.sink.name, "reason": why, "points": list(as_dicts(batch))})
+        return why
+
+    def _append(self, path: Path, entry: object) -> None:
+        try:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with path.open("ab") as file:
+                file.write(orjson.dumps(entry, option=orjson.OPT_APPEND_NEWLINE))
+        except OSError as error:
+            raise Failure(f"can't keep rejected points in {path}: {error.strerror}") from None

@@ -1,0 +1,40 @@
+"""`poolstream produce`: poll the pools and publish their snapshots."""
+
+import logging
+from functools import partial
+
+from poolstream.cli import wiring
+from poolstream.cli.outlet import PATIENCE
+from poolstream.cli.runtime import LiveRules, run_threads, stop_on_signals
+from poolstream.core.backoff import Backoff
+from poolstream.core.config_file import load_config
+from poolstream.core.errors import Failure
+from poolstream.core.health import serve_health
+from poolstream.core.topics import Topics
+from poolstream.producers.shipping import Shipper
+
+log = logging.getLogger("poolstream")
+
+
+def produce(config_path: str, pools: tuple[str, ...], once: bool, health: str | None) -> None:
+    config = load_config(config_path)
+    topics, rules, stopping = Topics(config), LiveRules(config_path, config), stop_on_signals()
+    sources, folder = wiring.make_sources(config, rules, pools), wiring.state_folder(config_path, config)
+    ends = once or not any(source.live for source in sources)
+    for pool in dict.fromkeys(source.pool for source in sources):
+        wiring.lock_pool(folder, pool)
+    shippers = []
+    for source in sources:
+        backoff = Backoff(f"publishing {source.pool}/{source.name}", stopping, PATIENCE if ends else None)
+        shippers.append(Shipper(source, topics, folder, config.producer.spool_size, backoff))
+    if health:
+        serve_health(health, lambda: [p for s in shippers for p in (s.source.problem(), s.backoff.problem) if p])
+    log.info("polling %s; the spool is in %s", ", ".join(f"{s.pool}/{s.name}" for s in sources), folder)
+    jobs = [job for s in shippers for job in (partial(s.poll, stopping, once), partial(s.send, stopping))]
+    try:
+        run_threads(jobs, stopping)
+    finally:
+        if waiting := sum(len(shipper.spool) for shipper in shippers):
+            log.warning("snapshots that wait in the spool for the next start: %d", waiting)
+    if ends and (stopping.is_set() or any(shipper.failures for shipper in shippers)):
+        raise Failure("stopped before the end" if stopping.is_set() else "not every poll succeeded")

@@ -1,0 +1,78 @@
+"""From the config to the sources, sinks and folders that it names."""
+
+import fcntl
+import hashlib
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from poolstream.cli.runtime import need_central
+from poolstream.core.config import Config
+from poolstream.core.errors import SetupError, nearest
+from poolstream.metric_defs.definition import Ruleset
+from poolstream.producers.collector import CollectorSource
+from poolstream.producers.files import FileSource
+from poolstream.producers.poll import Source
+from poolstream.sinks.files import JsonLinesSink
+from poolstream.sinks.sink import Sink
+
+
+def check_pools(config: Config, names: Sequence[str]) -> None:
+    for name in names:
+        if name not in config.pools:
+            close = nearest(name, config.pools)
+            raise SetupError(f"the config has no pool {name}" + (f"; did you mean {close}?" if close else ""))
+
+
+def make_sources(config: Config, rules: Callable[[], Ruleset], only: Sequence[str] = ()) -> list[Source]:
+    check_pools(config, only)
+    sources: list[Source] = []
+    for name, pool in config.pools.items():
+        if only and name not in only:
+            continue
+        if pool.collectors:
+            sources.append(CollectorSource(name, pool, rules))
+        elif pool.files:
+            sources.append(FileSource(name, pool.files, pool.redact))
+        elif not pool.own_topic:  # the centre may list a pool just for that
+            raise SetupError(f"pools.{name}: give its collectors, or its files")
+    if not sources:
+        raise SetupError('the config has nothing to poll; add a table such as [pools.north] with collectors = ["HOST"]')
+    return sources
+
+
+def make_sink(config: Config, name: str) -> Sink:
+    sinks = config.sinks
+    if name == "file" and sinks.file:
+        return JsonLinesSink(sinks.file.path)
+    need_central(f"the {name} sink")
+    if name == "opensearch" and sinks.opensearch:
+        from poolstream.sinks.opensearch.sink import OpenSearchSink
+
+        return OpenSearchSink(sinks.opensearch)
+    if name == "otlp" and sinks.otlp:
+        from poolstream.sinks.otlp.sink import OtlpSink
+
+        return OtlpSink(sinks.otlp)
+    raise SetupError(f"the config has no [sinks.{name}] table")
+
+
+def state_folder(config_path: str, config: Config) -> Path:
+    if given := config.producer.state_folder or os.environ.get("STATE_DIRECTORY", "").partition(":")[0]:
+        return Path(given)
+    path = Path(config_path).absolute()
+    home = Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"))
+    return home / "poolstream" / f"{path.stem}-{hashlib.blake2b(os.fsencode(path), digest_size=4).hexdigest()}"
+
+
+def lock_pool(folder: Path, pool: str) -> None:
+    """Hold a pool's state for the life of this process."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        fcntl.flock(os.open(folder / f"{pool}.lock", os.O_CREAT | os.O_RDWR, 0o600), fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise SetupError(
+            f"another process polls {pool} with {folder}; give each its own producer.state_folder"
+        ) from None
+    except OSError as error:
+        raise SetupError(f"can't use {folder} for state: {error.strerror}; set producer.state_folder") from None

@@ -1,0 +1,1 @@
+"""Sources of snapshots, and their way onto the bus."""

@@ -1,0 +1,56 @@
+"""Run a query in a process that can be killed. The bindings hold the GIL, and some calls ignore their timeout."""
+
+import math
+import multiprocessing
+import signal
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from typing import Any, TypeVar
+
+from poolstream.core.errors import Failure
+
+T = TypeVar("T")
+
+# Forking the producer itself would copy librdkafka's threads' locks. The fork server has the bindings loaded.
+_context = multiprocessing.get_context("forkserver")
+_context.set_forkserver_preload(["poolstream.producers.bindings"])
+
+
+class DeadlinePassed(Failure):
+    """The child was killed."""
+
+
+def _serve(pipe: Connection, seconds: float, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.alarm(math.ceil(seconds) + 5)  # ends the child even if the producer was killed meanwhile
+    try:
+        pipe.send((function(*arguments), None))
+    except Exception as error:
+        pipe.send((None, str(error) if isinstance(error, Failure) else f"{type(error).__name__}: {error}"))
+
+
+def in_child(seconds: float, function: Callable[..., T], *arguments: Any) -> T:
+    """Return `function(*arguments)`, or raise Failure if it fails, crashes or takes too long."""
+    ours, theirs = _context.Pipe(duplex=False)
+    child = _context.Process(target=_serve, args=(theirs, seconds, function, arguments), daemon=True)
+    with ours:
+        try:
+            with theirs:
+                child.start()
+        except (OSError, EOFError) as error:
+            raise Failure(f"can't start a process for the query: {error}") from None
+        try:
+            if not ours.poll(seconds):
+                raise DeadlinePassed(f"no answer within {seconds:g} s")
+            result: T
+            result, problem = ours.recv()
+        except (EOFError, OSError):
+            child.join(5)
+            raise Failure(f"the process for the query ended with status {child.exitcode}") from None
+        finally:
+            if child.is_alive():
+                child.kill()
+            child.join()
+    if problem is not None:
+        raise Failure(problem)
+    return result

@@ -1,0 +1,29 @@
+"""Find out why a daemon did not answer. The bindings say the same for a closed port and a missing token."""
+
+import socket
+from urllib.parse import urlsplit
+
+_CONDOR_PORT = 9618
+
+
+def diagnose(address: str, has_token: bool, reported: str) -> str:
+    """`address` is host[:port][?parameters], bare or in <>. This looks up a name, and so can block."""
+    try:
+        parts = urlsplit(f"//{address.strip('<>')}")
+        host, port = parts.hostname or "", parts.port or _CONDOR_PORT
+    except ValueError:
+        return "the address is not host[:port]"
+    try:
+        socket.create_connection((host, port), timeout=2).close()
+    except (socket.gaierror, UnicodeError):
+        return f"the name {host} does not resolve"
+    except ConnectionRefusedError:
+        return f"nothing listens on port {port}"
+    except TimeoutError:
+        return f"port {port} does not answer; the host is down or a firewall is in the way"
+    except OSError as error:
+        return f"can't connect: {error.strerror}"
+    if not reported.startswith("Failed communication"):
+        return f"it accepts connections, but: {reported}"
+    advice = "is the token valid for READ there?" if has_token else "if it requires authentication, set `token`"
+    return f"it accepts connections but refused the query; {advice}"

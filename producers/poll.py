@@ -1,0 +1,49 @@
+"""What a source gives, and the one way from ads to chunks."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from threading import Event
+from typing import Protocol
+
+import msgspec
+import orjson
+
+from poolstream.core import ads, raw
+from poolstream.producers.redaction import redact
+
+COLLECTOR = "collector"
+
+
+@dataclass(frozen=True)
+class Poll:
+    snapshot: str
+    time: int
+    chunks: list[raw.Chunk]
+    summary: raw.Summary
+
+    def parts(self, pool: str, source: str, **figures: int | float) -> list[raw.Part]:
+        summary = msgspec.structs.replace(self.summary, figures=self.summary.figures | figures)
+        return raw.snapshot(pool, source, self.snapshot, self.time, self.chunks, summary)
+
+
+class Source(Protocol):
+    pool: str
+    name: str
+    # A live source's polls can't wait, and may be dropped when there is no room. Saved ones can, and never are.
+    live: bool
+
+    def polls(self, stopping: Event, once: bool) -> Iterator[Poll]:
+        """Yield each poll when it is done, failed ones too, until `stopping` is set or there are no more."""
+
+    def problem(self) -> str | None:
+        """Say what is wrong with the polling itself. A pool that is down is news, not a problem."""
+
+
+def pack(some: list[ads.Ad], projection: frozenset[str] | None, redacted: Sequence[str] = ()) -> list[raw.Chunk]:
+    """Redact ads, in place, and pack them by type, in the order in which they came."""
+    by_type = defaultdict(list)
+    for ad in some:
+        by_type[ads.type_of(ad)].append(ad)
+    redact(some, orjson.dumps(some), redacted)
+    return [chunk for ad_type, alike in by_type.items() for chunk in raw.chunks(ad_type, projection, alike)]

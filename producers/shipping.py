@@ -1,0 +1,51 @@
+"""One source's way onto the bus: from the poll into its spool, and from there to Kafka."""
+
+import logging
+from pathlib import Path
+from threading import Event
+
+from poolstream.core import raw
+from poolstream.core.backoff import Backoff
+from poolstream.core.bus import Publisher
+from poolstream.core.errors import BadMessage
+from poolstream.core.topics import Topics
+from poolstream.producers.poll import Source
+from poolstream.producers.spool import Spool
+
+log = logging.getLogger("poolstream")
+
+
+class Shipper:
+    """Each source has its own, so that a pool which hangs, or which the ACLs refuse, delays no other."""
+
+    def __init__(self, source: Source, topics: Topics, folder: Path, spool_size: int, backoff: Backoff) -> None:
+        self.source, self.backoff = source, backoff
+        self.spool = Spool(folder / "spool" / source.pool / source.name, spool_size)
+        self._topic, self._publisher = topics.raw_for(source.pool), Publisher(topics.kafka)
+        self.polled = Event()  # set when the source has no more
+        self.failures = 0
+
+    def poll(self, stopping: Event, once: bool) -> None:
+        source, spool = self.source, self.spool
+        for poll in source.polls(stopping, once):
+            if stopping.is_set() and poll.summary.error:  # the signal that stops us has reached the query too
+                break
+            while not (source.live or spool.wait_until_empty(0.5) or stopping.is_set()):
+                pass
+            parts = poll.parts(source.pool, source.name, spool_bytes=spool.size, spool_dropped=spool.dropped)
+            spool.put([raw.encode(part) for part in parts])
+            self.failures += poll.summary.error is not None
+        self.polled.set()
+
+    def send(self, stopping: Event) -> None:
+        """Return when all is sent and no more will come. A snapshot that was cut short is sent again, whole."""
+        while not ((self.polled.is_set() or stopping.is_set()) and not self.spool):
+            if taken := self.spool.oldest(wait=0.2):
+                for record in taken[1]:
+                    try:
+                        self._publisher.insist(self._topic, record, self.backoff)
+                    except BadMessage as bad:  # trying again would hold up every later snapshot
+                        log.error("%s: part of a snapshot is lost: %s", self.source.pool, bad)
+                        self.spool.dropped += 1
+                        self.failures += 1
+                self.spool.remove(taken[0])

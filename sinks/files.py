@@ -1,0 +1,105 @@
+"""Points as JSON lines, or as a table for people."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from poolstream.core.backoff import Backoff
+from poolstream.core.errors import SetupError
+from poolstream.core.points import Batch, as_dicts
+from poolstream.core.text import printable
+from poolstream.core.times import format_time
+from poolstream.sinks.sink import Rejection, Sink
+
+_WIDEST = 60  # a longer cell pushes its own row along, and no other
+
+
+class JsonLinesSink(Sink):
+    """Appends to a file, or with no path writes to standard output."""
+
+    name = "file"
+
+    def __init__(self, path: str | None) -> None:
+        self._path = path
+        try:
+            if path:
+                Path(path).open("ab").close()
+        except OSError as error:
+            raise SetupError(f"can't write to {path}: {error.strerror}") from None
+
+    def send(self, batch: Batch, backoff: Backoff) -> list[Rejection]:
+        lines = b"".join(orjson.dumps(point, option=orjson.OPT_APPEND_NEWLINE) for point in as_dicts(batch))
+        if not self._path:
+            sys.stdout.buffer.write(lines)
+            sys.stdout.buffer.flush()
+            return []
+        while True:
+            try:
+                _append(self._path, lines)
+                backoff.succeeded()
+                return []
+            except OSError as error:
+                backoff.wait(f"can't write to {self._path}: {error.strerror}")
+
+
+def _append(path: str, data: bytes) -> None:
+    """Opening the file each time lets it be rotated. A write that fails leaves no half line."""
+    with Path(path).open("ab", buffering=0) as file:
+        size = file.tell() if file.seekable() else None
+        try:
+            rest = memoryview(data)
+            while rest:
+                rest = rest[file.write(rest) :]
+        except OSError:
+            if size is not None and Path(path).is_file():
+                file.truncate(size)
+            raise
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.0f}" if 1e5 <= abs(value) < 1e18 else f"{value:.6g}"
+    return str(value)
+
+
+def _row(point: dict[str, Any]) -> list[str]:
+    labels = ", ".join(f"{name}={value}" for name, value in point["labels"].items())
+    unit = point["unit"] + "/s" * (point["kind"] == "rate" and not point["unit"].endswith("/s"))
+    if coverage := point.get("coverage"):
+        unit += f" (from {coverage['answered']} of {coverage['asked']})"
+    name = point["name"] + (f" {{{labels}}}" if labels else "")
+    return [printable(cell) for cell in (name, point["machine"], point["kind"], _value(point["value"]), unit)]
+
+
+def table(heading: list[str], rows: list[list[str]], right: int | None = None) -> str:
+    """Lay out text in columns, of which the one numbered `right` is aligned to the right."""
+    widths = [max((len(cell) for cell in column if len(cell) <= _WIDEST), default=0) for column in zip(heading, *rows)]
+    if right is not None:
+        widths[right] = max(len(row[right]) for row in [heading, *rows] if len(row[right]) <= 20)
+    cells = (
+        [c.rjust(w) if n == right else c.ljust(w) for n, (c, w) in enumerate(zip(r, widths))] for r in [heading, *rows]
+    )
+    return "".join("  ".join(row).rstrip() + "\n" for row in cells)
+
+
+class TableSink(Sink):
+    """Prints a table for each snapshot, without the program's own metrics."""
+
+    name = "table"
+
+    def __init__(self) -> None:
+        self._rows: dict[tuple[str, int], list[list[str]]] = {}
+
+    def send(self, batch: Batch, backoff: Backoff) -> list[Rejection]:
+        rows = [_row(point) for point in as_dicts(batch) if not point["name"].startswith("poolstream.")]
+        if rows:
+            self._rows.setdefault((batch.pool, batch.time), []).extend(rows)
+        return []
+
+    def flush(self) -> None:
+        for (pool, time), rows in self._rows.items():
+            body = table(["METRIC", "MACHINE", "KIND", "VALUE", "UNIT"], sorted(rows), right=3)
+            print(f"{printable(pool)} at {format_time(time)}\n{body}", flush=True)
+        self._rows = {}

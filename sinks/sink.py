@@ -1,0 +1,49 @@
+"""What every sink promises."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from poolstream.core.backoff import Backoff
+from poolstream.core.points import Batch
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """Points that the destination will never take as they are."""
+
+    count: int
+    detail: str
+
+
+class TryLater(Exception):
+    """The destination is down, busy or set up wrongly. The data is fine, so it is held."""
+
+    def __init__(self, problem: str, after: float | None = None) -> None:
+        super().__init__(problem)
+        self.after = after
+
+
+class TooLarge(Exception):
+    """The request must be split."""
+
+
+class Sink(ABC):
+    name: str
+
+    def wanted(self, batch: Batch) -> Batch:
+        """Return the part of a batch that is for this sink: points, where ExportMetric allows."""
+        return batch.with_families([family for family in batch.families if not family.ended])
+
+    @abstractmethod
+    def send(self, batch: Batch, backoff: Backoff) -> list[Rejection]:
+        """Block until the destination has acknowledged or rejected each point of a `wanted` batch.
+
+        Only `backoff` raises. Some points may have been stored by then, and sending them again is harmless.
+        """
+
+    def flush(self) -> None:  # noqa: B027
+        """A poll's points are all there."""
+
+
+def exported_to(name: str, batch: Batch) -> Batch:
+    return batch.with_families([f for f in batch.families if not f.metric.sinks or name in f.metric.sinks])
