@@ -4,7 +4,7 @@ PACKAGES := cli core metric_defs producers sinks streams
 # The editable install links each file, so it is redone when the list of files changes.
 LINKED := .venv/.linked-$(shell find $(PACKAGES) -type f -not -name '*.pyc' | sort | cksum | cut -d' ' -f1)
 
-.PHONY: install demo test lint services stack lock
+.PHONY: install demo test lint services stack chaos lock
 
 install: $(LINKED)
 
@@ -36,6 +36,9 @@ test: lint services
 
 stack: services
 	$(BIN)/python -m tests.services.stack
+
+chaos: services
+	@$(BIN)/python -m tests.chaos.run $(CHAOS)
 
 lock:
 	$(BIN)/uv pip compile --quiet --all-extras --python-version 3.11 --no-header --no-annotate \

@@ -4,6 +4,7 @@ import logging
 import queue
 import threading
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 
 from poolstream.cli import wiring
@@ -25,14 +26,28 @@ log = logging.getLogger("poolstream")
 _WAITING_POLLS = 120  # for each sink; past that, polling waits for it
 
 
+class _Work:
+    """One poll on its way. It is acknowledged when the last sink has it."""
+
+    def __init__(self, parts: list[Part], acknowledge: Callable[[], None], sinks: int) -> None:
+        self.parts, self.batches = parts, list[Batch]()
+        self._acknowledge, self._owing, self._lock = acknowledge, sinks, threading.Lock()
+
+    def delivered(self) -> None:
+        with self._lock:
+            self._owing -= 1
+            if not self._owing:
+                self._acknowledge()
+
+
 class LocalPipeline:
     def __init__(
         self, rules: LiveRules, sources: list[Source], outlets: list[Outlet], stopping: threading.Event
     ) -> None:
         self._rules, self._sources, self._outlets, self._stopping = rules, sources, outlets, stopping
         self._engine, self._log = Engine(rules()), QuietLog(3600)
-        self._polls: queue.Queue[list[Part] | None] = queue.Queue(2 * len(sources))
-        self._results = [queue.Queue[list[Batch] | None](_WAITING_POLLS * len(sources)) for _ in outlets]
+        self._polls: queue.Queue[_Work | None] = queue.Queue(2 * len(sources))
+        self._results = [queue.Queue[_Work | None](_WAITING_POLLS * len(sources)) for _ in outlets]
         self._recent: dict[SourceKey, list[Part]] = defaultdict(list)  # stands in for the raw topic after a reload
         self.failed_polls = 0
 
@@ -43,7 +58,7 @@ class LocalPipeline:
     def _poll(self, source: Source, once: bool) -> None:
         for poll in source.polls(self._stopping, once):
             if not (self._stopping.is_set() and poll.summary.error):
-                self._polls.put(poll.parts(source.pool, source.name))
+                self._polls.put(_Work(poll.parts(source.pool, source.name), poll.acknowledge, len(self._outlets)))
         self._polls.put(None)
 
     def _evaluate(self, parts: list[Part]) -> list[Batch]:
@@ -68,18 +83,19 @@ class LocalPipeline:
 
     def _stream(self) -> None:
         for _ in self._sources:  # each ends with a None
-            for parts in iter(self._polls.get, None):
-                batches = self._evaluate(parts)
+            for work in iter(self._polls.get, None):
+                work.batches = self._evaluate(work.parts)
                 for results in self._results:
-                    results.put(batches)
+                    results.put(work)
         for results in self._results:
             results.put(None)
 
-    def _drain(self, outlet: Outlet, results: "queue.Queue[list[Batch] | None]") -> None:
-        for batches in iter(results.get, None):
-            for batch in batches:
+    def _drain(self, outlet: Outlet, results: "queue.Queue[_Work | None]") -> None:
+        for work in iter(results.get, None):
+            for batch in work.batches:
                 outlet.deliver(batch)
             outlet.sink.flush()
+            work.delivered()
 
     def run(self, once: bool) -> None:
         jobs = [partial(self._poll, source, once) for source in self._sources]
@@ -90,11 +106,11 @@ class LocalPipeline:
 def run(config_path: str, pools: tuple[str, ...], once: bool, health: str | None) -> None:
     config = load_config(config_path)
     rules, stopping = LiveRules(config_path, config), stop_on_signals()
-    sources = wiring.make_sources(config, rules, pools)
-    ends = once or not any(source.live for source in sources)
+    folder = wiring.state_folder(config_path, config)
+    sources = wiring.make_sources(config, rules, folder, pools)
+    ends = once or not any(source.endless for source in sources)
     sinks = [wiring.make_sink(config, name) for name in config.sinks.configured()] or [TableSink()]
-    keep = wiring.state_folder(config_path, config) / "rejected.jsonl"
-    outlets = [Outlet(sink, stopping, PATIENCE if ends else None, keep) for sink in sinks]
+    outlets = [Outlet(sink, stopping, PATIENCE if ends else None, folder / "rejected.jsonl") for sink in sinks]
     pipeline = LocalPipeline(rules, sources, outlets, stopping)
     if health:
         serve_health(health, pipeline.problems)

@@ -163,6 +163,85 @@ def sink(kind: str, config: str, health: str | None, name: str) -> None:
     workers.sink(kind, config, name, health)
 
 
+@poolstream.command()
+@config_argument
+@click.option("--from", "start", type=Time(relative=True), help="ISO 8601, epoch seconds, or an age such as 7d.")
+@click.option("--to", "end", type=Time(relative=True), default="now", show_default=True, help="Included, like --from.")
+@pools_option
+@click.option("--metric", "metrics", multiple=True, metavar="GLOB", help="Only metrics of this name. May be repeated.")
+@defs_option
+@click.option(
+    "--sink", "sinks", multiple=True, type=click.Choice(["opensearch", "otlp", "file"]), help="Only this sink."
+)
+@click.option(
+    "--files", multiple=True, metavar="PATH", help="Read saved dumps instead of Kafka: a folder, file or glob."
+)
+@click.option("--rate", type=click.IntRange(min=1), metavar="N", help="Write at most N points a second.")
+@click.option("--replace", is_flag=True, help="Also remove from OpenSearch what only older definitions wrote.")
+@click.option("--dry-run", is_flag=True, help="Work everything out and report it, but write nothing.")
+def replay(config: str, start: int | None, **options: Any) -> None:
+    """Recompute the past with today's definitions, beside the live pipeline.
+
+    \b
+    poolstream replay site.toml --from 7d --defs new.metrics
+    poolstream replay site.toml --from 2026-03-01 --to 2026-03-08 --metric 'Cores*' --replace
+    poolstream replay site.toml --pool north --files /archive/north
+    """
+    from poolstream.cli import replaying
+
+    if start is None and not options["files"]:
+        raise click.UsageError("give --from, such as --from 7d")
+    replaying.replay(config, replaying.Options(start=start or 0, **options))
+
+
+@poolstream.group()
+def dead() -> None:
+    """Inspect and retry the messages that were rejected."""
+
+
+reason_option = click.option("--reason", metavar="WORD", help="Only letters with this reason.")
+stage_option = click.option("--stage", type=click.Choice(["stream", "sink-opensearch", "sink-otlp"]))
+
+
+@dead.command("list")
+@config_argument
+@reason_option
+@stage_option
+@click.option("--format", "form", type=click.Choice(["table", "jsonl"]), default="table", show_default=True)
+def list_command(config: str, reason: str | None, stage: str | None, form: str) -> None:
+    """List the letters that have not been retried with success."""
+    from poolstream.cli.dead_letters import opened
+
+    with opened(config) as letters:
+        click.echo(letters.listing(reason, stage, as_json=form == "jsonl"), nl=False)
+
+
+@dead.command()
+@config_argument
+@click.argument("id")
+@click.option("--raw", is_flag=True, help="Write just the message's value, byte for byte.")
+def show(config: str, id: str, raw: bool) -> None:
+    """Show a letter's reason, headers and content."""
+    from poolstream.cli.dead_letters import opened
+
+    with opened(config) as letters:
+        letters.show(id, raw)
+
+
+@dead.command()
+@config_argument
+@click.argument("ids", metavar="[ID]...", nargs=-1)
+@reason_option
+@stage_option
+def retry(config: str, ids: tuple[str, ...], reason: str | None, stage: str | None) -> None:
+    """Try letters again, once the cause is mended; with no ID, all of them."""
+    from poolstream.cli.dead_letters import opened
+
+    with opened(config) as letters:
+        for line in letters.retry(ids, reason, stage):
+            click.echo(line)
+
+
 @poolstream.group()
 def topics() -> None:
     """Manage the Kafka topics."""

@@ -19,8 +19,9 @@ log = logging.getLogger("poolstream")
 def produce(config_path: str, pools: tuple[str, ...], once: bool, health: str | None) -> None:
     config = load_config(config_path)
     topics, rules, stopping = Topics(config), LiveRules(config_path, config), stop_on_signals()
-    sources, folder = wiring.make_sources(config, rules, pools), wiring.state_folder(config_path, config)
-    ends = once or not any(source.live for source in sources)
+    folder = wiring.state_folder(config_path, config)
+    sources = wiring.make_sources(config, rules, folder, pools)
+    ends = once or not any(source.endless for source in sources)
     for pool in dict.fromkeys(source.pool for source in sources):
         wiring.lock_pool(folder, pool)
     shippers = []

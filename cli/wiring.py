@@ -11,7 +11,7 @@ from poolstream.core.config import Config
 from poolstream.core.errors import SetupError, nearest
 from poolstream.metric_defs.definition import Ruleset
 from poolstream.producers.collector import CollectorSource
-from poolstream.producers.files import FileSource
+from poolstream.producers.files import FileSource, FollowedFiles
 from poolstream.producers.poll import Source
 from poolstream.sinks.files import JsonLinesSink
 from poolstream.sinks.sink import Sink
@@ -24,7 +24,7 @@ def check_pools(config: Config, names: Sequence[str]) -> None:
             raise SetupError(f"the config has no pool {name}" + (f"; did you mean {close}?" if close else ""))
 
 
-def make_sources(config: Config, rules: Callable[[], Ruleset], only: Sequence[str] = ()) -> list[Source]:
+def make_sources(config: Config, rules: Callable[[], Ruleset], folder: Path, only: Sequence[str] = ()) -> list[Source]:
     check_pools(config, only)
     sources: list[Source] = []
     for name, pool in config.pools.items():
@@ -32,6 +32,8 @@ def make_sources(config: Config, rules: Callable[[], Ruleset], only: Sequence[st
             continue
         if pool.collectors:
             sources.append(CollectorSource(name, pool, rules))
+        elif pool.follow:
+            sources.append(FollowedFiles(name, pool, folder))
         elif pool.files:
             sources.append(FileSource(name, pool.files, pool.redact))
         elif not pool.own_topic:  # the centre may list a pool just for that

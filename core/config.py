@@ -71,6 +71,7 @@ class Definitions(Section):
 class Pool(Section):
     collectors: Hosts = []
     files: list[LocalPath] = []
+    follow: bool = False
     interval: Seconds = 60
     timeout: Seconds | None = None
     attributes: Literal["needed", "all"] = "needed"
@@ -83,6 +84,8 @@ class Pool(Section):
     def _one_collector_source(self) -> Self:
         if self.collectors and self.files:
             raise ValueError("give either collectors or files, not both")
+        if self.follow and not self.files:
+            raise ValueError("follow needs files")
         return self
 
 

@@ -26,7 +26,7 @@ _BENCHED_POLLS = 10  # for which a collector that failed is tried last, so that 
 class CollectorSource:
     """Reads the first of a pool's collectors that answers. They hold the same ads, so two would count double."""
 
-    name, live = COLLECTOR, True
+    name, endless, perishable = COLLECTOR, True, True
 
     def __init__(self, pool: str, settings: Pool, rules: Callable[[], Ruleset]) -> None:
         self.pool, self._settings, self._rules = pool, settings, rules

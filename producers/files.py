@@ -4,14 +4,18 @@ import glob
 import hashlib
 import logging
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from threading import Event
 
 from poolstream.core import ads
 from poolstream.core.adfiles.reader import read_ads
+from poolstream.core.config import Pool
 from poolstream.core.errors import Failure, SetupError
 from poolstream.core.raw import Summary
 from poolstream.core.times import format_time
+from poolstream.producers.checkpoints import Checkpoint
 from poolstream.producers.poll import COLLECTOR, Poll, pack
 
 log = logging.getLogger("poolstream")
@@ -24,21 +28,30 @@ def saved_poll(found: list[ads.Ad], time: int, redacted: Sequence[str] = ()) -> 
     return Poll(name, time, chunks, Summary())
 
 
-def find_files(patterns: Sequence[str]) -> list[str]:
+def find_files(patterns: Sequence[str], required: bool = True) -> list[str]:
     """Expand files, folders and globs."""
     files: list[Path] = []
     for pattern in patterns:
         named = [Path(pattern)] if Path(pattern).exists() else map(Path, glob.glob(pattern, recursive=True))
         inside = (file for path in named for file in (path.rglob("*") if path.is_dir() else [path]))
         found = [file for file in inside if file.is_file() and not file.name.startswith(".")]
-        if not found:
+        if required and not found:
             raise SetupError(f"{pattern}: no such files")
         files += found
     return sorted(set(map(str, files)))
 
 
+def _time_of(file: str) -> int | None:
+    if found := read_ads(file, log.warning):
+        return ads.newest_time(found) or int(Path(file).stat().st_mtime)
+    log.warning("%s: holds no ads, and is left out", file)  # a dump that failed must not read as an empty pool
+    return None
+
+
 class FileSource:
-    name, live = COLLECTOR, False
+    """The files that are there at the start, in the order of their times."""
+
+    name, endless, perishable = COLLECTOR, False, False
 
     def __init__(self, pool: str, patterns: Sequence[str], redacted: Sequence[str] = ()) -> None:
         self.pool, self._files, self._redacted = pool, find_files(patterns), redacted
@@ -50,11 +63,8 @@ class FileSource:
         """Read every file, so that a damaged one is found before anything is sent, and order them by time."""
         times: dict[int, str] = {}
         for file in self._files:
-            found = read_ads(file, log.warning)
-            if not found:  # a dump that failed, which must not read as an empty pool
-                log.warning("%s: holds no ads, and is left out", file)
+            if (time := _time_of(file)) is None:
                 continue
-            time = ads.newest_time(found) or int(Path(file).stat().st_mtime)
             if time in times:
                 log.warning("%s: left out, as %s has the same time, %s", file, times[time], format_time(time))
             times.setdefault(time, file)
@@ -69,3 +79,41 @@ class FileSource:
         for time, file in self.timeline():
             if not stopping.is_set():
                 yield self.poll(time, file)
+
+
+class FollowedFiles:
+    """Files as they appear, for a pool that can only hand over dumps. Its checkpoint is the last one's time."""
+
+    name, endless, perishable = COLLECTOR, True, False
+
+    def __init__(self, pool: str, settings: Pool, folder: Path) -> None:
+        self.pool, self._settings = pool, settings
+        self._checkpoint = Checkpoint(folder, pool, self.name, int)
+        self._newest = self._checkpoint.load() or 0
+        self._seen: dict[str, int] = {}  # each file's time of modification
+
+    def problem(self) -> None:
+        return None
+
+    def _arrivals(self) -> list[tuple[int, str]]:
+        arrivals, before, self._seen = [], self._seen, {}
+        for file in find_files(self._settings.files, required=False):
+            try:
+                self._seen[file] = Path(file).stat().st_mtime_ns
+                if self._seen[file] != before.get(file) and (time := _time_of(file)) is not None:
+                    arrivals.append((time, file))
+            except (Failure, OSError) as error:
+                log.warning("%s; it is left out until it changes", error)
+        return sorted(arrivals)
+
+    def polls(self, stopping: Event, once: bool) -> Iterator[Poll]:
+        resumed = self._newest
+        while not stopping.is_set():
+            for time, file in self._arrivals():
+                if time > self._newest and not stopping.is_set():
+                    poll, self._newest = saved_poll(read_ads(file, log.debug), time, self._settings.redact), time
+                    yield replace(poll, acknowledge=partial(self._checkpoint.save, time))
+                elif resumed < time <= self._newest:
+                    log.warning("%s: left out, as it is no newer than %s", file, format_time(self._newest))
+            if once or stopping.wait(self._settings.interval):
+                return

@@ -1,7 +1,7 @@
 """What a source gives, and the one way from ads to chunks."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from threading import Event
 from typing import Protocol
@@ -21,6 +21,8 @@ class Poll:
     time: int
     chunks: list[raw.Chunk]
     summary: raw.Summary
+    # Called once the next stage has the poll for good. This is when a source may save its position.
+    acknowledge: Callable[[], None] = lambda: None
 
     def parts(self, pool: str, source: str, **figures: int | float) -> list[raw.Part]:
         summary = msgspec.structs.replace(self.summary, figures=self.summary.figures | figures)
@@ -30,8 +32,9 @@ class Poll:
 class Source(Protocol):
     pool: str
     name: str
-    # A live source's polls can't wait, and may be dropped when there is no room. Saved ones can, and never are.
-    live: bool
+    endless: bool
+    # A perishable poll can't wait, and is dropped when there is no room. Other sources wait, and lose nothing.
+    perishable: bool
 
     def polls(self, stopping: Event, once: bool) -> Iterator[Poll]:
         """Yield each poll when it is done, failed ones too, until `stopping` is set or there are no more."""

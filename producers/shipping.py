@@ -1,18 +1,26 @@
 """One source's way onto the bus: from the poll into its spool, and from there to Kafka."""
 
 import logging
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from threading import Event
 
 from poolstream.core import raw
 from poolstream.core.backoff import Backoff
 from poolstream.core.bus import Publisher
-from poolstream.core.errors import BadMessage
+from poolstream.core.errors import BadMessage, Interrupted
 from poolstream.core.topics import Topics
 from poolstream.producers.poll import Source
 from poolstream.producers.spool import Spool
 
 log = logging.getLogger("poolstream")
+
+
+def _until(ready: Callable[[float], bool], stopping: Event) -> None:
+    while not ready(0.5):
+        if stopping.is_set():
+            raise Interrupted
 
 
 class Shipper:
@@ -30,10 +38,15 @@ class Shipper:
         for poll in source.polls(stopping, once):
             if stopping.is_set() and poll.summary.error:  # the signal that stops us has reached the query too
                 break
-            while not (source.live or spool.wait_until_empty(0.5) or stopping.is_set()):
-                pass
             parts = poll.parts(source.pool, source.name, spool_bytes=spool.size, spool_dropped=spool.dropped)
-            spool.put([raw.encode(part) for part in parts])
+            records = [raw.encode(part) for part in parts]
+            if source.perishable:
+                spool.put(records)
+            else:
+                _until(partial(spool.has_room, records), stopping)
+                if not spool.put(records):
+                    _until(spool.wait_until_empty, stopping)
+            poll.acknowledge()
             self.failures += poll.summary.error is not None
         self.polled.set()
 

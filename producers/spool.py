@@ -78,7 +78,13 @@ class Spool:
             self.dropped += 1
             self._log.warn(why, f"{self._folder}: a snapshot is lost ({self.dropped} so far): {why}")
 
-    def put(self, records: list[Record]) -> None:
+    def has_room(self, records: list[Record], wait: float) -> bool:
+        needed = len(encode(records))
+        with self._changed:
+            return self._changed.wait_for(lambda: not self._sizes or self.size + needed <= self._limit, wait)
+
+    def put(self, records: list[Record]) -> bool:
+        """Return whether the snapshot is on the disk."""
         data, file = encode(records), self._folder / f"{self._next:012}{_SUFFIX}"
         self._next += 1
         with self._changed:
@@ -96,6 +102,7 @@ class Spool:
             self._sizes[file] = len(data)
             self.size += len(data)
             self._changed.notify_all()
+            return not (self._in_memory and self._in_memory[0] == file)
 
     def oldest(self, wait: float) -> tuple[Path, list[Record]] | None:
         """Return the oldest snapshot, which stays until it is removed."""

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 from tests.services.broker import Kafka
 from tests.services.condor import CondorPool
@@ -14,7 +14,12 @@ from tests.services.fetch import Unavailable
 from tests.services.stores import OpenSearch, OtelCollector, VictoriaMetrics
 
 settings.register_profile(
-    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+    phases=[Phase.explicit, Phase.generate, Phase.shrink],
 )
 settings.load_profile("seeded")
 

@@ -24,6 +24,7 @@ class Expression:
         whole_scopes = sum(name in SCOPE_NAMES for name in names) > len(selected)
         self.reads_any = whole_scopes or any(call.function == "eval" for call in calls)
         self.is_constant = not self.attributes and not self.reads_any
+        self.pieces = _pieces(node)  # of the text that it gives, with None for each that depends on the ad
         self.literal: Value = node.value if isinstance(node, syntax.Literal) else None
         plain = isinstance(node, syntax.Attribute) and self.attributes
         self.attribute = names[0] if plain else None  # where the expression is just that
@@ -38,6 +39,12 @@ class Expression:
             return self.evaluate(Scope(ad, spellings_of(ad), None, Context(now)))
         except LimitExceeded:
             return ERROR
+
+
+def _pieces(node: syntax.Node) -> list[str | None]:
+    if isinstance(node, syntax.Call) and node.function == "strcat":
+        return [piece for argument in node.arguments for piece in _pieces(argument)]
+    return [node.value if isinstance(node, syntax.Literal) and type(node.value) is str else None]
 
 
 def _is_scope(node: syntax.Node) -> bool:

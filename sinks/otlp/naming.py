@@ -38,7 +38,7 @@ _AMBIGUOUS_BITS = re.compile(r"[kKMGT]?b")
 
 
 def metric_name(metric: Metric) -> str:
-    name = re.sub(r"[^A-Za-z0-9_.]+", "_", metric.name).strip("_.")
+    name = re.sub(r"[^A-Za-z0-9_.]+", "_", metric.name or "unnamed").strip("_.")
     return (name if name[:1].isalpha() else f"metric_{name}".rstrip("_"))[:240] + _SUFFIXES.get(metric.kind, "")
 
 
@@ -49,7 +49,7 @@ def attributes(metric: Metric) -> list[tuple[str, str]]:
         for name, value in metric.labels
     ]
     if len(metric.name) > 240 or not _UNMISTAKABLE.fullmatch(metric.name):
-        pairs.append(("metric_name", metric.name or '""'))
+        pairs.append(("metric_name", metric.name or "-"))
     if metric.kind != "gauge":
         pairs.append(("metric_kind", metric.kind))
     return pairs

@@ -73,9 +73,9 @@ class Site:
         tables = self.tables | {key: self.tables.get(key, {}) | table for key, table in changes.items()}
         return write_config(self.folder / f"{name}.toml", tables)
 
-    def start(self, command, *options, config=None, env=None):
+    def start(self, command, *options, config=None, env=None, program=(PROGRAM,)):
         log = self.folder / f"{command.replace(' ', '-')}-{len(self.processes)}.log"
-        self.processes.append(Process([PROGRAM, *command.split(), config or self.config, *options], log, env).start())
+        self.processes.append(Process([*program, *command.split(), config or self.config, *options], log, env).start())
         return self.processes[-1]
 
     def cli(self, command, *options, config=None, **how):

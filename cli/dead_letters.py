@@ -1,0 +1,158 @@
+"""`poolstream dead`: look at rejected messages, and give them another try."""
+
+import logging
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Any
+
+import orjson
+
+from poolstream.cli import wiring
+from poolstream.cli.outlet import PATIENCE, Outlet
+from poolstream.cli.runtime import stop_on_signals
+from poolstream.core import dead, points, records
+from poolstream.core.bus import LogReader, Publisher
+from poolstream.core.config_file import load_config
+from poolstream.core.errors import BadMessage, Failure, SetupError
+from poolstream.core.records import Delivery, Record
+from poolstream.core.text import printable
+from poolstream.core.times import format_time
+from poolstream.core.topics import Topics
+from poolstream.sinks.files import table
+from poolstream.streams.admission import admit
+
+log = logging.getLogger("poolstream")
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """A letter without its message, which may be megabytes, and where to find that."""
+
+    id: str
+    partition: int
+    offset: int
+    letter: dead.Letter
+
+    def fields(self) -> dict[str, Any]:
+        letter = self.letter
+        return {
+            "id": self.id,
+            "time": int(letter.rejected),
+            "stage": letter.stage,
+            "key": letter.record.key.decode(errors="replace"),
+            "reason": letter.reason,
+            "detail": letter.detail,
+            "origin": letter.id.partition(":")[2],
+        }
+
+
+class DeadLetters:
+    def __init__(self, config_path: str) -> None:
+        self._config = load_config(config_path)
+        self._topics = Topics(self._config)
+        self._reader = LogReader(self._topics.kafka, "dead")
+
+    def close(self) -> None:
+        self._reader.close()
+
+    def _open_entries(self) -> list[_Entry]:
+        """A message that was rejected twice, as after a restart, is listed once."""
+        topic, entries, foreign = self._topics.dead, dict[str, _Entry](), 0
+        for partition in self._reader.partitions(topic):
+            for delivery in self._reader.read(topic, partition, *self._reader.extent(topic, partition)):
+                match dead.decode(delivery):
+                    case dead.Letter() as letter:
+                        name = f"{partition}.{delivery.offset}" if partition else str(delivery.offset)
+                        light = replace(letter, record=Record(letter.record.key, [], b""))
+                        entries.setdefault(letter.id, _Entry(name, partition, delivery.offset, light))
+                    case str(resolved):
+                        entries.pop(resolved, None)
+                    case None:
+                        foreign += 1
+        if foreign:
+            log.warning("%d messages in %s are in no format that this release reads", foreign, topic)
+        return list(entries.values())
+
+    def _chosen(self, ids: tuple[str, ...], reason: str | None, stage: str | None) -> list[_Entry]:
+        entries = self._open_entries()
+        if unknown := set(ids) - {entry.id for entry in entries}:
+            raise SetupError(f"there is no dead letter {', '.join(sorted(unknown))}; `poolstream dead list` shows them")
+        return [
+            entry
+            for entry in entries
+            if (not ids or entry.id in ids)
+            and reason in (None, entry.letter.reason)
+            and stage in (None, entry.letter.stage)
+        ]
+
+    def _message(self, entry: _Entry) -> Record:
+        for delivery in list(self._reader.read(self._topics.dead, entry.partition, entry.offset, entry.offset + 1)):
+            if isinstance(letter := dead.decode(delivery), dead.Letter):
+                return letter.record
+        raise Failure(f"the dead letter {entry.id} has just passed out of retention")
+
+    def listing(self, reason: str | None, stage: str | None, as_json: bool) -> str:
+        found = [entry.fields() for entry in self._chosen((), reason, stage)]
+        if as_json:
+            return "".join(orjson.dumps(fields).decode() + "\n" for fields in found)
+        if not found:
+            log.info("there are no dead letters")
+            return ""
+        rows = [
+            [f["id"], format_time(f["time"]), f["stage"], f["key"][:60], f["reason"], f["detail"][:100]] for f in found
+        ]
+        return table(["ID", "REJECTED", "STAGE", "KEY", "REASON", "DETAIL"], [list(map(printable, r)) for r in rows])
+
+    def show(self, id: str, raw: bool) -> None:
+        [entry] = self._chosen((id,), None, None)
+        message = self._message(entry)
+        if raw:
+            sys.stdout.buffer.write(message.value)
+            return
+        facts = entry.fields() | {"time": format_time(entry.letter.rejected)}
+        headers = [(f"header {name}", value.decode(errors="replace")) for name, value in message.headers]
+        for name, value in (*facts.items(), *headers):
+            print(printable(f"{name}: {value}"))
+        try:
+            body = records.decompress(message.value).decode(errors="replace")
+        except BadMessage:
+            body = f"({len(message.value)} bytes that can't be unpacked; --raw writes them) {message.value[:200]!r}"
+        print(f"\n{printable(body)}")
+
+    def _republish(self, message: Record, topic: str, publisher: Publisher) -> str:
+        part = admit(Delivery(message, topic, 0, 0, time.time()), self._topics)
+        header = part.header
+        _ = part.summary() if header.last else part.ads()
+        publisher.publish(topic, message)
+        again = f"`poolstream replay --pool {header.pool} --from {header.time} --to {header.time}`"
+        return f"published to {topic} again; if its pool has newer snapshots, the stream passes over it: try {again}"
+
+    def retry(self, ids: tuple[str, ...], reason: str | None, stage: str | None) -> Iterator[str]:
+        """Yield a line on each letter. Points go straight to the sink that rejected them, and to no other."""
+        publisher, stopping, outlets, failed = Publisher(self._topics.kafka), stop_on_signals(), dict[str, Outlet](), 0
+        for entry in self._chosen(ids, reason, stage):
+            if stopping.is_set():
+                raise Failure("stopped before the end")
+            letter, message = entry.letter, self._message(entry)
+            try:
+                if (sink := letter.stage.removeprefix("sink-")) == letter.stage:
+                    outcome = self._republish(message, letter.topic, publisher)
+                else:
+                    if sink not in outlets:
+                        outlets[sink] = Outlet(wiring.make_sink(self._config, sink), stopping, PATIENCE)
+                    if why := outlets[sink].deliver(points.decode(message)):
+                        raise BadMessage("rejected", why)
+                    outcome = f"delivered to {sink}"
+                publisher.publish(self._topics.dead, dead.resolution(letter))
+            except BadMessage as bad:
+                outcome, failed = f"still {bad.reason}: {bad}", failed + 1
+            yield printable(f"{entry.id}: {outcome}")
+        if failed:
+            raise Failure(f"letters that stay in {self._topics.dead}: {failed}")
+
+
+def opened(config_path: str) -> "closing[DeadLetters]":
+    return closing(DeadLetters(config_path))

@@ -1,0 +1,188 @@
+"""`poolstream replay`: recompute the past, from the raw topics or from saved dumps, into the sinks."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from poolstream.cli import wiring
+from poolstream.cli.outlet import PATIENCE, Outlet
+from poolstream.cli.progress import Progress
+from poolstream.cli.runtime import load_rules, stop_on_signals
+from poolstream.core.backoff import Backoff
+from poolstream.core.bus import LogReader
+from poolstream.core.config import Config, Pool
+from poolstream.core.config_file import load_config
+from poolstream.core.errors import Failure, Interrupted, SetupError
+from poolstream.core.points import Batch
+from poolstream.core.raw import Part
+from poolstream.core.times import format_time
+from poolstream.core.topics import Topics
+from poolstream.metric_defs import lineage
+from poolstream.metric_defs.definition import Ruleset
+from poolstream.metric_defs.loading import load
+from poolstream.producers.files import FileSource
+from poolstream.streams.replay import LogReplay, Recomputation, Request
+
+if TYPE_CHECKING:
+    from poolstream.sinks.opensearch.replacing import Replacer
+
+log = logging.getLogger("poolstream")
+
+Feed = tuple[int, Iterator[tuple[Part, int]]]  # how many snapshots; each message, and from when rates are sound
+
+
+@dataclass(frozen=True)
+class Options:
+    start: int
+    end: int
+    pools: tuple[str, ...]
+    metrics: tuple[str, ...]
+    defs: tuple[str, ...]
+    sinks: tuple[str, ...]
+    files: tuple[str, ...]
+    rate: int | None
+    replace: bool
+    dry_run: bool
+
+
+def _from_log(config: Config, rules: Ruleset, request: Request, stack: ExitStack) -> Feed:
+    topics = Topics(config)
+    source = LogReplay(stack.enter_context(closing(LogReader(topics.kafka, "replay"))), topics, rules, request)
+    survey = source.survey()
+    for warning in survey.warnings:
+        log.warning("%s", warning)
+    stretches = ((stack.enter_context(closing(source.parts(s))), s.warm_from) for s in survey.stretches)
+    return survey.snapshots, ((part, warm_from) for parts, warm_from in stretches for part in parts)
+
+
+def _from_files(config: Config, rules: Ruleset, request: Request, patterns: tuple[str, ...]) -> Feed:
+    if len(request.pools) != 1:
+        raise SetupError("--files needs exactly one --pool, to say whose dumps they are")
+    [pool] = request.pools
+    source = FileSource(pool, patterns, config.pools.get(pool, Pool()).redact)
+    needed = [(t, file) for t, file in source.timeline() if request.start - rules.horizon <= t <= request.end]
+    parts = (part for dump in needed for part in source.poll(*dump).parts(pool, source.name))
+    return sum(t >= request.start for t, _ in needed), ((part, 0) for part in parts)
+
+
+def _replacer(config: Config, rules: Ruleset, options: Options, outlets: list[Outlet], backoff: Backoff) -> "Replacer":
+    from poolstream.sinks.opensearch.replacing import Replacer
+    from poolstream.sinks.opensearch.sink import OpenSearchSink
+
+    sink = next((outlet.sink for outlet in outlets if isinstance(outlet.sink, OpenSearchSink)), None)
+    if sink is None:
+        raise SetupError("--replace removes points from OpenSearch, which is not among the sinks")
+    globs, live = list(options.metrics), rules
+    if options.defs:  # these are only some of the site's definitions, and the others' points must stay
+        live = load(config.definitions.paths, config.definitions.verbosity)
+        for definition in () if options.metrics else rules.definitions:
+            if (glob := lineage.name_glob(definition)) is None:
+                raise SetupError(f"{definition}: its names can't be told beforehand; give --replace a --metric")
+            globs.append(glob)
+    return Replacer(sink, globs, lineage.digests_to_keep(rules, live), backoff, options.dry_run)
+
+
+class _Throttle:
+    """Keeps to a number of points a second, also within one large batch."""
+
+    def __init__(self, rate: int | None, stopping: threading.Event) -> None:
+        self._rate, self._stopping, self._next = rate, stopping, 0.0
+
+    def pieces(self, batch: Batch) -> Iterator[Batch]:
+        if self._rate and batch.size() > self._rate:
+            for half in batch.halves():
+                yield from self.pieces(half)
+            return
+        if self._stopping.wait(max(0, self._next - time.monotonic())):
+            raise Interrupted
+        if self._rate:
+            self._next = time.monotonic() + batch.size() / self._rate
+        yield batch
+
+
+class _Replay:
+    def __init__(self, config: Config, options: Options) -> None:
+        self._options, stopping = options, stop_on_signals()
+        self._stopping = stopping
+        paths = list(options.defs) or config.definitions.paths
+        self.rules = load_rules(config.definitions.model_copy(update={"paths": paths}))
+        self.request = Request(options.start, options.end, options.pools, options.metrics, not options.defs)
+        if not any(map(self.request.may_want, self.rules.definitions)):
+            raise SetupError(f"no definition gives a metric called {' or '.join(options.metrics)}")
+        names = dict.fromkeys(options.sinks or config.sinks.configured())
+        if not names and not options.dry_run:
+            raise SetupError("the config has no sink to replay into; --dry-run needs none")
+        self._outlets = [Outlet(wiring.make_sink(config, name), stopping, PATIENCE) for name in names]
+        backoff = Backoff("opensearch", stopping, PATIENCE)
+        self._replacer = _replacer(config, self.rules, options, self._outlets, backoff) if options.replace else None
+        self._throttle = _Throttle(options.rate, stopping)
+        self._recomputation = Recomputation(self.rules, self.request)
+        self._points = self._recomputed = 0
+
+    def _write(self, batches: list[Batch]) -> bool:
+        """Return whether OpenSearch rejected any point."""
+        self._points += sum(len(family.values) for batch in batches for family in batch.families if not family.ended)
+        pieces = (piece for batch in batches if not self._options.dry_run for piece in self._throttle.pieces(batch))
+        rejecting = [outlet.sink.name for piece in pieces for outlet in self._outlets if outlet.deliver(piece)]
+        return "opensearch" in rejecting
+
+    def run(self, parts: Iterator[tuple[Part, int]], progress: Progress) -> None:
+        spoiled = set()
+        for part, warm_from in parts:
+            if self._stopping.is_set():
+                raise Interrupted
+            if (step := self._recomputation.step(part, warm_from)) is None:
+                continue
+            header = step.header
+            place = header.pool, header.source, header.time
+            if self._write(step.batches):
+                spoiled.add(place)
+            if step.recomputed and place not in spoiled:
+                self._recomputed += 1
+                if self._replacer:
+                    self._replacer.recomputed(*place)
+            if header.last:
+                progress.advance(f"at {format_time(header.time)}, {self._points} points")
+        if self._replacer:
+            self._replacer.flush()
+
+    def summarise(self, snapshots: int, seconds: float) -> None:
+        dry = self._options.dry_run
+        log.info("%d snapshots in %.1f s, %d of them recomputed in full", snapshots, seconds, self._recomputed)
+        for what, count in (+self._recomputation.passed_over).items():
+            log.info("%s: %d", what, count)
+        log.info("%d points%s", self._points, "; none written, as this is a dry run" * dry)
+        for outlet in () if dry else self._outlets:
+            log.info("%s: %d written, %d rejected", outlet.sink.name, outlet.written, outlet.rejected)
+        if self._replacer:
+            what = "would be overwritten or removed" if dry else "removed"
+            log.info("opensearch: %d points of older definitions %s", self._replacer.removed, what)
+        if any(outlet.rejected for outlet in self._outlets):
+            raise Failure("some points were rejected; once the cause is mended, the same replay can be run again")
+
+
+def replay(config_path: str, options: Options) -> None:
+    if options.start > options.end:
+        raise SetupError(f"--from ({format_time(options.start)}) is after --to ({format_time(options.end)})")
+    config, began = load_config(config_path), time.monotonic()
+    job = _Replay(config, options)
+    with ExitStack() as stack:
+        if options.files:
+            total, parts = _from_files(config, job.rules, job.request, options.files)
+        else:
+            total, parts = _from_log(config, job.rules, job.request, stack)
+        if not total:
+            pools = f" of {', '.join(options.pools)}" if options.pools else ""
+            raise Failure(
+                f"there are no snapshots{pools} from {format_time(options.start)} to {format_time(options.end)}"
+            )
+        progress = stack.enter_context(closing(Progress(total, "snapshots")))
+        try:
+            job.run(parts, progress)
+        except Interrupted:
+            raise Failure(f"stopped after {progress.done} of {total} snapshots; it is safe to run again") from None
+    job.summarise(progress.done, time.monotonic() - began)

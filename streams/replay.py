@@ -1,0 +1,191 @@
+"""Run the engine over a stretch of the past. Nothing here joins a consumer group or writes anywhere."""
+
+import fnmatch
+import time
+from collections import Counter
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from poolstream.core.bus import LogReader
+from poolstream.core.config_types import FOREVER
+from poolstream.core.errors import BadMessage
+from poolstream.core.points import Batch, Family
+from poolstream.core.raw import Header, Part
+from poolstream.core.times import format_time
+from poolstream.core.topics import Topics
+from poolstream.metric_defs.definition import FIRST_SLOT, Definition, Ruleset
+from poolstream.metric_defs.expressions.table import AdTable
+from poolstream.streams.admission import MAX_AHEAD, admitted
+from poolstream.streams.engine import Engine
+
+
+@lru_cache(maxsize=100_000)
+def _matches(name: str, globs: tuple[str, ...]) -> bool:
+    return any(fnmatch.fnmatchcase(name, glob) for glob in globs)
+
+
+@dataclass(frozen=True)
+class Request:
+    start: int
+    end: int  # included
+    pools: tuple[str, ...] = ()
+    globs: tuple[str, ...] = ()
+    own_points: bool = True  # they describe the whole set of definitions, so a part of it must not rewrite them
+
+    def wants_pool(self, pool: str) -> bool:
+        return not self.pools or pool in self.pools
+
+    def wants_name(self, name: str) -> bool:
+        return not self.globs or _matches(name, self.globs)
+
+    def may_want(self, definition: Definition) -> bool:
+        name = definition.constant_text("Name")
+        return name is None or definition.regex is not None or self.wants_name(name)
+
+
+@dataclass(frozen=True)
+class Stretch:
+    topic: str
+    partition: int
+    start: int
+    end: int
+    warm_from: int  # before this time, retention has taken some of what a rate would look back on
+
+
+@dataclass
+class Survey:
+    """What the raw topics hold for a request."""
+
+    stretches: list[Stretch] = field(default_factory=list)
+    snapshots: int = 0
+    warnings: list[str] = field(default_factory=list)
+    unpublished: dict[tuple[str, Definition], tuple[list[str], set[int]]] = field(default_factory=dict)
+
+
+def _has_first_slot(part: Part) -> bool:
+    try:
+        return bool(AdTable.of(part.ads(), part.header.time, Counter()).where(FIRST_SLOT))
+    except BadMessage:
+        return False
+
+
+class LogReplay:
+    """The messages that a request needs, from the raw topics as they were when it began."""
+
+    def __init__(self, reader: LogReader, topics: Topics, rules: Ruleset, request: Request) -> None:
+        self._reader, self._topics, self._rules, self._request = reader, topics, rules, request
+        self._oldest = request.start - rules.horizon
+        self._lacking = lru_cache(maxsize=1000)(self._find_lacking)
+
+    def _parts(self, topic: str, partition: int, start: int, end: int) -> Iterator[tuple[int, Part]]:
+        for delivery, part in admitted(self._reader.read(topic, partition, start, end), self._topics):
+            if self._request.wants_pool(part.header.pool) and part.header.time >= self._oldest:
+                yield delivery.offset, part
+
+    def _find_lacking(self, ad_type: str, projection: frozenset[str] | None) -> dict[Definition, list[str]]:
+        wanted = filter(self._request.may_want, self._rules.for_type(ad_type))
+        return {definition: self._rules.lacks(definition, projection) for definition in wanted}
+
+    def _note_unpublished(self, part: Part, survey: Survey) -> None:
+        header, ad_type = part.header, part.header.ad_type.lower()
+        lacking = {d: missing for d, missing in self._lacking(ad_type, part.projection).items() if missing}
+        # Slots after the first are published with fewer attributes, which is no loss to a definition about hosts.
+        if any(definition.only_first_slot(ad_type) for definition in lacking) and not _has_first_slot(part):
+            lacking = {d: missing for d, missing in lacking.items() if not d.only_first_slot(ad_type)}
+        for definition, missing in lacking.items():
+            survey.unpublished.setdefault((header.pool, definition), (missing, set()))[1].add(header.time)
+
+    def _lost_until(self, topic: str, partition: int, first: int, end: int) -> int | None:
+        """Return the time up to which retention has deleted messages, if it has."""
+        if first == 0:
+            return None
+        for delivery in list(self._reader.read(topic, partition, first, min(first + 1, end))):
+            return int(delivery.appended)
+        retention = self._topics.kafka.retention.raw
+        return int(time.time()) - (0 if retention == FOREVER else retention)
+
+    def _survey_partition(self, topic: str, partition: int, survey: Survey) -> None:
+        request, (first, end) = self._request, self._reader.extent(topic, partition)
+        lost_until, warm_from = self._lost_until(topic, partition, first, end), 0
+        if lost_until is not None and lost_until > self._oldest:
+            warm_from = lost_until + self._rules.horizon
+            what = (
+                "the range is partly beyond retention"
+                if lost_until > request.start
+                else "the warm-up is beyond retention"
+            )
+            survey.warnings.append(
+                f"{what}: {topic}[{partition}] has nothing from before {format_time(lost_until)}; "
+                f"its rates are left as they are until {format_time(warm_from)}"
+            )
+        start, last = self._reader.offset_at(topic, partition, self._oldest - MAX_AHEAD), None
+        # To the very end, since a spool can deliver a snapshot days after its time.
+        for offset, part in self._parts(topic, partition, end if start is None else start, end):
+            header = part.header
+            if request.start <= header.time <= request.end:
+                last = offset
+                survey.snapshots += header.last
+                if header.projection is not None:
+                    self._note_unpublished(part, survey)
+        if start is not None and last is not None:
+            survey.stretches.append(Stretch(topic, partition, start, last + 1, warm_from))
+
+    def survey(self) -> Survey:
+        survey = Survey()
+        for topic in sorted({self._topics.raw_for(pool) for pool in self._request.pools} or self._topics.raw):
+            for partition in self._reader.partitions(topic):
+                self._survey_partition(topic, partition, survey)
+        for (pool, definition), (missing, times) in survey.unpublished.items():
+            span = f"{format_time(min(times))} to {format_time(max(times))}"
+            survey.warnings.append(
+                f"{definition}: needs {', '.join(missing)}, which {pool} did not publish in {len(times)} snapshots "
+                f"from {span}; it gives no points for those"
+            )
+        return survey
+
+    def parts(self, stretch: Stretch) -> Generator[Part, None, None]:
+        return (part for _, part in self._parts(stretch.topic, stretch.partition, stretch.start, stretch.end))
+
+
+@dataclass(frozen=True)
+class Step:
+    header: Header
+    batches: list[Batch]
+    recomputed: bool  # this message ended a snapshot, and every point asked for has been worked out for it
+
+
+class Recomputation:
+    """Feeds the engine as a live worker would have, and keeps the results that the request asks for."""
+
+    def __init__(self, rules: Ruleset, request: Request) -> None:
+        self._engine, self._request = Engine(rules), request
+        self._has_rates = any(d.derivative and request.may_want(d) for d in rules.definitions)
+        self.passed_over: Counter[str] = Counter()
+
+    def _wanted(self, family: Family, cold: bool) -> bool:
+        metric = family.metric
+        if not metric.definition and not self._request.own_points:
+            return False
+        # A rate that could not look back far enough would overwrite the live one with a worse.
+        return self._request.wants_name(metric.name) and not (cold and metric.kind == "rate")
+
+    def step(self, part: Part, warm_from: int = 0) -> Step | None:
+        """Return None for a message that only warms the engine up."""
+        header, request = part.header, self._request
+        in_range, cold = request.start <= header.time <= request.end, header.time < warm_from
+        try:
+            output = self._engine.process(part)
+        except BadMessage as bad:
+            self.passed_over[f"{bad.reason} messages"] += in_range
+            return Step(header, [], False) if in_range else None
+        if not in_range:
+            return None
+        if output.ignored:
+            self.passed_over[f"messages ignored ({output.ignored})"] += 1
+        self.passed_over["incomplete snapshots"] += output.incomplete
+        batches = [
+            batch.with_families([f for f in batch.families if self._wanted(f, cold)]) for batch in output.batches
+        ]
+        whole = output.complete is not None and not any(map(request.may_want, output.complete.blind))
+        return Step(header, [batch for batch in batches if batch.families], whole and not (cold and self._has_rates))

@@ -1,0 +1,1 @@
+"""The pipeline under faults, against `poolstream eval` of the same snapshots."""
