@@ -2,27 +2,25 @@
 
 import logging
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import orjson
 
-from poolstream.cli import wiring
-from poolstream.cli.outlet import PATIENCE, Outlet
+from poolstream.cli.dead_retry import Retrier
 from poolstream.cli.runtime import stop_on_signals
-from poolstream.core import dead, points, records
+from poolstream.core import dead, records
 from poolstream.core.bus import LogReader, Publisher
 from poolstream.core.config_file import load_config
 from poolstream.core.errors import BadMessage, Failure, SetupError
-from poolstream.core.records import Delivery, Record
+from poolstream.core.records import Record
 from poolstream.core.text import printable
 from poolstream.core.times import format_time
 from poolstream.core.topics import Topics
 from poolstream.sinks.files import table
-from poolstream.streams.admission import admit
 
 log = logging.getLogger("poolstream")
 
@@ -122,34 +120,18 @@ class DeadLetters:
             body = f"({len(message.value)} bytes that can't be unpacked; --raw writes them) {message.value[:200]!r}"
         print(f"\n{printable(body)}")
 
-    def _republish(self, message: Record, topic: str, publisher: Publisher) -> str:
-        part = admit(Delivery(message, topic, 0, 0, time.time()), self._topics)
-        header = part.header
-        _ = part.summary() if header.last else part.ads()
-        publisher.publish(topic, message)
-        again = f"`poolstream replay --pool {header.pool} --from {header.time} --to {header.time}`"
-        return f"published to {topic} again; if its pool has newer snapshots, the stream passes over it: try {again}"
-
     def retry(self, ids: tuple[str, ...], reason: str | None, stage: str | None) -> Iterator[str]:
-        """Yield a line on each letter. Points go straight to the sink that rejected them, and to no other."""
-        publisher, stopping, outlets, failed = Publisher(self._topics.kafka), stop_on_signals(), dict[str, Outlet](), 0
-        for entry in self._chosen(ids, reason, stage):
-            if stopping.is_set():
-                raise Failure("stopped before the end")
-            letter, message = entry.letter, self._message(entry)
-            try:
-                if (sink := letter.stage.removeprefix("sink-")) == letter.stage:
-                    outcome = self._republish(message, letter.topic, publisher)
-                else:
-                    if sink not in outlets:
-                        outlets[sink] = Outlet(wiring.make_sink(self._config, sink), stopping, PATIENCE)
-                    if why := outlets[sink].deliver(points.decode(message)):
-                        raise BadMessage("rejected", why)
-                    outcome = f"delivered to {sink}"
-                publisher.publish(self._topics.dead, dead.resolution(letter))
-            except BadMessage as bad:
-                outcome, failed = f"still {bad.reason}: {bad}", failed + 1
-            yield printable(f"{entry.id}: {outcome}")
+        """Yield a line on each letter."""
+        entries = {entry.id: entry for entry in self._chosen(ids, reason, stage)}
+        publisher, failed = Publisher(self._topics.kafka), 0
+        retrier = Retrier(self._config, publisher, stop_on_signals())
+        attempts = (retrier.attempt(name, entry.letter, self._message(entry)) for name, entry in entries.items())
+        for name, outcome in chain(chain.from_iterable(attempts), retrier.finish()):
+            if isinstance(outcome, BadMessage):
+                outcome, failed = f"still {outcome.reason}: {outcome}", failed + 1
+            else:
+                publisher.publish(self._topics.dead, dead.resolution(entries[name].letter))
+            yield printable(f"{name}: {outcome}")
         if failed:
             raise Failure(f"letters that stay in {self._topics.dead}: {failed}")
 

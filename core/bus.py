@@ -62,7 +62,7 @@ class Connection:
     def explain(self, error: KafkaError, topic: str = "") -> BusError:
         user = f"the user {self._kafka.sasl.username}" if self._kafka.sasl else "this client"
         if error.code() in _NO_TOPIC:
-            return BusError(f"the topic {topic} does not exist; `poolstream topics create` makes it")
+            return BusError(f"Kafka does not know the topic {topic}; if it is new, `poolstream topics create` makes it")
         if error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
             return BusError(f"the broker's ACLs don't let {user} use the topic {topic}")
         if error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:

@@ -37,7 +37,7 @@ class Header(msgspec.Struct, frozen=True, omit_defaults=True):
     part: Count
     last: bool = False
     ad_type: str = ""
-    # The attributes that were asked for, in lower case and parted by commas. None means whole ads.
+    # The attributes that were asked for, parted by commas. None means whole ads.
     projection: str | None = None
 
 

@@ -84,11 +84,15 @@ class Definition:
         text = expression.of({}) if expression and expression.is_constant else None
         return text if type(text) is str else None
 
+    @property
+    def expressions(self) -> list[Expression]:
+        return [e for e in (*self.texts.values(), self.value, self.requirements, self.machine) if e]
+
     @cached_property
     def attributes(self) -> frozenset[str] | None:
         """The attributes that it can't do without, in lower case, or None if it may read any."""
         name = self.constant_text("Name")
-        expressions = [e for e in (*self.texts.values(), self.value, self.requirements, self.machine) if e]
+        expressions = self.expressions
         if self.regex or any(e.reads_any for e in expressions) or (self.value is None and name is None):
             return None
         return frozenset(() if self.value else self.fallback).union(*(e.attributes for e in expressions))

@@ -10,7 +10,7 @@ from poolstream.core.ads import EXPRESSION, Ad
 
 _SECRET_NAME = re.compile(
     r"""claimid | ^_condor_priv | capability$ | ^(orig)?env$ | environment[12]?$ | ^transferkey$ | ^x509userproxy$
-    | passw(or)?d | passphrase | secret | credential | token(s|_?file)?$ | cookie
+    | passw(or)?d | passphrase | secret | credential | tokens?(_?file)?$ | cookie
     | (api|access|private|session|auth)_?key""",
     re.VERBOSE | re.IGNORECASE,
 )

@@ -152,6 +152,7 @@ class LogReplay:
 class Step:
     header: Header
     batches: list[Batch]
+    read: bool  # the message was not refused
     recomputed: bool  # this message ended a snapshot, and every point asked for has been worked out for it
 
 
@@ -178,7 +179,7 @@ class Recomputation:
             output = self._engine.process(part)
         except BadMessage as bad:
             self.passed_over[f"{bad.reason} messages"] += in_range
-            return Step(header, [], False) if in_range else None
+            return Step(header, [], read=False, recomputed=False) if in_range else None
         if not in_range:
             return None
         if output.ignored:
@@ -188,4 +189,5 @@ class Recomputation:
             batch.with_families([f for f in batch.families if self._wanted(f, cold)]) for batch in output.batches
         ]
         whole = output.complete is not None and not any(map(request.may_want, output.complete.blind))
-        return Step(header, [batch for batch in batches if batch.families], whole and not (cold and self._has_rates))
+        recomputed = whole and not (cold and self._has_rates)
+        return Step(header, [batch for batch in batches if batch.families], read=True, recomputed=recomputed)

@@ -17,6 +17,7 @@ class Expression:
         nodes = syntax.walk(node)
         calls = [n for n in nodes if isinstance(n, syntax.Call)]
         self.unknown_functions = sorted({call.function for call in calls} - FUNCTIONS)
+        self.spelled = [n.name for n in nodes if isinstance(n, syntax.Attribute | syntax.Select)]
         names = [n.name.lower() for n in nodes if isinstance(n, syntax.Attribute)]
         selected = [n.name.lower() for n in nodes if isinstance(n, syntax.Select) and _is_scope(n.base)]
         # The attributes that it may read; with `reads_any`, it makes up names and may read others too.

@@ -8,7 +8,8 @@ DEFINITIONS = """
 [ Name = "CondorVersion"; TargetType = "Scheduler" ]
 [ Name = "JobsStarted"; Derivative = true; TargetType = "Scheduler" ]
 [ Name = "Pool starts"; Value = JobsStarted; Derivative = true; Aggregate = "SUM"; TargetType = "Scheduler" ]
-[ Name = "Pool peak"; Value = JobsStarted; Derivative = true; Aggregate = "MAX"; Window = 120; TargetType = "Scheduler" ]
+[ Name = "Pool peak"; Value = JobsStarted; Derivative = true; Aggregate = "MAX"; Window = 120;
+  TargetType = "Scheduler" ]
 [ Name = strcat("Cores_", Team); Value = Cpus; Aggregate = "SUM"; TargetType = "Machine" ]
 [ Name = "Load"; Value = LoadAvg; Aggregate = "AVG"; TargetType = "Machine" ]
 [ Name = "TotalCpus"; TargetType = "Machine_slot1" ]

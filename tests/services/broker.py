@@ -6,7 +6,7 @@ import time
 import uuid
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
-from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin import AdminClient, ScramCredentialInfo, ScramMechanism, UserScramCredentialUpsertion
 
 from tests.services import fetch
 from tests.services.certificates import Certificates
@@ -70,6 +70,24 @@ class Kafka(Process):
             return listens(self.port) and bool(self.admin().list_topics(timeout=2).brokers)
         except KafkaException:
             return False
+
+    def add_scram_user(self, name, password):
+        admin, method = self.admin(), ScramCredentialInfo(ScramMechanism.SCRAM_SHA_512, 4096)
+        admin.alter_user_scram_credentials([UserScramCredentialUpsertion(name, method, password.encode())])[
+            name
+        ].result()
+
+    def delete_before(self, topic, offset):
+        """Do to a topic's first partition what retention would."""
+        admin = self.admin()
+        [future] = admin.delete_records([TopicPartition(topic, 0, offset)]).values()
+        future.result()
+
+    def groups(self, prefix):
+        admin = self.admin()
+        return {
+            group.group_id for group in admin.list_consumer_groups().result().valid if group.group_id.startswith(prefix)
+        }
 
     def consumer(self, group="tests"):
         return Consumer({"bootstrap.servers": self.address, "group.id": group, "enable.auto.commit": False})

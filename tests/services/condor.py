@@ -1,10 +1,16 @@
 """A one-machine HTCondor pool."""
 
 import fcntl
+import gzip
+import re
+import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
+from tests.helpers import RECORDINGS
 from tests.services import fetch
-from tests.services.process import free_port
+from tests.services.process import Process, free_port, listens, wait_for
 
 
 class CondorPool:
@@ -30,7 +36,7 @@ class CondorPool:
 
     def control(self, verb, *words, stdin=""):
         argv = [fetch.HERE / "condor-pool", verb, self.root, *map(str, words)]
-        result = subprocess.run(argv, input=stdin, capture_output=True, text=True)
+        result = subprocess.run(argv, input=stdin, capture_output=True, text=True, errors="surrogateescape")
         assert result.returncode == 0, result.stdout + result.stderr
         return result.stdout
 
@@ -48,3 +54,81 @@ class CondorPool:
 
     def running_jobs(self):
         return self.run("condor_q", "-allusers", "-af", "JobStatus").split().count("2")
+
+    def recorded_ads(self):
+        return gzip.decompress((RECORDINGS / "collector-1.long.gz").read_bytes()).decode()
+
+    def scratch_collector(self, **settings):
+        return ScratchCollector(self, settings)
+
+
+SCRATCH = {
+    "RELEASE_DIR": "/usr",
+    "NETWORK_HOSTNAME": "cm.example.org",
+    "NETWORK_INTERFACE": "127.0.0.1",
+    "BIND_ALL_INTERFACES": "false",
+    "ENABLE_IPV6": "false",
+    "USE_SHARED_PORT": "false",
+    "WANT_UDP_COMMAND_SOCKET": "false",
+    "CONDOR_DEVELOPERS": "NONE",
+    "CONDOR_DEVELOPERS_COLLECTOR": "NONE",
+    "COLLECTOR_NAME": "scratch",
+    "CLASSAD_LIFETIME": "86400",
+    "TRUST_DOMAIN": "example.org",
+    "SEC_USE_FAMILY_SESSION": "false",
+    **{f"SEC_DEFAULT_{what}": "OPTIONAL" for what in ("AUTHENTICATION", "ENCRYPTION", "INTEGRITY")},
+    **{f"ALLOW_{what}": "127.0.0.1" for what in ("READ", "WRITE", "DAEMON", "NEGOTIATOR")},
+}
+COMMANDS = {
+    "Machine": "UPDATE_STARTD_AD",
+    "StartD": "UPDATE_STARTD_AD",
+    "Scheduler": "UPDATE_SCHEDD_AD",
+    "Submitter": "UPDATE_SUBMITTOR_AD",
+    "DaemonMaster": "UPDATE_MASTER_AD",
+    "Negotiator": "UPDATE_NEGOTIATOR_AD",
+    "Collector": "UPDATE_COLLECTOR_AD",
+    "Accounting": "UPDATE_ACCOUNTING_AD",
+}
+
+
+class ScratchCollector(Process):
+    """A real collector with no pool behind it, which holds the ads that it is given."""
+
+    def __init__(self, pool, settings):
+        self.pool, self.port = pool, free_port()
+        self.address = f"127.0.0.1:{self.port}"
+        self.folder = Path(tempfile.mkdtemp(dir=pool.root / "tmp"))
+        inner = f"/tmp/{self.folder.name}"
+        own = dict.fromkeys(("LOCAL_DIR", "LOG", "LOCK", "SPOOL"), inner) | {"COLLECTOR_HOST": self.address}
+        own["SEC_TOKEN_POOL_SIGNING_KEY_FILE"] = f"{inner}/key"
+        (self.folder / "config").write_text("".join(f"{k} = {v}\n" for k, v in (SCRATCH | own | settings).items()))
+        self.env_words = ["env", f"CONDOR_CONFIG={inner}/config"]
+        pool.run("chown", "-R", "condor:", inner)
+        command = [*self.env_words, "condor_collector", "-f", "-p", self.port]
+        super().__init__([fetch.HERE / "condor-pool", "run", pool.root, *command], self.folder / "output")
+
+    def __exit__(self, *_):
+        self.kill()
+        shutil.rmtree(self.folder)
+
+    def ready(self):
+        return listens(self.port)
+
+    def status(self, *words):
+        return self.pool.run(*self.env_words, "condor_status", *words)
+
+    def token(self, identity):
+        wait_for((self.folder / "key").exists, "the signing key")
+        return self.pool.run(*self.env_words, "condor_token_create", "-identity", identity, "-authz", "READ")
+
+    def advertise(self, text, wait=True):
+        by_type, names = {}, set()
+        for ad in text.strip().split("\n\n"):
+            kind, name = (re.search(rf'(?m)^{key} = "(.*)"', ad)[1] for key in ("MyType", "Name"))
+            by_type.setdefault(kind, []).append(ad if "MyAddress" in ad else f'{ad}\nMyAddress = "<127.0.0.1:9>"')
+            names.add(f"{kind} {name}")
+        for kind, some in by_type.items():
+            command = ["condor_advertise", "-tcp", "-multiple", COMMANDS.get(kind, "UPDATE_AD_GENERIC")]
+            self.pool.run(*self.env_words, *command, stdin="\n\n".join(some) + "\n")
+        if wait:
+            wait_for(lambda: names <= set(self.status("-any", "-af", "MyType", "Name").splitlines()), "the ads")

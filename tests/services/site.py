@@ -42,7 +42,7 @@ def stored_points(opensearch, prefix, own=False):
 
 
 class Site:
-    def __init__(self, folder, prefix, kafka, metrics=None, **tables):
+    def __init__(self, folder, prefix, kafka, metrics=None, kafka_settings=None, **tables):
         self.folder, self.prefix, self.kafka = folder, prefix, kafka
         self.processes = []
         self.tables = {
@@ -54,7 +54,7 @@ class Site:
         if metrics:
             self.metrics.write_text(metrics)
             self.tables["definitions"]["paths"] = [self.metrics]
-        for name, table in tables.items():
+        for name, table in (tables | {"kafka": kafka_settings or {}}).items():
             self.tables[name] = self.tables.get(name, {}) | table
         self.config = self.variant("site")
         self.topics = Topics(load_config(str(self.config)))

@@ -1,0 +1,80 @@
+"""Give rejected messages another try, each at the stage that rejected it."""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing
+
+from poolstream.cli import wiring
+from poolstream.cli.outlet import PATIENCE, Outlet
+from poolstream.cli.runtime import load_rules
+from poolstream.core import points
+from poolstream.core.bus import LogReader, Publisher
+from poolstream.core.config import Config
+from poolstream.core.dead import Letter
+from poolstream.core.errors import BadMessage, Interrupted
+from poolstream.core.raw import Header
+from poolstream.core.records import Delivery, Record
+from poolstream.core.topics import Topics
+from poolstream.streams.admission import admit
+from poolstream.streams.replay import LogReplay, Recomputation, Request
+
+Outcome = tuple[str, str | BadMessage]  # a letter's name, and what became of it
+
+
+class Retrier:
+    def __init__(self, config: Config, publisher: Publisher, stopping: threading.Event) -> None:
+        self._config, self._topics, self._publisher, self._stopping = config, Topics(config), publisher, stopping
+        self._outlets: dict[str, Outlet] = {}
+        self._readable: dict[str, dict[str, Header]] = defaultdict(dict)  # by pool, and the letter's name
+
+    def attempt(self, name: str, letter: Letter, message: Record) -> Iterator[Outcome]:
+        """Yield the outcome, unless it must wait for `finish`."""
+        if self._stopping.is_set():
+            raise Interrupted
+        try:
+            if letter.stage.startswith("sink-"):
+                yield name, self._to_sink(letter.stage.removeprefix("sink-"), message)
+                return
+            part = admit(Delivery(message, letter.topic, 0, 0, time.time()), self._topics)
+            _ = part.summary() if part.header.last else part.ads()
+            if letter.reason == "future":  # the first copy stays too early for ever, by the broker's stamp on it
+                self._publisher.publish(letter.topic, message)
+                yield name, f"published to {letter.topic} again; it counts unless its source has a newer snapshot"
+            else:
+                self._readable[part.header.pool][name] = part.header
+        except BadMessage as bad:
+            yield name, bad
+
+    def _to_sink(self, sink: str, message: Record) -> str:
+        """Through the topic, the other sinks would get the points again too."""
+        if sink not in self._outlets:
+            self._outlets[sink] = Outlet(wiring.make_sink(self._config, sink), self._stopping, PATIENCE)
+        if why := self._outlets[sink].deliver(points.decode(message)):
+            raise BadMessage("rejected", why)
+        return f"delivered to {sink}"
+
+    def _recompute(self, request: Request) -> Iterator[Header]:
+        rules = load_rules(self._config.definitions)
+        recomputation = Recomputation(rules, request)
+        with closing(LogReader(self._topics.kafka, "dead")) as reader:
+            source = LogReplay(reader, self._topics, rules, request)
+            for stretch in source.survey().stretches:
+                with closing(source.parts(stretch)) as parts:
+                    for step in filter(None, (recomputation.step(part, stretch.warm_from) for part in parts)):
+                        if self._stopping.is_set():
+                            raise Interrupted
+                        for record in (record for batch in step.batches for record in points.encode(batch)):
+                            self._publisher.publish(self._topics.metrics, record)
+                        if step.read:
+                            yield step.header
+
+    def finish(self) -> Iterator[Outcome]:
+        """Recompute the raw messages that can be read now. The stream has moved on, and would ignore a copy."""
+        for pool, headers in self._readable.items():
+            times = [header.time for header in headers.values()]
+            read = set(headers.values()).intersection(self._recompute(Request(min(times), max(times), (pool,))))
+            gone = BadMessage("unusable", "the raw topic no longer has it, or the engine fails on it")
+            for name, header in headers.items():
+                yield name, f"recomputed into {self._topics.metrics}" if header in read else gone

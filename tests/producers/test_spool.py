@@ -1,0 +1,79 @@
+import json
+
+from poolstream.core.records import Record
+from poolstream.producers.spool import Spool, encode
+from tests.helpers import parse_points, schedd
+from tests.services.process import free_port
+from tests.services.site import Site
+
+
+def records(n):
+    return [Record(b"key", [("part", b"%d" % part)], b"%03d" % n) for part in range(2)]
+
+
+def drained(spool):
+    found = []
+    while taken := spool.oldest(wait=0):
+        found.append(taken[1])
+        spool.remove(taken[0])
+    return found
+
+
+def test_a_full_spool_drops_its_oldest_and_counts_them(tmp_path):
+    spool = Spool(tmp_path, limit=3 * len(encode(records(0))))
+    for n in range(12):
+        assert spool.put(records(n))
+    assert sum(file.stat().st_size for file in tmp_path.iterdir()) == spool.size and not spool.has_room(records(0), 0)
+    assert spool.dropped == 9
+    assert drained(Spool(tmp_path, 10**6)) == [records(n) for n in (9, 10, 11)]
+
+
+def test_a_damaged_file_is_set_aside_and_holds_up_nothing(tmp_path):
+    spool = Spool(tmp_path, 10**6)
+    spool.put(records(0))
+    spool.put(records(1))
+    first = min(tmp_path.iterdir())
+    first.write_bytes(first.read_bytes()[:-1] + b"x")
+    assert drained(spool) == [records(1)] and spool.dropped == 1
+    assert [file.suffix for file in tmp_path.iterdir()] == [".unreadable"]
+
+
+def test_a_disk_that_takes_nothing_does_not_stop_publishing(tmp_path):
+    spool = Spool(tmp_path / "gone", 10**6)
+    (tmp_path / "gone").rmdir()
+    assert not spool.put(records(0))
+    assert drained(spool) == [records(0)] and spool.dropped == 0
+
+
+def test_polls_made_while_kafka_is_down_arrive_in_order_after_a_restart(tmp_path, unique, kafka, condor):
+    with Site(tmp_path, unique, kafka, pools={"north": {"collectors": [condor.address], "interval": 1}}) as site:
+        cut_off = site.start("produce", config=site.variant("down", kafka={"brokers": [f"127.0.0.1:{free_port()}"]}))
+        folder = tmp_path / "state/spool/north/collector"
+        site.wait_for(lambda: len(list(folder.glob("*.snapshot"))) >= 3, "three snapshots in the spool")
+        assert "another process polls north" in site.cli("produce", status=2).stderr
+        cut_off.kill()
+        spooled = len(list(folder.glob("*.snapshot")))
+        site.cli("produce", "--once")
+    parts = site.raw_parts()
+    times = [part.header.time for part in parts]
+    assert times == sorted(times) and sum(part.header.last for part in parts) == spooled + 1
+    assert not list(folder.iterdir())
+    assert [part.summary().figures["spool_bytes"] > 0 for part in parts if part.header.last][:3] == [False, True, True]
+
+
+def test_followed_files_are_taken_once_across_restarts(tmp_path, unique, kafka):
+    dumps, metrics = tmp_path / "dumps", '[ Name = "Idle"; TargetType = "Scheduler" ]'
+    dumps.mkdir()
+
+    def run_after(name, time):
+        (dumps / name).write_text(json.dumps(schedd(LastHeardFrom=time, Idle=1)) if time else "{ cut")
+        result = site.cli("run", "--once")
+        return [point["time"] for point in parse_points(result.stdout)], result.stderr
+
+    site = Site(
+        tmp_path, unique, kafka, metrics, pools={"north": {"files": [dumps], "follow": True}}, sinks={"file": {}}
+    )
+    assert run_after("b", 60) == ([60], "")
+    assert run_after("a", 120) == ([120], "")
+    times, complaints = run_after("c", None)
+    assert times == [] and "dumps/c:1:" in complaints

@@ -1,0 +1,54 @@
+"""The manual keeps up with the product."""
+
+import re
+
+import pytest
+
+from poolstream.core import telemetry
+from poolstream.core.config_file import all_keys, load_config
+from poolstream.metric_defs.checking import KEYWORDS
+from poolstream.metric_defs.loading import load
+from poolstream.streams import own_points
+from tests.helpers import ROOT, cli, write
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language):
+    found = [block for page in PAGES for block in re.findall(rf"(?s)```{language}\n(.*?)```", page.read_text())]
+    assert found
+    return found
+
+
+def test_each_example_loads(tmp_path):
+    for block in blocks("toml"):
+        assert load_config(str(write(tmp_path / "example", block))).model_fields_set
+    for block in blocks("classad"):
+        assert load([str(write(tmp_path / "example", block))], verbosity=99).warnings == ()
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("configuration", {key.rpartition(".")[2] for key in all_keys()}),
+        ("definitions", KEYWORDS),
+        ("operating", [*telemetry.COUNTERS, *telemetry.GAUGES, *own_points.POLL_METRICS, *own_points.DROP_REASONS]),
+    ],
+    ids=["config keys", "keywords", "own metrics"],
+)
+def test_each_name_is_documented(page, names):
+    text = (ROOT / f"docs/{page}.md").read_text()
+    assert [name for name in names if not re.search(rf"[`.\[ ]{re.escape(name)}([`.\]]| =)", text)] == []
+
+
+def test_each_link_leads_somewhere():
+    for page in PAGES:
+        for file, anchor in re.findall(r"\]\(([\w./]*)#?([\w-]*)\)", page.read_text()):
+            headings = re.findall(r"(?m)^#+ (.*)", (page.parent / (file or page.name)).read_text())
+            assert not anchor or anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings], page
+
+
+def test_the_demo_prints_a_sum_and_a_rate():
+    table = cli("run", ROOT / "examples/demo.toml").stdout
+    assert re.search(r"CoresClaimed +north +gauge +6 +cores", table)
+    assert re.search(r"JobsStarted +cm.example.org +rate +0.032 +jobs/s", table)

@@ -1,0 +1,71 @@
+"""What an earlier release stored must open whole. The samples in tests/data/formats never change."""
+
+import base64
+import json
+import shutil
+
+from poolstream.core import dead, points, raw
+from poolstream.core.config import OpenSearch
+from poolstream.core.records import Delivery, Record
+from poolstream.producers.checkpoints import Checkpoint
+from poolstream.producers.spool import Spool
+from poolstream.sinks.opensearch.sink import OpenSearchSink
+from tests.helpers import DATA, points_of, pool_points, values
+from tests.sinks import Waits
+
+FORMATS = DATA / "formats"
+DEFINITIONS = (FORMATS / "definitions.metrics").read_text()
+EXPECTED = {
+    ("north", "Started", "counter", "ap1", (), 1700000040): 10,
+    ("north", "Version", "info", "ap1", (), 1700000040): "/Expr(a string)/",
+    ("north", "Free", "gauge", "north", (("site", "T2"),), 1700000040): 3,
+    ("north", "Started", "counter", "ap1", (), 1700000160): 70,
+    ("north", "Started", "rate", "ap1", (), 1700000160): 0.5,
+    ("north", "Free", "gauge", "north", (("site", "T2"),), 1700000160): 0,
+}
+
+
+def messages(name):
+    lines = map(json.loads, (FORMATS / name).read_text().splitlines())
+    return [
+        Record(m["key"].encode(), [(k, v.encode()) for k, v in m["headers"]], base64.b64decode(m["value"]))
+        for m in lines
+    ]
+
+
+def test_raw_messages_of_version_1():
+    parts = list(map(raw.decode, messages("raw-1.jsonl")))
+    assert values(points_of(DEFINITIONS, parts)) == EXPECTED
+    assert [part.summary().error for part in parts if part.header.last] == [None, "no answer", None]
+
+
+def test_metrics_messages_of_version_1():
+    batches = list(map(points.decode, messages("metrics-1.jsonl")))
+    assert values(pool_points(point for batch in batches for point in points.as_dicts(batch))) == EXPECTED
+    assert [family.metric.name for batch in batches for family in batch.families if family.ended] == ["Version"]
+
+
+def test_dead_letters_of_version_1():
+    letter, resolved = (dead.decode(Delivery(record, "dead", 0, 0, 0)) for record in messages("dead-1.jsonl"))
+    assert (letter.reason, letter.record, resolved) == ("future", messages("raw-1.jsonl")[0], letter.id)
+
+
+def test_a_state_folder_of_version_1(tmp_path):
+    folder = shutil.copytree(FORMATS / "state-1", tmp_path / "state")
+    assert Spool(folder / "spool/north/collector", 10**6).oldest(0)[1] == messages("raw-1.jsonl")[:3]
+    assert Checkpoint(folder, "north", "collector", int).load() == 1700000040
+
+
+def test_an_index_of_version_1_is_overwritten_in_place(opensearch, unique):
+    """That takes the same index names, ids and digests, and a mapping that still fits."""
+    saved, index = json.loads((FORMATS / "opensearch-metrics-1.json").read_text()), f"{unique}-metrics-2023.11.14"
+    opensearch.call("PUT", index, {"mappings": saved["mappings"]})
+    for name, document in saved["documents"].items():
+        opensearch.call("PUT", f"{index}/_doc/{name}", document)
+    before = opensearch.documents(f"{unique}-*")
+    sink = OpenSearchSink(OpenSearch(endpoint=opensearch.url, index_prefix=unique))
+    for batch in map(points.decode, messages("metrics-1.jsonl")):
+        assert sink.send(sink.wanted(batch), Waits(most=0)) == []
+    assert opensearch.documents(f"{unique}-*") == before and len(pool_points(before)) == len(EXPECTED)
+    digests = {point["definition"] for point in points_of(DEFINITIONS, map(raw.decode, messages("raw-1.jsonl")))}
+    assert digests == {document["definition"] for document in pool_points(before)}
