@@ -5,11 +5,12 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import chain
 
 from poolstream.cli import wiring
 from poolstream.cli.outlet import PATIENCE, Outlet
 from poolstream.cli.runtime import load_rules
-from poolstream.core import points
+from poolstream.core import results
 from poolstream.core.bus import LogReader, Publisher
 from poolstream.core.config import Config
 from poolstream.core.dead import Letter
@@ -51,12 +52,12 @@ class Retrier:
         """Through the topic, the other sinks would get the points again too."""
         if sink not in self._outlets:
             self._outlets[sink] = Outlet(wiring.make_sink(self._config, sink), self._stopping, PATIENCE)
-        if why := self._outlets[sink].deliver(points.decode(message)):
+        if why := self._outlets[sink].deliver(results.decode(message)):
             raise BadMessage("rejected", why)
         return f"delivered to {sink}"
 
     def _recompute(self, request: Request) -> Iterator[Header]:
-        rules = load_rules(self._config.definitions)
+        rules = load_rules(self._config.definitions, self._config.documents)
         recomputation = Recomputation(rules, request)
         with closing(LogReader(self._topics.kafka, "dead")) as reader:
             source = LogReplay(reader, self._topics, rules, request)
@@ -65,8 +66,8 @@ class Retrier:
                     for step in filter(None, (recomputation.step(part, stretch.warm_from) for part in parts)):
                         if self._stopping.is_set():
                             raise Interrupted
-                        for record in (record for batch in step.batches for record in points.encode(batch)):
-                            self._publisher.publish(self._topics.metrics, record)
+                        for topic, record in chain.from_iterable(map(self._topics.records_for, step.results)):
+                            self._publisher.publish(topic, record)
                         if step.read:
                             yield step.header
 
@@ -77,4 +78,4 @@ class Retrier:
             read = set(headers.values()).intersection(self._recompute(Request(min(times), max(times), (pool,))))
             gone = BadMessage("unusable", "the raw topic no longer has it, or the engine fails on it")
             for name, header in headers.items():
-                yield name, f"recomputed into {self._topics.metrics}" if header in read else gone
+                yield name, "recomputed, and on its way to the sinks" if header in read else gone

@@ -5,15 +5,16 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from poolstream.core import ads
 from poolstream.core.adfiles.reader import read_ads
 from poolstream.core.backoff import Backoff
 from poolstream.core.errors import BadMessage, Failure
+from poolstream.core.raw import COLLECTOR
 from poolstream.metric_defs.definition import Ruleset
 from poolstream.metric_defs.loading import BUILTIN
 from poolstream.producers.files import saved_poll
-from poolstream.producers.poll import COLLECTOR
 from poolstream.sinks.sink import Sink
 from poolstream.streams.engine import Engine
 from poolstream.streams.own_points import DROP_REASONS
@@ -32,23 +33,26 @@ def evaluate(files: Sequence[str], times: Sequence[int], pool: str, rules: Rules
             log.warning("%s: holds no ads", file)
         now = max(int(time.time()), engine.newest((pool, COLLECTOR)) + 1)
         moment = times[number] if number < len(times) else ads.newest_time(found) or now
-        for part in saved_poll(found, moment).parts(pool, COLLECTOR):
+        if rules.documents:  # each ad is a document, whatever came before it
+            engine.forget((pool, COLLECTOR))
+        for part in replace(saved_poll(found, moment), source=None).parts(pool, COLLECTOR):
             try:
                 output = engine.process(part)
             except BadMessage as bad:
                 raise Failure(f"{file}: {bad}") from None
-            if output.ignored:
+            if output.ignored and part.header.last:
                 log.warning(
                     "%s: %s; --at gives each file its time", file, describe_ignored(part.header, output.ignored)
                 )
-                break
-            for batch in output.batches:
-                fruitful.update(family.metric.definition for family in batch.families)
-                sink.send(sink.wanted(batch), backoff)
+            fruitful.update(family.metric.definition for batch in output.batches for family in batch.families)
+            # What comes with the last part is made of several ads.
+            for result in output.batches if not rules.documents else () if part.header.last else output.documents:
+                sink.deliver(result, backoff)
             if output.complete:
                 drops += output.complete.drops
         sink.flush()
-    _explain(rules, drops, fruitful)
+    if not rules.documents:
+        _explain(rules, drops, fruitful)
 
 
 def _explain(rules: Ruleset, drops: Counter[str], fruitful: set[str]) -> None:

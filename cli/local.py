@@ -14,8 +14,8 @@ from poolstream.core.backoff import QuietLog
 from poolstream.core.config_file import load_config
 from poolstream.core.errors import BadMessage, Failure
 from poolstream.core.health import serve_health
-from poolstream.core.points import Batch
 from poolstream.core.raw import Part
+from poolstream.core.results import Result
 from poolstream.producers.poll import Source
 from poolstream.sinks.files import TableSink
 from poolstream.streams.engine import Engine, SourceKey
@@ -30,7 +30,7 @@ class _Work:
     """One poll on its way. It is acknowledged when the last sink has it."""
 
     def __init__(self, parts: list[Part], acknowledge: Callable[[], None], sinks: int) -> None:
-        self.parts, self.batches = parts, list[Batch]()
+        self.parts, self.batches = parts, list[Result]()
         self._acknowledge, self._owing, self._lock = acknowledge, sinks, threading.Lock()
 
     def delivered(self) -> None:
@@ -61,7 +61,7 @@ class LocalPipeline:
                 self._polls.put(_Work(poll.parts(source.pool, source.name), poll.acknowledge, len(self._outlets)))
         self._polls.put(None)
 
-    def _evaluate(self, parts: list[Part]) -> list[Batch]:
+    def _evaluate(self, parts: list[Part]) -> list[Result]:
         if (rules := self._rules()) is not self._engine.rules:
             self._engine = Engine(rules)
             for key, recent in self._recent.items():
@@ -75,7 +75,7 @@ class LocalPipeline:
                 self.failed_polls += 1
                 continue
             report(part.header, output, self._log)
-            batches += output.batches
+            batches += output.results
             self.failed_polls += bool(output.summary and not output.complete)
         key, oldest = (header.pool, header.source), header.time - rules.horizon
         self._recent[key] = [part for part in self._recent[key] if part.header.time >= oldest] + parts
@@ -119,4 +119,4 @@ def run(config_path: str, pools: tuple[str, ...], once: bool, health: str | None
     if ends and stopping.is_set():
         raise Failure("stopped before the end")
     if ends and (pipeline.failed_polls or rejected):
-        raise Failure(f"failed polls: {pipeline.failed_polls}; rejected points: {rejected}")
+        raise Failure(f"failed polls: {pipeline.failed_polls}; rejected results: {rejected}")

@@ -1,12 +1,13 @@
 """The commands and their options. Each imports what it needs when it runs, so that the others stay light."""
 
+import io
 import logging
 import os
 import socket
 import sys
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import click
 
@@ -77,6 +78,15 @@ def poolstream() -> None:
 @click.option("--at", "times", multiple=True, type=Time(), help="The next file's time: epoch seconds or ISO 8601.")
 @click.option("--constraint", default="", metavar="EXPR", help="Use only the ads for which this is true.")
 @click.option("--no-per-node", is_flag=True, help="Give no points about single execute hosts.")
+@click.option("--documents", is_flag=True, help="Print a document for each ad, instead of points.")
+@click.option(
+    "--profile",
+    default="general",
+    show_default=True,
+    metavar="NAME",
+    help="Documents' attributes: general, cms or a file.",
+)
+@click.option("--let", "lets", multiple=True, metavar="NAME=EXPR", help="Change a name that the definitions declare.")
 @click.option("--format", "form", type=click.Choice(["table", "jsonl"]), default="table", show_default=True)
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(allow_dash=True))
 def eval_command(
@@ -86,6 +96,9 @@ def eval_command(
     times: tuple[int, ...],
     constraint: str,
     no_per_node: bool,
+    documents: bool,
+    profile: str,
+    lets: tuple[str, ...],
     form: str,
     files: tuple[str, ...],
 ) -> None:
@@ -99,7 +112,7 @@ def eval_command(
     """
     from poolstream.cli.evaluating import evaluate
     from poolstream.cli.runtime import load_rules
-    from poolstream.core.config import Definitions
+    from poolstream.core.config import AdKind, Definitions, Documents
     from poolstream.sinks.files import JsonLinesSink, TableSink
 
     if len(times) > len(files):
@@ -107,8 +120,10 @@ def eval_command(
     if not pool or not pool.isprintable():
         raise click.UsageError("--pool must be printable text")
     settings: dict[str, Any] = {"verbosity": verbosity, "constraint": constraint, "per_node": not no_per_node}
-    rules = load_rules(Definitions.model_construct(paths=list(defs), **settings))
-    evaluate(files, times, pool, rules, JsonLinesSink(None) if form == "jsonl" else TableSink())
+    settings["let"] = {name.strip(): source for name, _, source in (let.partition("=") for let in lets)}
+    wanted = Documents.model_construct(profile=profile, kinds=list(get_args(AdKind))) if documents else None
+    rules = load_rules(Definitions.model_construct(paths=list(defs), **settings), wanted)
+    evaluate(files, times, pool, rules, JsonLinesSink(None, documents) if form == "jsonl" else TableSink(documents))
 
 
 @poolstream.command()
@@ -242,6 +257,53 @@ def retry(config: str, ids: tuple[str, ...], reason: str | None, stage: str | No
             click.echo(line)
 
 
+@poolstream.command()
+@click.argument("config", type=click.Path(dir_okay=False), envvar="POOLSTREAM_CONFIG")
+@click.option(
+    "--month", required=True, metavar="YYYY-MM", help="Jobs count in the month in which they finished, in UTC."
+)
+@click.option(
+    "--by",
+    default="group",
+    show_default=True,
+    help="group, site, user, schedd, pool, status or attributes, parted by commas.",
+)
+@pools_option
+@click.option("--format", "form", type=click.Choice(["table", "csv"]), default="table", show_default=True)
+def usage(config: str, month: str, by: str, pools: tuple[str, ...], form: str) -> None:
+    """Sum a month's finished jobs from OpenSearch, and list any gaps in the history.
+
+    CONFIG may also be given as $POOLSTREAM_CONFIG.
+
+    \b
+    poolstream usage site.toml --month 2026-03 --by group,site --format csv
+    """
+    from poolstream.cli.runtime import need_central
+
+    need_central("`poolstream usage`")
+    from poolstream.cli import stored
+
+    stored.usage(config, month, by, pools, as_csv=form == "csv")
+
+
+@poolstream.group()
+def opensearch() -> None:
+    """Manage the OpenSearch indices."""
+
+
+@opensearch.command()
+@config_argument
+@click.option("--dry-run", is_flag=True, help="Only list them.")
+def prune(config: str, dry_run: bool) -> None:
+    """Delete the indices that are beyond their retention. Run it daily where there is no ISM plugin."""
+    from poolstream.cli.runtime import need_central
+
+    need_central("`poolstream opensearch`")
+    from poolstream.cli import stored
+
+    stored.prune(config, dry_run)
+
+
 @poolstream.group()
 def topics() -> None:
     """Manage the Kafka topics."""
@@ -261,6 +323,8 @@ def create(config: str, update: bool) -> None:
 
 def main() -> None:
     logs.set_up(timed=False)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # ads hold any text, whatever the locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         poolstream()
     except Failure as failure:

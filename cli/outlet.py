@@ -7,7 +7,7 @@ import orjson
 
 from poolstream.core.backoff import Backoff, QuietLog
 from poolstream.core.errors import Failure
-from poolstream.core.points import Batch, as_dicts
+from poolstream.core.results import Result, as_dicts
 from poolstream.sinks.sink import Sink
 
 PATIENCE = 120  # seconds for which a command with an end waits for a destination
@@ -21,19 +21,18 @@ class Outlet:
         self.backoff = Backoff(sink.name, stopping, patience)
         self.written = self.rejected = 0
 
-    def deliver(self, batch: Batch) -> str | None:
-        """Return why points were rejected, if any were."""
-        batch = self.sink.wanted(batch)
-        rejections = self.sink.send(batch, self.backoff) if batch.families else []
+    def deliver(self, batch: Result) -> str | None:
+        """Return why points or documents were rejected, if any were."""
+        written, rejections = self.sink.deliver(batch, self.backoff)
         rejected = sum(rejection.count for rejection in rejections)
-        self.written, self.rejected = self.written + batch.size() - rejected, self.rejected + rejected
+        self.written, self.rejected = self.written + written, self.rejected + rejected
         if not rejections:
             return None
         why = rejections[0].detail
         kept = f"; their batch is kept in {self._keep}" if self._keep else ""
-        self._log.warn("rejected", f"{self.sink.name} rejected {rejected} points of {batch.pool}: {why}{kept}")
+        self._log.warn("rejected", f"{self.sink.name} rejected {rejected} results of {batch.pool}: {why}{kept}")
         if self._keep:
-            self._append(self._keep, {"sink": self.sink.name, "reason": why, "points": list(as_dicts(batch))})
+            self._append(self._keep, {"sink": self.sink.name, "reason": why, "results": list(as_dicts(batch))})
         return why
 
     def _append(self, path: Path, entry: object) -> None:

@@ -19,12 +19,15 @@ from poolstream.core.config_file import load_config
 from poolstream.core.errors import Failure, Interrupted, SetupError
 from poolstream.core.points import Batch
 from poolstream.core.raw import Part
+from poolstream.core.results import Result
 from poolstream.core.times import format_time
 from poolstream.core.topics import Topics
 from poolstream.metric_defs import lineage
 from poolstream.metric_defs.definition import Ruleset
 from poolstream.metric_defs.loading import load
 from poolstream.producers.files import FileSource
+from poolstream.producers.poll import Poll
+from poolstream.producers.pseudonyms import Pseudonyms
 from poolstream.streams.replay import LogReplay, Recomputation, Request
 
 if TYPE_CHECKING:
@@ -63,9 +66,13 @@ def _from_files(config: Config, rules: Ruleset, request: Request, patterns: tupl
     if len(request.pools) != 1:
         raise SetupError("--files needs exactly one --pool, to say whose dumps they are")
     [pool] = request.pools
-    source = FileSource(pool, patterns, config.pools.get(pool, Pool()).redact)
+    settings = config.pools.get(pool, Pool())
+    source = FileSource(pool, patterns, settings.redact)
     needed = [(t, file) for t, file in source.timeline() if request.start - rules.horizon <= t <= request.end]
-    parts = (part for dump in needed for part in source.poll(*dump).parts(pool, source.name))
+    polls: Iterator[Poll] = (source.poll(*dump) for dump in needed)
+    if settings.pseudonym_key:
+        polls = map(Pseudonyms(settings.pseudonym_key.read()).hide, polls)
+    parts = (part for poll in polls for part in poll.parts(pool, source.name))
     return sum(t >= request.start for t, _ in needed), ((part, 0) for part in parts)
 
 
@@ -78,7 +85,7 @@ def _replacer(config: Config, rules: Ruleset, options: Options, outlets: list[Ou
         raise SetupError("--replace removes points from OpenSearch, which is not among the sinks")
     globs, live = list(options.metrics), rules
     if options.defs:  # these are only some of the site's definitions, and the others' points must stay
-        live = load(config.definitions.paths, config.definitions.verbosity)
+        live = load(config.definitions)
         for definition in () if options.metrics else rules.definitions:
             if (glob := lineage.name_glob(definition)) is None:
                 raise SetupError(f"{definition}: its names can't be told beforehand; give --replace a --metric")
@@ -92,7 +99,7 @@ class _Throttle:
     def __init__(self, rate: int | None, stopping: threading.Event) -> None:
         self._rate, self._stopping, self._next = rate, stopping, 0.0
 
-    def pieces(self, batch: Batch) -> Iterator[Batch]:
+    def pieces(self, batch: Result) -> Iterator[Result]:
         if self._rate and batch.size() > self._rate:
             for half in batch.halves():
                 yield from self.pieces(half)
@@ -109,7 +116,9 @@ class _Replay:
         self._options, stopping = options, stop_on_signals()
         self._stopping = stopping
         paths = list(options.defs) or config.definitions.paths
-        self.rules = load_rules(config.definitions.model_copy(update={"paths": paths}))
+        self.rules = load_rules(
+            config.definitions.model_copy(update={"paths": paths}), config.documents, partial=bool(options.defs)
+        )
         self.request = Request(options.start, options.end, options.pools, options.metrics, not options.defs)
         if not any(map(self.request.may_want, self.rules.definitions)):
             raise SetupError(f"no definition gives a metric called {' or '.join(options.metrics)}")
@@ -121,12 +130,14 @@ class _Replay:
         self._replacer = _replacer(config, self.rules, options, self._outlets, backoff) if options.replace else None
         self._throttle = _Throttle(options.rate, stopping)
         self._recomputation = Recomputation(self.rules, self.request)
-        self._points = self._recomputed = 0
+        self._points = self._documents = self._recomputed = 0
 
-    def _write(self, batches: list[Batch]) -> bool:
+    def _write(self, results: list[Result]) -> bool:
         """Return whether OpenSearch rejected any point."""
+        batches = [result for result in results if isinstance(result, Batch)]
+        self._documents += sum(result.size() for result in results if not isinstance(result, Batch))
         self._points += sum(len(family.values) for batch in batches for family in batch.families if not family.ended)
-        pieces = (piece for batch in batches if not self._options.dry_run for piece in self._throttle.pieces(batch))
+        pieces = (piece for result in results if not self._options.dry_run for piece in self._throttle.pieces(result))
         rejecting = [outlet.sink.name for piece in pieces for outlet in self._outlets if outlet.deliver(piece)]
         return "opensearch" in rejecting
 
@@ -139,7 +150,7 @@ class _Replay:
                 continue
             header = step.header
             place = header.pool, header.source, header.time
-            if self._write(step.batches):
+            if self._write(step.results):
                 spoiled.add(place)
             if step.recomputed and place not in spoiled:
                 self._recomputed += 1
@@ -155,7 +166,9 @@ class _Replay:
         log.info("%d snapshots in %.1f s, %d of them recomputed in full", snapshots, seconds, self._recomputed)
         for what, count in (+self._recomputation.passed_over).items():
             log.info("%s: %d", what, count)
-        log.info("%d points%s", self._points, "; none written, as this is a dry run" * dry)
+        log.info(
+            "%d points and %d documents%s", self._points, self._documents, "; none written, as this is a dry run" * dry
+        )
         for outlet in () if dry else self._outlets:
             log.info("%s: %d written, %d rejected", outlet.sink.name, outlet.written, outlet.rejected)
         if self._replacer:

@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 
-from poolstream.core.config import Config, Definitions
+from poolstream.core.config import Config, Definitions, Documents
 from poolstream.core.config_file import load_config
 from poolstream.core.errors import Interrupted, SetupError
 from poolstream.metric_defs.definition import Ruleset, parse_exports
@@ -26,8 +26,8 @@ def need_central(what: str) -> None:
         raise SetupError(f"{what} needs the extra `central`; in poolstream's folder, run: pip install '.[central]'")
 
 
-def load_rules(settings: Definitions) -> Ruleset:
-    rules = load(settings.paths, settings.verbosity, settings.constraint, settings.per_node)
+def load_rules(settings: Definitions, documents: Documents | None, partial: bool = False) -> Ruleset:
+    rules = load(settings, documents, partial)
     for warning in rules.warnings:
         log.warning("%s", warning)
     return rules
@@ -46,7 +46,8 @@ class LiveRules:
 
     def __init__(self, config_path: str, config: Config) -> None:
         self._config_path, self._reloading = config_path, threading.Lock()
-        self._rules = load_rules(config.definitions)
+        self._rules = load_rules(config.definitions, config.documents)
+        self._documents = config.documents  # not reloaded, since the sink's mappings go with it
         warn_of_unexported(self._rules, config)
         # In a thread, since the handler may have cut into a log call or Faust's loop.
         signal.signal(signal.SIGHUP, lambda *_: threading.Thread(target=self._reload, daemon=True).start())
@@ -57,7 +58,7 @@ class LiveRules:
     def _reload(self) -> None:
         with self._reloading:
             try:
-                self._rules = load_rules(load_config(self._config_path).definitions)
+                self._rules = load_rules(load_config(self._config_path).definitions, self._documents)
                 log.info("reloaded: %d definitions are in force", len(self._rules.definitions))
             except SetupError as error:
                 for fault in error.faults:

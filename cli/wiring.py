@@ -3,16 +3,21 @@
 import fcntl
 import hashlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from poolstream.cli.runtime import need_central
-from poolstream.core.config import Config
+from poolstream.core.config import Config, Pool
 from poolstream.core.errors import SetupError, nearest
 from poolstream.metric_defs.definition import Ruleset
 from poolstream.producers.collector import CollectorSource
 from poolstream.producers.files import FileSource, FollowedFiles
+from poolstream.producers.history import HistorySource
+from poolstream.producers.history_file import HistoryFileSource
 from poolstream.producers.poll import Source
+from poolstream.producers.pseudonyms import Pseudonymous, Pseudonyms
+from poolstream.producers.queues import QueueSource
+from poolstream.producers.schedds import ScheddPoller
 from poolstream.sinks.files import JsonLinesSink
 from poolstream.sinks.sink import Sink
 
@@ -24,20 +29,29 @@ def check_pools(config: Config, names: Sequence[str]) -> None:
             raise SetupError(f"the config has no pool {name}" + (f"; did you mean {close}?" if close else ""))
 
 
+def _pool_sources(name: str, pool: Pool, rules: Callable[[], Ruleset], folder: Path) -> Iterator[Source]:
+    if pool.collectors:
+        yield (collector := CollectorSource(name, pool, rules))
+        if pool.schedds:
+            poller = ScheddPoller(name, pool, pool.schedds, collector.collectors)
+            if pool.schedds.queue:
+                yield QueueSource(name, pool, rules, poller)
+            if pool.schedds.history:
+                yield HistorySource(name, pool, rules, poller, folder)
+    elif pool.files:
+        yield FollowedFiles(name, pool, folder) if pool.follow else FileSource(name, pool.files, pool.redact)
+    elif not (pool.history_files or pool.own_topic):  # the centre may list a pool just for its topic
+        raise SetupError(f"pools.{name}: give its collectors, files or history_files")
+    yield from (HistoryFileSource(name, schedd, pool, rules, folder) for schedd in pool.history_files)
+
+
 def make_sources(config: Config, rules: Callable[[], Ruleset], folder: Path, only: Sequence[str] = ()) -> list[Source]:
     check_pools(config, only)
     sources: list[Source] = []
     for name, pool in config.pools.items():
-        if only and name not in only:
-            continue
-        if pool.collectors:
-            sources.append(CollectorSource(name, pool, rules))
-        elif pool.follow:
-            sources.append(FollowedFiles(name, pool, folder))
-        elif pool.files:
-            sources.append(FileSource(name, pool.files, pool.redact))
-        elif not pool.own_topic:  # the centre may list a pool just for that
-            raise SetupError(f"pools.{name}: give its collectors, or its files")
+        found = list(_pool_sources(name, pool, rules, folder)) if name in only or not only else []
+        pseudonyms = Pseudonyms(pool.pseudonym_key.read()) if found and pool.pseudonym_key else None
+        sources += [Pseudonymous(source, pseudonyms) for source in found] if pseudonyms else found
     if not sources:
         raise SetupError('the config has nothing to poll; add a table such as [pools.north] with collectors = ["HOST"]')
     return sources
@@ -46,12 +60,12 @@ def make_sources(config: Config, rules: Callable[[], Ruleset], folder: Path, onl
 def make_sink(config: Config, name: str) -> Sink:
     sinks = config.sinks
     if name == "file" and sinks.file:
-        return JsonLinesSink(sinks.file.path)
+        return JsonLinesSink(sinks.file.path, sinks.file.documents)
     need_central(f"the {name} sink")
     if name == "opensearch" and sinks.opensearch:
         from poolstream.sinks.opensearch.sink import OpenSearchSink
 
-        return OpenSearchSink(sinks.opensearch)
+        return OpenSearchSink(sinks.opensearch, config.documents)
     if name == "otlp" and sinks.otlp:
         from poolstream.sinks.otlp.sink import OtlpSink
 

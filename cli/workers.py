@@ -24,4 +24,4 @@ def sink(kind: str, config_path: str, name: str, health: str | None) -> NoReturn
     destination = wiring.make_sink(config, kind)
     worker = Worker(config, f"sink-{kind}", name)
     agent = SinkAgent(worker, destination, getattr(config.sinks, kind).max_reject_share)
-    worker.run([worker.topics.metrics], agent, health)
+    worker.run([worker.topics.metrics, *[worker.topics.documents] * destination.takes_documents], agent, health)

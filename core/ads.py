@@ -16,6 +16,7 @@ from poolstream.core.times import LATEST_TIME
 
 Ad = dict[str, Any]
 EXPRESSION = "\0"
+FINISH_TIMES = ("CompletionDate", "EnteredCurrentStatus", "QDate")  # the first that is set; a removed job has no first
 MAX_NESTING = 100  # of lists and records in an ad
 
 _JSON_OPENER = b'"\\/Expr('
@@ -84,9 +85,20 @@ def lookup(ad: Ad, name: str) -> Any:
 
 
 def type_of(ad: Ad) -> str:
-    """Return the ad's MyType, or "" if it has none."""
+    """Return the type that definitions know an ad by, or "" if it has none. A schedd's ads may lack a MyType."""
     value = lookup(ad, "MyType")
-    return value if isinstance(value, str) and not value.startswith(EXPRESSION) else ""
+    if not isinstance(value, str) or value.startswith(EXPRESSION):
+        if lookup(ad, "JobCount") is not None and lookup(ad, "AutoClusterId") is not None:
+            return "Autocluster"
+        value = "" if lookup(ad, "JobStatus") is None else "Job"
+    # Only an ad from the queue has a ServerTime.
+    is_history = value.lower() == "job" and lookup(ad, "JobStatus") in (3, 4) and lookup(ad, "ServerTime") is None
+    return "JobHistory" if is_history else value
+
+
+def finish_time(job: Ad) -> int | None:
+    times = (lookup(job, name) for name in FINISH_TIMES)
+    return next((int(time) for time in times if type(time) in (int, float) and 0 < time < LATEST_TIME), None)
 
 
 def newest_time(ads: list[Ad]) -> int | None:

@@ -1,10 +1,12 @@
 """The config's keys and defaults. docs/configuration.md explains each."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
 from poolstream.core.config_types import (
+    FOREVER,
+    DaemonName,
     Hosts,
     Identifier,
     LocalPath,
@@ -17,9 +19,21 @@ from poolstream.core.config_types import (
     Tls,
     Url,
     Word,
+    beside_config,
+    expression_text,
 )
 
 DAY = 86400
+SHIPPED_PROFILES = ("general", "cms")
+AdKind = Literal[
+    "startd", "schedd", "negotiator", "collector", "submitter", "accounting", "daemon", "autocluster", "queued_job",
+    "job",
+]  # fmt: skip
+AttributeType = Literal["string", "number", "boolean", "time"]
+
+
+def _shipped_or_local(profile: str, info: ValidationInfo) -> str:
+    return profile if profile in SHIPPED_PROFILES else beside_config(profile, info)
 
 
 class Sasl(Section):
@@ -31,6 +45,7 @@ class Sasl(Section):
 class TopicRetention(Section):
     raw: Retention = 14 * DAY
     metrics: Retention = 3 * DAY
+    documents: Retention = 7 * DAY
     dead: Retention = 30 * DAY
 
 
@@ -66,6 +81,27 @@ class Definitions(Section):
     verbosity: int = 0
     constraint: str = ""
     per_node: bool = True
+    let: dict[Identifier, Annotated[str, BeforeValidator(expression_text)]] = {}
+
+
+class Documents(Section):
+    profile: Annotated[str, AfterValidator(_shipped_or_local)] = "general"
+    kinds: list[AdKind] = [kind for kind in get_args(AdKind) if kind != "queued_job"]
+    attributes: dict[AdKind, dict[Identifier, AttributeType]] = {}
+    slot_interval: Seconds = 900
+    whole_ad: bool = False
+
+
+class Schedds(Section):
+    include: list[str] = ["*"]
+    exclude: list[str] = []
+    queue: bool = True
+    history: bool = True
+    interval: Seconds = 300
+    timeout: Seconds = 60
+    concurrency: Annotated[int, Field(ge=1, le=100)] = 8
+    max_duty_cycle: Annotated[float, Field(gt=0, le=1)] = 0.95
+    history_page: Annotated[int, Field(ge=1)] = 10_000
 
 
 class Pool(Section):
@@ -79,11 +115,16 @@ class Pool(Section):
     redact: list[str] = []
     token: Secret | None = None
     own_topic: bool = False
+    schedds: Schedds | None = None
+    history_files: dict[DaemonName, LocalPath] = {}
+    pseudonym_key: Secret | None = None
 
     @model_validator(mode="after")
     def _one_collector_source(self) -> Self:
         if self.collectors and self.files:
             raise ValueError("give either collectors or files, not both")
+        if self.schedds and not self.collectors:
+            raise ValueError("schedds are found through the pool's collectors, so give those")
         if self.follow and not self.files:
             raise ValueError("follow needs files")
         return self
@@ -99,11 +140,26 @@ class Store(Section):
     max_reject_share: Annotated[float, Field(ge=0, le=1)] = 0.5
 
 
+class IndexRetention(Section):
+    metrics: Retention = FOREVER
+    job: Retention = FOREVER
+    queued_job: Retention = 7 * DAY
+    startd: Retention = 30 * DAY
+    daemon: Retention = 30 * DAY
+    autocluster: Retention = 90 * DAY
+    schedd: Retention = 90 * DAY
+    negotiator: Retention = 90 * DAY
+    collector: Retention = 90 * DAY
+    submitter: Retention = 90 * DAY
+    accounting: Retention = 90 * DAY
+
+
 class OpenSearch(Store):
     endpoint: Url
     index_prefix: LowerWord = "poolstream"
     index_period: Literal["day", "month"] = "day"
     labels: list[Identifier] = []
+    retention: IndexRetention = IndexRetention()
     username: str | None = None
     password: Secret | None = None
     timeout: Seconds = 60
@@ -128,6 +184,7 @@ class Otlp(Store):
 
 class File(Section):
     path: LocalPath | None = None  # standard output
+    documents: bool = False
 
 
 class Sinks(Section):
@@ -147,6 +204,7 @@ class Monitoring(Section):
 class Config(Section):
     kafka: Kafka | None = None
     definitions: Definitions = Definitions()
+    documents: Documents = Documents()
     pools: dict[Word, Pool] = {}
     producer: Producer = Producer()
     sinks: Sinks = Sinks()

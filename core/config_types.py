@@ -40,7 +40,7 @@ def _bytes(value: Any) -> Any:
     return int(match[1]) * 1000 ** " kMGT".index(match[2] or " ")
 
 
-def _beside_config(path: str, info: ValidationInfo) -> str:
+def beside_config(path: str, info: ValidationInfo) -> str:
     if "\0" in path:
         raise ValueError("a path can't hold a NUL character")
     return path if path.startswith("builtin:") else str((info.context or Path()) / os.path.expanduser(path))
@@ -55,6 +55,11 @@ def check_url(text: str) -> str:
     return text
 
 
+def expression_text(value: Any) -> Any:
+    """A number or a boolean in TOML is an expression too."""
+    return str(value) if type(value) in (int, float, bool) else value
+
+
 def _matching(pattern: str, rule: str) -> AfterValidator:
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text, re.ASCII):
@@ -67,10 +72,11 @@ def _matching(pattern: str, rule: str) -> AfterValidator:
 Seconds = Annotated[int, BeforeValidator(_seconds), Field(ge=1, le=10**9)]
 Retention = Annotated[int, BeforeValidator(_retention)]
 Size = Annotated[int, BeforeValidator(_bytes), Field(ge=1)]
-LocalPath = Annotated[str, Field(min_length=1), AfterValidator(_beside_config)]
+LocalPath = Annotated[str, Field(min_length=1), AfterValidator(beside_config)]
 Url = Annotated[str, AfterValidator(check_url)]
 Word = Annotated[str, _matching(r"[A-Za-z0-9][\w.-]{0,99}", "at most 100 letters, digits, '.', '_' or '-'")]
 LowerWord = Annotated[str, _matching(r"[a-z0-9][a-z0-9_.-]{0,99}", "lower-case letters, digits, '.', '_' or '-'")]
+DaemonName = Annotated[str, _matching(r"\w[\w.@-]{0,199}", "a schedd's name")]
 Identifier = Annotated[str, _matching(r"[A-Za-z_]\w*", "a name of letters, digits and '_'")]
 # HTCondor and Kafka both write a list of hosts as one string, so that form is taken too.
 Hosts = Annotated[

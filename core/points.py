@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from itertools import repeat
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
@@ -15,6 +15,7 @@ from poolstream.core.times import LATEST_TIME
 FORMAT, VERSION = "poolstream.metrics", 1
 MESSAGE_BYTES = 2_000_000  # before compression
 
+T = TypeVar("T")
 Kind = Literal["gauge", "counter", "rate", "info"]
 Labels = tuple[tuple[str, str], ...]  # sorted by name
 Time = Annotated[int, msgspec.Meta(ge=0, lt=LATEST_TIME)]
@@ -115,20 +116,29 @@ def as_dicts(batch: Batch) -> Iterator[dict[str, Any]]:
             } | {key: given for key, given in optional.items() if given}
 
 
-def encode(batch: Batch) -> list[Record]:
+def encode_in_pieces(batch: Any, format: str, version: int) -> list[Record]:
+    """`batch` has a pool, a source, a size and halves."""
     data = msgspec.json.encode(batch)
     if len(data) > MESSAGE_BYTES and batch.size() > 1:
-        return [record for half in batch.halves() for record in encode(half)]
+        return [record for half in batch.halves() for record in encode_in_pieces(half, format, version)]
     key = records.source_key(batch.pool, batch.source)
-    return [Record(key, records.format_headers(FORMAT, VERSION), records.compress(data))]
+    return [Record(key, records.format_headers(format, version), records.compress(data))]
+
+
+def decode_as(kind: type[T], record: Record, format: str, version: int) -> T:
+    records.check_format(record, format, version)
+    try:
+        return msgspec.json.decode(records.decompress(record.value), type=kind)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise BadMessage("malformed", f"the value is not valid: {error}") from None
+
+
+def encode(batch: Batch) -> list[Record]:
+    return encode_in_pieces(batch, FORMAT, VERSION)
 
 
 def decode(record: Record) -> Batch:
-    records.check_format(record, FORMAT, VERSION)
-    try:
-        batch = msgspec.json.decode(records.decompress(record.value), type=Batch)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise BadMessage("malformed", f"the points are not valid: {error}") from None
+    batch = decode_as(Batch, record, FORMAT, VERSION)
     for family in batch.families:
         if not set(map(type, family.values)) <= ({str} if family.metric.kind == "info" else {int, float}):
             raise BadMessage("malformed", f"the values of {family.metric.name[:100]!r} don't fit its kind")

@@ -9,14 +9,23 @@ import orjson
 
 from poolstream.core import ads, records
 from poolstream.core.errors import BadMessage
+from poolstream.core.points import Time
 from poolstream.core.records import Record
-from poolstream.core.times import LATEST_TIME
 
 FORMAT, VERSION = "poolstream.raw", 1
+COLLECTOR, QUEUE, HISTORY = "collector", "queue", "history"  # a tailed history file is history@SCHEDD
 CHUNK_BYTES = 900_000  # before compression
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=500)]
+
+
+class Gap(msgspec.Struct, frozen=True):
+    """Jobs that finished between these times may have left a schedd's history before they were read."""
+
+    schedd: str
+    start: Time
+    end: Time
 
 
 class Summary(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -25,6 +34,7 @@ class Summary(msgspec.Struct, frozen=True, omit_defaults=True):
     error: str | None = None
     answered: tuple[str, ...] = ()
     unanswered: tuple[str, ...] = ()
+    gaps: tuple[Gap, ...] = ()
     # The producer's own measurements, by name.
     figures: dict[str, Count | float] = {}
 
@@ -33,12 +43,13 @@ class Header(msgspec.Struct, frozen=True, omit_defaults=True):
     pool: Name
     source: Name
     snapshot: Name
-    time: Annotated[int, msgspec.Meta(ge=0, lt=LATEST_TIME)]
+    time: Time
     part: Count
     last: bool = False
     ad_type: str = ""
     # The attributes that were asked for, parted by commas. None means whole ads.
     projection: str | None = None
+    metrics_only: bool = False  # these ads are not to become documents
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +59,7 @@ class Chunk:
     ad_type: str
     projection: frozenset[str] | None
     body: bytes
+    metrics_only: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,7 +107,8 @@ def snapshot(pool: str, source: str, name: str, time: int, body: Iterable[Chunk]
     parts: list[Part] = []
     for chunk in body:
         projection = None if chunk.projection is None else ",".join(sorted(chunk.projection))
-        parts.append(Part(Header(pool, source, name, time, len(parts), False, chunk.ad_type, projection), chunk.body))
+        header = Header(pool, source, name, time, len(parts), False, chunk.ad_type, projection, chunk.metrics_only)
+        parts.append(Part(header, chunk.body))
     ending = records.compress(msgspec.json.encode(summary))
     return [*parts, Part(Header(pool, source, name, time, len(parts), last=True), ending)]
 

@@ -24,8 +24,11 @@ Readings = Iterable[tuple[float, dict[str, str]]]
 # name: (unit, description)
 COUNTERS = {
     "poolstream.messages.processed": ("messages", "Messages that the worker has dealt with"),
-    "poolstream.points.written": ("points", "Points that the next stage has acknowledged"),
-    "poolstream.drops": ("", "Messages, points and snapshots that the worker passed over, by `what` and `reason`"),
+    "poolstream.points.written": ("points", "Points and documents that the next stage has acknowledged"),
+    "poolstream.drops": (
+        "",
+        "Messages, points, documents and snapshots that the worker passed over, by `what` and `reason`",
+    ),
 }
 GAUGES = {
     "poolstream.consumer.lag": ("messages", "Messages in the worker's partitions that are not committed yet"),

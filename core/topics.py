@@ -7,10 +7,14 @@ from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, ResourceType
 from confluent_kafka.cimpl import NewTopic
 
+from poolstream.core import results
 from poolstream.core.bus import DEAD_MESSAGE_BYTES, TIMEOUT, TOPIC_MESSAGE_BYTES, Connection
 from poolstream.core.config import Config
 from poolstream.core.config_types import FOREVER
 from poolstream.core.errors import SetupError
+from poolstream.core.points import Batch
+from poolstream.core.records import Record
+from poolstream.core.results import Result
 
 
 class Topics:
@@ -19,6 +23,7 @@ class Topics:
             raise SetupError("the config has no [kafka] table; `poolstream run` is the way to do without a broker")
         self.kafka = kafka = config.kafka
         self.metrics, self.dead, self._shared = kafka.named("metrics"), kafka.named("dead"), kafka.named("raw")
+        self.documents = kafka.named("documents")
         self._own = {name: kafka.named(f"raw.{name}") for name, pool in config.pools.items() if pool.own_topic}
 
     @property
@@ -29,10 +34,15 @@ class Topics:
         """Return the one topic in which a pool's messages count."""
         return self._own.get(pool, self._shared)
 
+    def records_for(self, result: Result) -> list[tuple[str, Record]]:
+        topic = self.metrics if isinstance(result, Batch) else self.documents
+        return [(topic, record) for record in results.encode(result)]
+
     def _wanted(self) -> Iterator[tuple[str, int, dict[str, str]]]:
         kafka, retention = self.kafka, self.kafka.retention
         plans = [(topic, kafka.partitions if topic == self._shared else 1, retention.raw) for topic in self.raw]
         plans += [(self.metrics, kafka.partitions, retention.metrics), (self.dead, 1, retention.dead)]
+        plans.append((self.documents, kafka.partitions, retention.documents))
         for topic, partitions, seconds in plans:
             settings = {
                 "cleanup.policy": "delete",  # compaction would keep one message a source

@@ -10,19 +10,31 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from poolstream.core import ads
-from poolstream.core.classad_syntax import RecordOf
+from poolstream.core.classad_syntax import ParseError, RecordOf, parse
 from poolstream.core.errors import nearest
 from poolstream.metric_defs import definition as language
 from poolstream.metric_defs import patterns
 from poolstream.metric_defs.definition import Definition
 from poolstream.metric_defs.expressions.evaluator import FUNCTIONS
 from poolstream.metric_defs.expressions.expression import Expression
-from poolstream.metric_defs.labels import parse_labels
+from poolstream.metric_defs.labels import DUPLICATE, parse_labels
+from poolstream.metric_defs.names import Names
 
-_FROM_THE_AD = (*language.TEXT_KEYWORDS, "Value", "Requirements", "Regex", "Machine")
-_FROM_THE_DEFINITION = ("TargetType", "Verbosity", "Scale", "Derivative", "Counter", "Lifetime", "Window", "MaxSeries")
-KEYWORDS = (*_FROM_THE_AD, *_FROM_THE_DEFINITION)
+_FROM_THE_AD = (*language.TEXT_KEYWORDS, "Value", "Requirements", "Regex", "Machine", "ForEach")
+_FROM_THE_DEFINITION = (
+    "TargetType",
+    "Verbosity",
+    "Scale",
+    "Derivative",
+    "Counter",
+    "Lifetime",
+    "Window",
+    "MaxSeries",
+    "Buckets",
+)
+KEYWORDS = (*_FROM_THE_AD, *_FROM_THE_DEFINITION, "Labels", "Let")
 _IMPURE = ("random", "userhome", "usermap")
+_MAX_BUCKETS = 100
 _MAX_WINDOW = 7 * 86400
 
 
@@ -40,13 +52,18 @@ def _one_of(valid: list[str]) -> Callable[[str], None]:
     return check
 
 
+def _check_aggregate(text: str) -> None:
+    if text and not language.is_aggregate_name(text.upper()):
+        raise ValueError(f"{text!r} is none of {', '.join(language.AGGREGATES)}, nor a percentile such as P95")
+
+
 def _check_regex(text: str) -> None:
     if not patterns.is_valid(text):
         raise ValueError(f"{text!r} is not a valid regular expression")
 
 
 _TEXT_CHECKS: dict[str, Callable[[str], object]] = {
-    "Aggregate": _one_of(list(language.AGGREGATES)),
+    "Aggregate": _check_aggregate,
     "Type": _one_of([name for name in language.TYPES if name]),
     "Regex": _check_regex,
     "PrometheusLabels": parse_labels,
@@ -57,7 +74,7 @@ _TEXT_CHECKS: dict[str, Callable[[str], object]] = {
 class Checker:
     """Checks one record. `line_at` turns an offset in the file into a line."""
 
-    def __init__(self, record: RecordOf, file: str, offset: int, line_at: Callable[[int], int]) -> None:
+    def __init__(self, record: RecordOf, file: str, offset: int, line_at: Callable[[int], int], names: Names) -> None:
         self.findings = Findings()
         self._file, self._line = file, line_at(offset)
         self._spelled = {name.lower(): name for name, _ in record.fields}
@@ -66,6 +83,13 @@ class Checker:
         self._own_ad = ads.from_syntax(record, "")
         named = self._given.get("name") or self._given.get("regex")
         self._title = " ".join(named.source.split())[:70] if named else "(no Name)"
+        for keyword, expression in self._given.items():
+            try:
+                if (source := names.expand(expression.source)) != expression.source:
+                    self._given[keyword] = Expression.parse(source)
+                    self._own_ad[self._spelled[keyword]] = ads.EXPRESSION + source
+            except ParseError as error:
+                self._fault(keyword, str(error))
 
     def _note(self, notes: list[str], keyword: str, problem: str) -> None:
         notes.append(f"{self._file}:{self._lines.get(keyword.lower(), self._line)}: {self._title}: {problem}")
@@ -102,6 +126,40 @@ class Checker:
             self._fault("TargetType", f'TargetType {problem}, as in TargetType = "Scheduler"')
         return types
 
+    def _labels(self) -> dict[str, Expression]:
+        if "labels" not in self._given:
+            return {}
+        record = parse(self._given["labels"].source)
+        if not isinstance(record, RecordOf):
+            self._fault("Labels", "Labels must be a record, as in Labels = [site = GLIDEIN_Site]")
+            return {}
+        reserved = (DUPLICATE, "le") if "buckets" in self._given else (DUPLICATE,)
+        for name, _ in record.fields:
+            if name in reserved or not (name.isidentifier() and name.isascii()):
+                self._fault("Labels", f"{name!r} is reserved, or is not a name of letters, digits and '_'")
+        return {name: Expression(member.node, member.text) for name, member in record.fields}
+
+    def _buckets(self) -> tuple[int | float, ...]:
+        bounds = Expression.parse("Buckets").of(self._own_ad)
+        if bounds is None and "buckets" not in self._given:
+            return ()
+        numeric = type(bounds) is list and all(type(b) in (int, float) and math.isfinite(b) for b in bounds)
+        if numeric and 0 < len(bounds) <= _MAX_BUCKETS and bounds == sorted(set(bounds)):
+            return tuple(bounds)
+        self._fault("Buckets", f"Buckets must be 1 to {_MAX_BUCKETS} rising numbers, as in Buckets = {{60, 600, 3600}}")
+        return (0,)
+
+    def _check_combination(self, made: Definition) -> None:
+        if ((made.constant_text("Aggregate") or "").upper() == "HISTOGRAM") != bool(made.buckets):
+            self._fault("Aggregate", 'Aggregate = "HISTOGRAM" and Buckets go together')
+        types = made.target_types
+        if len({"queue" if t in ("job", "autocluster") else t == "jobhistory" for t in types}) > 1:
+            self._fault("TargetType", "daemons, queues and histories are polled apart, and need a definition each")
+        if not made.is_aggregate and (made.on_history or made.for_each):
+            self._fault("TargetType", f"{'JobHistory' if made.on_history else 'ForEach'} needs an Aggregate")
+        if made.derivative and not made.on_history and (made.for_each or "autocluster" in types):
+            self._fault("Derivative", "neither an autocluster nor an Item lasts from poll to poll, so it has no rate")
+
     def _awaits_match(self, keyword: str, text: str) -> bool:
         return "regex" in self._given and keyword != "Regex" and "\\" in text
 
@@ -124,7 +182,7 @@ class Checker:
                 why = "could give another result in a replay" if function in _IMPURE else "is unknown"
                 hint = f"; did you mean {close}()?" if close and function not in _IMPURE else ""
                 self._warn(keyword, f"{function}() {why}, so its value is `error`{hint}")
-            if expression.is_constant and keyword != "Value" and not expression.unknown_functions:
+            if expression.is_constant and keyword not in ("Value", "ForEach") and not expression.unknown_functions:
                 self._check_constant(keyword, expression.of({}))
         for keyword in ("Aggregate", "Type"):  # SUM without quotes is an attribute that no ad has
             name = expression.attribute if (expression := self._given.get(keyword.lower())) else None
@@ -148,7 +206,7 @@ class Checker:
         self._setting("Lifetime", 0, "an integer", int)
         counts_up = [self._setting(word, False, "true or false", bool) for word in ("Derivative", "Counter")]
         content = repr(sorted((name, expression.key) for name, expression in self._given.items()))
-        return Definition(
+        made = Definition(
             file=self._file,
             line=self._line,
             title=self._title,
@@ -159,9 +217,14 @@ class Checker:
             requirements=self._given.get("requirements"),
             regex=self._given.get("regex"),
             machine=self._given.get("machine"),
+            for_each=self._given.get("foreach"),
+            labels=self._labels(),
+            buckets=self._buckets(),
             verbosity=self._setting("Verbosity", 0, "an integer", int),
             scale=self._setting("Scale", 1, "a finite number", int, float),
             derivative=True in counts_up,
             window=self._count("Window", language.DEFAULT_WINDOW, _MAX_WINDOW),
             max_series=self._count("MaxSeries", language.MAX_SERIES, language.MAX_SERIES),
         )
+        self._check_combination(made)
+        return made

@@ -1,15 +1,22 @@
 """One checked definition, and the set of them that a pipeline runs."""
 
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from poolstream.metric_defs.document_rules import DocumentRules
 from poolstream.metric_defs.expressions.expression import Expression
+from poolstream.metric_defs.names import Names
 
 MIN_HORIZON = 1800
 DEFAULT_WINDOW = 600
 MAX_SERIES = 500_000  # of one definition in one snapshot
 
-AGGREGATES = ("SUM", "AVG", "MIN", "MAX")
+AGGREGATES = ("SUM", "AVG", "MIN", "MAX", "COUNT", "HISTOGRAM")
+_PERCENTILE = re.compile(r"P(100|\d\d?(\.\d{1,6})?)", re.ASCII)
+JOB_TYPES = frozenset({"job", "autocluster", "jobhistory"})  # not among the daemons' ads that "Any" stands for
+ITEM = "item"  # what ForEach calls each element
+LATE_FINISH = 600  # a poll for the time T can bring jobs that finished a little after it
 _INTEGER = frozenset({int})
 _NUMBER = frozenset({int, float, bool})
 # The values that fit each Type. The widths mean nothing here: every value has 64 bits.
@@ -30,6 +37,10 @@ TEXT_KEYWORDS = (
 EXPORTS = {"ganglia": "opensearch", "opensearch": "opensearch", "prometheus": "otlp", "otlp": "otlp"}
 
 FIRST_SLOT = Expression.parse("SlotID == 1 && DynamicSlot =!= true")
+
+
+def is_aggregate_name(text: str) -> bool:
+    return text in AGGREGATES or bool(_PERCENTILE.fullmatch(text))
 
 
 def split_list(text: str) -> list[str]:
@@ -55,6 +66,9 @@ class Definition:
     requirements: Expression | None
     regex: Expression | None
     machine: Expression | None
+    for_each: Expression | None
+    labels: dict[str, Expression]
+    buckets: tuple[int | float, ...]
     verbosity: int
     scale: int | float
     derivative: bool
@@ -74,7 +88,17 @@ class Definition:
 
     def targets(self, ad_type: str) -> bool:
         """`ad_type` is in lower case, here and below."""
-        return not self.target_types.isdisjoint(("any", ad_type)) or (ad_type == "machine" and self.names_first_slot)
+        by_any = "any" in self.target_types and ad_type not in JOB_TYPES
+        return by_any or ad_type in self.target_types or (ad_type == "machine" and self.names_first_slot)
+
+    @property
+    def look_back(self) -> int:
+        """How much older than a snapshot the messages can be that decide which series it has."""
+        return self.window + LATE_FINISH if self.on_history else 0
+
+    @property
+    def on_history(self) -> bool:
+        return "jobhistory" in self.target_types
 
     def only_first_slot(self, ad_type: str) -> bool:
         return ad_type == "machine" and self.names_first_slot and "any" not in self.target_types
@@ -86,16 +110,18 @@ class Definition:
 
     @property
     def expressions(self) -> list[Expression]:
-        return [e for e in (*self.texts.values(), self.value, self.requirements, self.machine) if e]
+        optional = self.value, self.requirements, self.machine, self.for_each
+        return [*self.texts.values(), *self.labels.values(), *filter(None, optional)]
 
     @cached_property
     def attributes(self) -> frozenset[str] | None:
         """The attributes that it can't do without, in lower case, or None if it may read any."""
-        name = self.constant_text("Name")
-        expressions = self.expressions
-        if self.regex or any(e.reads_any for e in expressions) or (self.value is None and name is None):
+        name, expressions = self.constant_text("Name"), self.expressions
+        by_name = self.value is None and (self.constant_text("Aggregate") or "").upper() != "COUNT"
+        if self.regex or any(e.reads_any for e in expressions) or (by_name and name is None):
             return None
-        return frozenset(() if self.value else self.fallback).union(*(e.attributes for e in expressions))
+        needed = frozenset(self.fallback if by_name else ()).union(*(e.attributes for e in expressions))
+        return needed - {ITEM} if self.for_each else needed
 
     @property
     def fallback(self) -> set[str]:
@@ -111,12 +137,28 @@ class Ruleset:
     definitions: tuple[Definition, ...]
     constraint: Expression | None = None
     per_node: bool = True
+    documents: DocumentRules | None = None
+    derived: dict[str, Expression] = field(default_factory=lambda: Names({}).derived)
     warnings: tuple[str, ...] = field(default=(), compare=False)
 
     @cached_property
     def horizon(self) -> int:
         """How many seconds of the log before a snapshot can bear on its results."""
-        return max([MIN_HORIZON, *(definition.window for definition in self.definitions)])
+        return max([MIN_HORIZON, *(d.window + MIN_HORIZON * d.on_history for d in self.definitions)])
+
+    @property
+    def wants_autoclusters(self) -> bool:
+        return bool(self.for_type("autocluster") or (self.documents and "autocluster" in self.documents.lists))
+
+    @cached_property
+    def autocluster_attributes(self) -> frozenset[str] | None:
+        """What is read of autoclusters, and so of their jobs, in lower case; or None for all."""
+        needs = [self.needs(definition) for definition in self.for_type("autocluster")]
+        needs += [frozenset(definition.fallback) for definition in self.for_type("autocluster")]
+        listed = self.documents.needs("autocluster") if self.documents else []
+        if None in needs or listed is None:
+            return None
+        return frozenset(map(str.lower, listed)).union(*filter(None, needs))
 
     def for_type(self, ad_type: str) -> list[Definition]:
         return [definition for definition in self.definitions if definition.targets(ad_type)]
@@ -129,9 +171,10 @@ class Ruleset:
 
     def needs(self, definition: Definition) -> frozenset[str] | None:
         """Return the attributes without which a definition gives no points, or None for all."""
-        if definition.attributes is None or (self.constraint and self.constraint.reads_any):
+        constraint = self.constraint if definition.target_types.isdisjoint(JOB_TYPES) else None
+        if definition.attributes is None or (constraint and constraint.reads_any):
             return None
-        return definition.attributes | self.constraint.attributes if self.constraint else definition.attributes
+        return definition.attributes | constraint.attributes if constraint else definition.attributes
 
     def lacks(self, definition: Definition, projection: frozenset[str] | None) -> list[str]:
         """Return what a definition needs that a projection leaves out."""

@@ -20,7 +20,12 @@ def name_glob(definition: Definition) -> str | None:
 
 def _role(definition: Definition) -> object:
     keywords = ("Name", "PrometheusLabels")
-    return definition.target_types, *(e and e.key for e in (definition.regex, *map(definition.texts.get, keywords)))
+    labels = sorted((name, expression.literal) for name, expression in definition.labels.items())
+    return (
+        definition.target_types,
+        repr(labels),
+        *(e and e.key for e in (definition.regex, *map(definition.texts.get, keywords))),
+    )
 
 
 def digests_to_keep(replayed: Ruleset, live: Ruleset) -> set[str]:

@@ -6,22 +6,38 @@ from collections.abc import Iterable, Iterator
 from importlib import resources
 from pathlib import Path
 
-from poolstream.core.classad_syntax import ParseError, Parser
+from poolstream.core.attribute_lists import attribute_lists
+from poolstream.core.classad_syntax import ParseError, Parser, RecordOf, parse
+from poolstream.core.config import Definitions, Documents
 from poolstream.core.errors import SetupError, nearest
 from poolstream.core.text import decode
 from poolstream.metric_defs.checking import Checker, Findings
 from poolstream.metric_defs.definition import Definition, Ruleset
+from poolstream.metric_defs.document_rules import DocumentRules
 from poolstream.metric_defs.expressions.expression import Expression
+from poolstream.metric_defs.names import Names
 
 BUILTIN = "builtin:"
-DEFAULT_PACKS = ("builtin:gangliad",)
+DEFAULT_PACKS = ("builtin:htcondor",)
 # HTCondor's default LOCAL_CONFIG_DIR_EXCLUDE_REGEXP.
 _SKIPPED = re.compile(r"[.#].*|.*(~|\.(pl|py|sh|rpmsave|rpmnew|dpkg-old|dpkg-dist|cfsaved))", re.DOTALL)
 _NEXT_DEFINITION = re.compile(r"(?:^|\][ \t]*,?)[ \t]*,?[ \t]*(\[)(?=\s*(?:\w+\s*=[^=]|[/#]))", re.MULTILINE)
 _NAME = re.compile(r"\b(?:Name|Regex)\s*=\s*([^;\n]{1,70})", re.IGNORECASE)
 
 
-def parse_definitions(text: str, file: str, verbosity: int, findings: Findings) -> list[Definition]:
+def _declare(record: RecordOf, names: Names) -> Iterator[tuple[int, str]]:
+    """Take the names of a `Let`, and yield each fault with its offset."""
+    [(_, let)] = record.fields
+    if not isinstance(let.node, RecordOf):
+        yield let.offset, "Let must be a record, as in [ Let = [ MinMemory = 512 ] ]"
+    for name, member in let.node.fields if isinstance(let.node, RecordOf) else ():
+        try:
+            names.declare(name, member.text)
+        except ParseError as error:
+            yield member.offset, f"Let {name}: {error}"
+
+
+def parse_definitions(text: str, file: str, verbosity: int, findings: Findings, names: Names) -> list[Definition]:
     """Return the sound definitions of one file, at any verbosity."""
     line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
 
@@ -29,6 +45,7 @@ def parse_definitions(text: str, file: str, verbosity: int, findings: Findings) 
         return bisect_right(line_starts, offset)
 
     found, parser = [], Parser(text)
+    names.begin_file()
     while parser.kind != "end":
         if parser.take(",") or parser.take(";"):
             continue
@@ -36,7 +53,7 @@ def parse_definitions(text: str, file: str, verbosity: int, findings: Findings) 
         try:
             if parser.token != "[":
                 parser.fail("'[' to begin a definition")
-            checker = Checker(parser.record(), file, start, line_at)
+            record = parser.record()
         except ParseError as error:
             following = _NEXT_DEFINITION.search(text, start + 1)
             end = following.start(1) if following else len(text)
@@ -48,6 +65,10 @@ def parse_definitions(text: str, file: str, verbosity: int, findings: Findings) 
                 findings.faults.append(f"{file}:{line_at(error.offset)}: {title}{error}")
             parser = Parser(text, end)
             continue
+        if [name.lower() for name, _ in record.fields] == ["let"]:
+            findings.faults += (f"{file}:{line_at(at)}: {problem}" for at, problem in _declare(record, names))
+            continue
+        checker = Checker(record, file, start, line_at, names)
         definition = checker.definition()
         findings.warnings += checker.findings.warnings
         # condor_gangliad does not look at a definition that is too verbose, so a fault there may be years old.
@@ -96,7 +117,7 @@ def _warn_of_twins(definitions: list[Definition], findings: Findings) -> None:
     first: dict[tuple[str, ...], Definition] = {}
     for definition in definitions:
         if "Aggregate" in definition.texts and "Name" in definition.texts:
-            parts = (definition.texts["Name"], definition.value, definition.requirements)
+            parts = (definition.texts["Name"], definition.value, definition.requirements, *definition.labels.values())
             twin = first.setdefault(
                 (*(e.key if e else "" for e in parts), *sorted(definition.target_types)), definition
             )
@@ -104,17 +125,44 @@ def _warn_of_twins(definitions: list[Definition], findings: Findings) -> None:
                 findings.warnings.append(f"{definition}: repeats {twin.file}:{twin.line}, so each ad counts twice")
 
 
-def load(paths: Iterable[str] = (), verbosity: int = 0, constraint: str = "", per_node: bool = True) -> Ruleset:
-    """Read files, folders and packs; with no paths, the default packs. Raise SetupError with all the faults."""
-    findings, definitions = Findings(), []
+def _names(overrides: dict[str, str]) -> Names:
+    try:
+        for name in overrides:
+            parse(overrides[name])
+        name = "JobSite"
+        return Names(overrides)
+    except ParseError as error:
+        raise SetupError(f"definitions.let.{name}: {error}") from None
+
+
+def _document_rules(settings: Documents | None, names: Names) -> DocumentRules | None:
+    if settings is None or not settings.kinds:
+        return None
+    listed = attribute_lists(settings)
+    lists = {str(kind): listed[kind] for kind in settings.kinds}
+    return DocumentRules(lists, names.derived, settings.whole_ad, settings.slot_interval)
+
+
+def load(settings: Definitions, documents: Documents | None = None, partial: bool = False) -> Ruleset:
+    """Read files, folders and packs; with no paths, the default packs. Raise SetupError with all the faults.
+
+    With `partial`, these are only some of a site's definitions, and its `let` may be meant for the others.
+    """
+    findings, definitions, names = Findings(), [], _names(settings.let)
+    paths, verbosity, constraint = settings.paths, settings.verbosity, settings.constraint
     for file, data in _files(list(paths) or DEFAULT_PACKS, findings):
         before = len(findings.faults)
-        found = parse_definitions(decode(data), file, verbosity, findings)
+        found = parse_definitions(decode(data), file, verbosity, findings, names)
         wanted = [definition for definition in found if definition.verbosity <= verbosity]
         if not wanted and len(findings.faults) == before:
             why = f"no definitions at verbosity {verbosity} or lower" if found else "no definitions"
             findings.warnings.append(f"{file}: the file holds {why}")
         definitions += wanted
+    for name in () if partial or findings.faults else settings.let:
+        if name.lower() not in map(str.lower, names.declared):
+            close = nearest(name, names.declared)
+            hint = f"did you mean {close}?" if close else f"there are {', '.join(sorted(names.declared))}"
+            findings.faults.append(f"definitions.let.{name}: no Let declares this name; {hint}")
     condition = None
     try:
         condition = Expression.parse(constraint) if constraint.strip() else None
@@ -125,4 +173,7 @@ def load(paths: Iterable[str] = (), verbosity: int = 0, constraint: str = "", pe
     if not definitions:
         raise SetupError(*findings.warnings, "there are no definitions to apply")
     _warn_of_twins(definitions, findings)
-    return Ruleset(tuple(definitions), condition, per_node, tuple(findings.warnings))
+    wanted_documents = _document_rules(documents, names)
+    return Ruleset(
+        tuple(definitions), condition, settings.per_node, wanted_documents, names.derived, tuple(findings.warnings)
+    )

@@ -29,13 +29,17 @@ class Checkpoint(Generic[T]):
             envelope = msgspec.json.decode(self._path.read_bytes(), type=_Envelope)
             if envelope.version != VERSION:
                 raise msgspec.DecodeError(f"its format is version {envelope.version}, and this release reads {VERSION}")
-            return msgspec.json.decode(envelope.position, type=self._kind)
+            return (
+                msgspec.json.decode(envelope.position, type=self._kind)
+                if envelope.position != msgspec.Raw(b"null")
+                else None
+            )
         except FileNotFoundError:
             return None
         except (OSError, msgspec.DecodeError) as error:
             raise SetupError(f"can't read {self._path}: {error}; without that file, the source starts over") from None
 
-    def save(self, position: T) -> None:
+    def save(self, position: T | None) -> None:
         """Call this only once the next stage has acknowledged all before `position`."""
         try:
             self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -6,6 +6,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from threading import Event
 
@@ -13,19 +14,24 @@ from poolstream.core import ads
 from poolstream.core.adfiles.reader import read_ads
 from poolstream.core.config import Pool
 from poolstream.core.errors import Failure, SetupError
-from poolstream.core.raw import Summary
+from poolstream.core.raw import COLLECTOR, HISTORY, QUEUE, Summary
 from poolstream.core.times import format_time
 from poolstream.producers.checkpoints import Checkpoint
-from poolstream.producers.poll import COLLECTOR, Poll, pack
+from poolstream.producers.poll import Poll, pack
 
 log = logging.getLogger("poolstream")
 
 
 def saved_poll(found: list[ads.Ad], time: int, redacted: Sequence[str] = ()) -> Poll:
     """The snapshot is named by its content, so that publishing it twice counts once. Its ads are whole."""
+    for ad in found:
+        if type(job := ads.lookup(ad, "GlobalJobId")) is str and ads.type_of(ad).lower().startswith("job"):
+            ad.setdefault("ScheddName", job.partition("#")[0])
     chunks = pack(found, None, redacted)
+    types = {chunk.ad_type.lower() for chunk in chunks}
+    source = HISTORY if types == {"jobhistory"} else QUEUE if types & {"job", "autocluster"} else COLLECTOR
     name = hashlib.blake2b(b"".join(chunk.body for chunk in chunks), digest_size=16).hexdigest()
-    return Poll(name, time, chunks, Summary())
+    return Poll(name, time, chunks, Summary(), source=source)
 
 
 def find_files(patterns: Sequence[str], required: bool = True) -> list[str]:
@@ -61,16 +67,15 @@ class FileSource:
 
     def timeline(self) -> list[tuple[int, str]]:
         """Read every file, so that a damaged one is found before anything is sent, and order them by time."""
-        times: dict[int, str] = {}
-        for file in self._files:
-            if (time := _time_of(file)) is None:
-                continue
-            if time in times:
-                log.warning("%s: left out, as %s has the same time, %s", file, times[time], format_time(time))
-            times.setdefault(time, file)
+        times = [(time, file) for file in self._files if (time := _time_of(file)) is not None]
         if not times:
             raise Failure(f"{self.pool}: none of its files holds an ad")
-        return sorted(times.items())
+        for (time, file), (same, other) in pairwise(sorted(times)):
+            if time == same:
+                log.warning(
+                    "%s has the same time as %s; of two dumps of one kind, only the first gives points", other, file
+                )
+        return sorted(times)
 
     def poll(self, time: int, file: str) -> Poll:
         return saved_poll(read_ads(file, log.debug), time, self._redacted)

@@ -12,8 +12,6 @@ import orjson
 from poolstream.core import ads, raw
 from poolstream.producers.redaction import redact
 
-COLLECTOR = "collector"
-
 
 @dataclass(frozen=True)
 class Poll:
@@ -23,10 +21,11 @@ class Poll:
     summary: raw.Summary
     # Called once the next stage has the poll for good. This is when a source may save its position.
     acknowledge: Callable[[], None] = lambda: None
+    source: str | None = None  # where a saved file holds what another source would have polled
 
     def parts(self, pool: str, source: str, **figures: int | float) -> list[raw.Part]:
         summary = msgspec.structs.replace(self.summary, figures=self.summary.figures | figures)
-        return raw.snapshot(pool, source, self.snapshot, self.time, self.chunks, summary)
+        return raw.snapshot(pool, self.source or source, self.snapshot, self.time, self.chunks, summary)
 
 
 class Source(Protocol):
@@ -50,3 +49,16 @@ def pack(some: list[ads.Ad], projection: frozenset[str] | None, redacted: Sequen
         by_type[ads.type_of(ad)].append(ad)
     redact(some, orjson.dumps(some), redacted)
     return [chunk for ad_type, alike in by_type.items() for chunk in raw.chunks(ad_type, projection, alike)]
+
+
+def pack_jobs(
+    jobs: list[ads.Ad], ad_type: str, schedd: str, projection: frozenset[str] | None, redacted: Sequence[str]
+) -> list[raw.Chunk]:
+    """Job ads don't say whose they are. Whatever a user put under ScheddName gives way to that."""
+    spellings = [name for name in set().union(*jobs) if name.lower() == "scheddname"]
+    for job in jobs:
+        for name in spellings:
+            job.pop(name, None)
+        job["ScheddName"] = schedd
+    redact(jobs, orjson.dumps(jobs), redacted)
+    return list(raw.chunks(ad_type, projection, jobs))

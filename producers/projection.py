@@ -1,20 +1,31 @@
-"""Which attributes to ask a collector for. The few central daemons' ads are whole; the many are not."""
+"""Which attributes to ask for. The few central daemons' ads are whole; the many are not."""
 
+import re
 from collections.abc import Iterable
 
+from poolstream.core import ads
 from poolstream.core.config import Pool
 from poolstream.metric_defs.definition import FIRST_SLOT, Definition, Ruleset
 from poolstream.producers.bindings import Query
+from poolstream.producers.pseudonyms import NAME_ATTRIBUTES
 
-_ALWAYS = ("MyType", "Name", "Machine")
+Projection = frozenset[str] | None
+
+_OF_DAEMONS = ("MyType", "Name", "Machine")
+_OF_JOBS = ("MyType", "GlobalJobId", "ScheddName", "JobStatus")
 _FOR_RATES = ("LastHeardFrom", "MyCurrentTime", "DaemonStartTime")
+_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
 
 def _projection(
-    definitions: Iterable[Definition], rules: Ruleset, pool: Pool, base: Iterable[str] = ()
-) -> frozenset[str] | None:
+    definitions: Iterable[Definition], rules: Ruleset, pool: Pool, base: Iterable[str], *kinds: str
+) -> Projection:
     """A daemon answers in the spelling that it was asked in, so each name is as its first mention has it."""
-    spelled = [*_ALWAYS, *base, *pool.extra_attributes]
+    spelled = [*base, *pool.extra_attributes, *(NAME_ATTRIBUTES if pool.pseudonym_key else ())]
+    for kind in kinds:
+        if (listed := rules.documents.needs(kind) if rules.documents else []) is None:
+            return None
+        spelled += listed
     wanted = set(map(str.lower, spelled))
     for definition in definitions:
         if (needed := rules.needs(definition)) is None:
@@ -23,20 +34,54 @@ def _projection(
         spelled += [*_FOR_RATES, *(name for expression in definition.expressions for name in expression.spelled)]
         spelled.append(definition.constant_text("Name") or "")
     spellings = {name.lower(): name for name in reversed(spelled)}
-    names = frozenset(spellings.get(name, name) for name in wanted if name.isidentifier() and name.isascii())
+    names = frozenset(spellings.get(name, name) for name in wanted if _NAME.fullmatch(name))
     return None if pool.attributes == "all" else names
 
 
-def collector_queries(rules: Ruleset, pool: Pool) -> list[Query]:
-    queries = [Query("Any", 'MyType =!= "Machine" && MyType =!= "StartD" && MyType =!= "DaemonMaster"', None)]
-    on_slots = [d for d in rules.for_type("machine") if rules.per_node or d.is_aggregate]
-    first = _projection(on_slots, rules, pool, FIRST_SLOT.spelled)
-    others = _projection((d for d in on_slots if not d.only_first_slot("machine")), rules, pool, FIRST_SLOT.spelled)
-    if first == others:
-        queries.append(Query("Startd", 'MyType == "Machine"', first))
-    else:  # most definitions are about hosts, whose attributes every slot repeats
-        queries.append(Query("Startd", f'MyType == "Machine" && ({FIRST_SLOT.source}) =?= true', first))
-        queries.append(Query("Startd", f'MyType == "Machine" && ({FIRST_SLOT.source}) =!= true', others))
-    queries.append(Query("Any", 'MyType =?= "StartD"', _projection(rules.for_type("startd"), rules, pool)))
-    queries.append(Query("Master", "", _projection(rules.for_type("daemonmaster"), rules, pool)))
-    return queries
+def collector_queries(rules: Ruleset, pool: Pool, slot_documents: bool) -> list[Query]:
+    def query(table: str, constraint: str, definitions: Iterable[Definition], kind: str) -> Query:
+        base = (
+            *_OF_DAEMONS,
+            *(FIRST_SLOT.spelled if kind == "startd" else ()),
+            *(rules.constraint.spelled if rules.constraint else ()),
+        )
+        return Query(
+            table, constraint, _projection(definitions, rules, pool, base, *[kind] * slot_documents), not slot_documents
+        )
+
+    on_slots, slots = [d for d in rules.for_type("machine") if rules.per_node or d.is_aggregate], 'MyType == "Machine"'
+    on_all = [definition for definition in on_slots if not definition.only_first_slot("machine")]
+    # Many definitions are about hosts, whose attributes every slot repeats.
+    first = query("Startd", f"{slots} && ({FIRST_SLOT.source}) =?= true", on_slots, "startd")
+    others = query("Startd", f"{slots} && ({FIRST_SLOT.source}) =!= true", on_all, "startd")
+    return [
+        Query("Any", 'MyType =!= "Machine" && MyType =!= "StartD" && MyType =!= "DaemonMaster"', None),
+        *([first, others] if first.projection != others.projection else [query("Startd", slots, on_slots, "startd")]),
+        query("Any", 'MyType =?= "StartD"', rules.for_type("startd"), "daemon"),
+        query("Master", "", rules.for_type("daemonmaster"), "daemon"),
+    ]
+
+
+def queue_projection(rules: Ruleset, pool: Pool) -> Projection:
+    base = (*_OF_JOBS, "AutoClusterId", *rules.derived["site"].spelled)
+    return _projection(
+        [*rules.for_type("job"), *rules.for_type("autocluster")], rules, pool, base, "queued_job", "autocluster"
+    )
+
+
+def history_projection(rules: Ruleset, pool: Pool) -> Projection:
+    base = (*_OF_JOBS, "CompletionDate", "EnteredCurrentStatus", "QDate", "ClusterId", "ProcId")
+    return _projection(rules.for_type("jobhistory"), rules, pool, base, "job")
+
+
+def projected(ad: ads.Ad, projection: Projection) -> ads.Ad:
+    """Do as a daemon does: keep the attributes asked for, and those that they refer to."""
+    if projection is None:
+        return ad
+    spellings, kept, wanted = {name.lower(): name for name in ad}, {}, list(projection)
+    for asked in wanted:
+        if (name := spellings.pop(asked.lower(), None)) is not None:
+            kept[name] = value = ad[name]
+            if type(value) in (list, dict) or (type(value) is str and value.startswith(ads.EXPRESSION)):
+                wanted += _NAME.findall(value if type(value) is str else repr(value).replace("\\x00", " "))
+    return kept

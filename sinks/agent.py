@@ -1,8 +1,8 @@
-"""A sink worker's handler: from the metrics topic to one destination."""
+"""A sink worker's handler: from the topics of results to one destination."""
 
 from collections import deque
 
-from poolstream.core import points
+from poolstream.core import results
 from poolstream.core.errors import BadMessage
 from poolstream.core.records import Delivery
 from poolstream.core.watchdog import Partition
@@ -24,13 +24,12 @@ class SinkAgent:
     def _attempt(self, delivery: Delivery) -> tuple[int, int, BadMessage | None]:
         """Return how many points were written and how many rejected, and why."""
         try:
-            batch = self._sink.wanted(points.decode(delivery.record))
+            written, rejections = self._sink.deliver(results.decode(delivery.record), self._backoff)
         except BadMessage as bad:
             return 0, 0, bad
-        rejections = self._sink.send(batch, self._backoff) if batch.families else []
         rejected = sum(rejection.count for rejection in rejections)
-        detail = f"{rejected} of {batch.size()} points: " + "; ".join(r.detail for r in rejections[:3])
-        return batch.size() - rejected, rejected, BadMessage("rejected", detail) if rejections else None
+        detail = f"{rejected} of {written + rejected}: " + "; ".join(rejection.detail for rejection in rejections[:3])
+        return written, rejected, BadMessage("rejected", detail) if rejections else None
 
     def handle(self, delivery: Delivery) -> None:
         self._shares.popleft()
@@ -49,4 +48,6 @@ class SinkAgent:
         if bad:
             self._worker.reject(delivery, bad.reason, str(bad))
         if rejected:
-            self._worker.telemetry.dropped("point", "rejected", rejected)
+            self._worker.telemetry.dropped(
+                "document" if delivery.topic == self._worker.topics.documents else "point", "rejected", rejected
+            )

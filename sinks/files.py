@@ -1,19 +1,22 @@
-"""Points as JSON lines, or as a table for people."""
+"""Points and documents as JSON lines, or as a table for people."""
 
 import sys
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
 import orjson
 
 from poolstream.core.backoff import Backoff
+from poolstream.core.documents import Documents
 from poolstream.core.errors import SetupError
-from poolstream.core.points import Batch, as_dicts
+from poolstream.core.points import Batch
+from poolstream.core.results import Result, as_dicts
 from poolstream.core.text import printable
 from poolstream.core.times import format_time
 from poolstream.sinks.sink import Rejection, Sink
 
-_WIDEST = 60  # a longer cell pushes its own row along, and no other
+_WIDEST, _WIDEST_NUMBER = 80, 20  # a longer cell pushes its own row along, and no other
 
 
 class JsonLinesSink(Sink):
@@ -21,16 +24,19 @@ class JsonLinesSink(Sink):
 
     name = "file"
 
-    def __init__(self, path: str | None) -> None:
-        self._path = path
+    def __init__(self, path: str | None, documents: bool = False) -> None:
+        self._path, self.takes_documents = path, documents
         try:
             if path:
                 Path(path).open("ab").close()
         except OSError as error:
             raise SetupError(f"can't write to {path}: {error.strerror}") from None
 
-    def send(self, batch: Batch, backoff: Backoff) -> list[Rejection]:
-        lines = b"".join(orjson.dumps(point, option=orjson.OPT_APPEND_NEWLINE) for point in as_dicts(batch))
+    def send_documents(self, batch: Documents, backoff: Backoff) -> list[Rejection]:
+        return self.send(batch, backoff)
+
+    def send(self, batch: Result, backoff: Backoff) -> list[Rejection]:
+        lines = b"".join(orjson.dumps(item, option=orjson.OPT_APPEND_NEWLINE) for item in as_dicts(batch))
         if not self._path:
             sys.stdout.buffer.write(lines)
             sys.stdout.buffer.flush()
@@ -73,15 +79,15 @@ def _row(point: dict[str, Any]) -> list[str]:
     return [printable(cell) for cell in (name, point["machine"], point["kind"], _value(point["value"]), unit)]
 
 
-def table(heading: list[str], rows: list[list[str]], right: int | None = None) -> str:
-    """Lay out text in columns, of which the one numbered `right` is aligned to the right."""
-    widths = [max((len(cell) for cell in column if len(cell) <= _WIDEST), default=0) for column in zip(heading, *rows)]
-    if right is not None:
-        widths[right] = max(len(row[right]) for row in [heading, *rows] if len(row[right]) <= 20)
-    cells = (
-        [c.rjust(w) if n == right else c.ljust(w) for n, (c, w) in enumerate(zip(r, widths))] for r in [heading, *rows]
-    )
-    return "".join("  ".join(row).rstrip() + "\n" for row in cells)
+def table(heading: list[str], rows: list[list[str]], right: Container[int] = ()) -> str:
+    """Lay out text in columns. Those whose numbers are in `right` are aligned to the right."""
+    lines: list[list[str]] = [[] for _ in range(len(rows) + 1)]
+    for number, column in enumerate(zip(heading, *rows)):
+        widest, align = (_WIDEST_NUMBER, str.rjust) if number in right else (_WIDEST, str.ljust)
+        width = max((len(cell) for cell in column if len(cell) <= widest), default=0)
+        for line, cell in zip(lines, column):
+            line.append(align(cell, width))
+    return "".join("  ".join(line).rstrip() + "\n" for line in lines)
 
 
 class TableSink(Sink):
@@ -89,7 +95,8 @@ class TableSink(Sink):
 
     name = "table"
 
-    def __init__(self) -> None:
+    def __init__(self, documents: bool = False) -> None:
+        self.takes_documents = documents
         self._rows: dict[tuple[str, int], list[list[str]]] = {}
 
     def send(self, batch: Batch, backoff: Backoff) -> list[Rejection]:
@@ -98,8 +105,15 @@ class TableSink(Sink):
             self._rows.setdefault((batch.pool, batch.time), []).extend(rows)
         return []
 
+    def send_documents(self, batch: Documents, backoff: Backoff) -> list[Rejection]:
+        for document in batch.documents:
+            fields = document.attrs | {f"derived.{name}": value for name, value in document.derived.items()}
+            rows = [[name, printable(_value(value))] for name, value in fields.items()]
+            print(table([batch.kind.upper(), format_time(document.time)], rows))
+        return []
+
     def flush(self) -> None:
         for (pool, time), rows in self._rows.items():
-            body = table(["METRIC", "MACHINE", "KIND", "VALUE", "UNIT"], sorted(rows), right=3)
+            body = table(["METRIC", "MACHINE", "KIND", "VALUE", "UNIT"], sorted(rows), right=[3])
             print(f"{printable(pool)} at {format_time(time)}\n{body}", flush=True)
         self._rows = {}

@@ -4,7 +4,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 from poolstream.core.backoff import Backoff
+from poolstream.core.documents import Documents
 from poolstream.core.points import Batch
+from poolstream.core.results import Result
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class TooLarge(Exception):
 
 class Sink(ABC):
     name: str
+    takes_documents = False
 
     def wanted(self, batch: Batch) -> Batch:
         """Return the part of a batch that is for this sink: points, where ExportMetric allows."""
@@ -40,6 +43,21 @@ class Sink(ABC):
 
         Only `backoff` raises. Some points may have been stored by then, and sending them again is harmless.
         """
+
+    def send_documents(self, batch: Documents, backoff: Backoff) -> list[Rejection]:
+        """Like `send`, for a sink that takes documents."""
+        raise TypeError(f"the {self.name} sink takes no documents")
+
+    def deliver(self, result: Result, backoff: Backoff) -> tuple[int, list[Rejection]]:
+        """Send what is for this sink. Return how many points or documents it stored, and what it rejected."""
+        if isinstance(result, Documents):
+            size, rejections = (
+                (result.size(), self.send_documents(result, backoff)) if self.takes_documents else (0, [])
+            )
+        else:
+            batch = self.wanted(result)
+            size, rejections = batch.size(), self.send(batch, backoff) if batch.families else []
+        return size - sum(rejection.count for rejection in rejections), rejections
 
     def flush(self) -> None:  # noqa: B027
         """A poll's points are all there."""

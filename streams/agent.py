@@ -1,11 +1,10 @@
-"""The stream worker's handler: raw messages through the engine to the metrics topic."""
+"""The stream worker's handler: raw messages through the engine to the metrics and documents topics."""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from poolstream.core import points
 from poolstream.core.backoff import QuietLog
 from poolstream.core.errors import BadMessage
 from poolstream.core.raw import Header, Part
@@ -104,9 +103,9 @@ class StreamAgent:
             part = admit(delivery, worker.topics)
             followed = self._follow(delivery, part.header)
             output = self._engine.process(part)
-            for batch in output.batches:
-                for record in points.encode(batch):
-                    worker.publish(worker.topics.metrics, record)
+            for result in output.results:
+                for topic, record in worker.topics.records_for(result):
+                    worker.publish(topic, record)
         except BadMessage as bad:
             worker.reject(delivery, bad.reason, str(bad))
         else:
@@ -115,7 +114,7 @@ class StreamAgent:
     def _account(self, header: Header, output: Output, followed: _Followed) -> None:
         telemetry = self._worker.telemetry
         report(header, output, self._log)
-        telemetry.count("poolstream.points.written", sum(batch.size() for batch in output.batches))
+        telemetry.count("poolstream.points.written", sum(result.size() for result in output.results))
         if output.ignored:
             telemetry.dropped("message", output.ignored, pool=header.pool)
         if output.incomplete:

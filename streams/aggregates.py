@@ -1,11 +1,15 @@
 """Aggregates over the ads of one snapshot."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import Any
 
-from poolstream.core.points import Family
+import msgspec
+
+from poolstream.core.points import Family, Metric
 from poolstream.metric_defs.definition import Definition
 from poolstream.streams.readings import Readings, scaled
 from poolstream.streams.series import Entry
@@ -25,7 +29,22 @@ _FUNCTIONS: dict[str, Callable[[list[Any]], Any]] = {
     "AVG": lambda values: _sum(values) / len(values),
     "MIN": min,
     "MAX": max,
+    "COUNT": len,
 }
+
+
+def _outcomes(first: Readings, values: list[Any]) -> Iterator[tuple[Metric, Any]]:
+    metric = first.metric
+    if first.aggregate in _FUNCTIONS:
+        yield metric, scaled(_FUNCTIONS[first.aggregate](values), first.scale)
+        return
+    ordered = sorted(scaled(value, first.scale) for value in values)
+    if first.aggregate != "HISTOGRAM":  # the nearest rank, so that a percentile is a value which some ad had
+        yield metric, ordered[max(1, math.ceil(Fraction(first.aggregate[1:]) * len(ordered) / 100)) - 1]
+        return
+    for bound in (*first.definition.buckets, math.inf):
+        labels = dict(metric.labels) | {"le": "+Inf" if bound == math.inf else str(bound).removesuffix(".0")}
+        yield msgspec.structs.replace(metric, labels=tuple(sorted(labels.items()))), bisect_right(ordered, bound)
 
 
 @dataclass(slots=True)
@@ -55,10 +74,10 @@ class Aggregates:
         """Yield each group. One that a definition in `blind` could not add to has no value, rather than a low one."""
         short = {d.constant_text("AggregateGroup") or d.constant_text("Name") for d in blind if "Aggregate" in d.texts}
         for group in sorted(self._groups.values(), key=lambda group: group.place):
-            first, key = group.first, group.first.aggregate_group
-            known = group.definitions.isdisjoint(blind) and (key[0] if isinstance(key, tuple) else key) not in short
-            value: Any = None
-            if known and group.values:
-                value = scaled(_FUNCTIONS[first.aggregate](group.values), first.scale)
-            family = Family(first.metric, first.machines[:1], [value])
-            yield Entry(family, 1, [0], group.definitions, ends_at_zero=first.aggregate == "SUM")
+            first = group.first
+            known = group.values and group.definitions.isdisjoint(blind) and first.aggregate_group[0] not in short
+            definition, adds_up = first.definition, first.aggregate in ("SUM", "COUNT", "HISTOGRAM")
+            for metric, value in _outcomes(first, group.values or [0]):
+                value = value / definition.window if definition.on_history and definition.derivative else value
+                values: list[Any] = [value if known else None]
+                yield Entry(Family(metric, first.machines[:1], values), 1, [0], group.definitions, adds_up)

@@ -1,18 +1,24 @@
-"""The engine: raw messages in, points out. It reads no clock, network or file."""
+"""The engine: raw messages in, points and documents out. It reads no clock, network or file."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from poolstream.core.documents import Documents
 from poolstream.core.errors import BadMessage
 from poolstream.core.points import Batch, Family
 from poolstream.core.raw import Header, Part, Summary
+from poolstream.core.results import Result
 from poolstream.metric_defs.definition import Ruleset
+from poolstream.metric_defs.expressions.table import AdTable
 from poolstream.streams import own_points
+from poolstream.streams.documents import documents_of, gap_documents
+from poolstream.streams.finished import FinishedJobs
 from poolstream.streams.ordering import Ordering
 from poolstream.streams.rates import RateBook
 from poolstream.streams.series import Entry
-from poolstream.streams.snapshot import Snapshot
+from poolstream.streams.snapshot import Mode, Snapshot
 
 SourceKey = tuple[str, str]  # pool, source
 
@@ -24,6 +30,11 @@ class Output:
     incomplete: int = 0  # snapshots that are now known to lack parts, and so give no aggregates or rates
     summary: Summary | None = None  # of a poll that has just ended
     complete: Snapshot | None = None  # that poll, if it succeeded and is whole
+    documents: list[Documents] = field(default_factory=list)
+
+    @property
+    def results(self) -> list[Result]:
+        return [*self.documents, *self.batches]
 
 
 def _failure(part: Part) -> Summary | None:
@@ -43,62 +54,82 @@ class Source:
         self._rules = rules
         self.ordering = Ordering()
         self._rates = RateBook()
+        self._finished = FinishedJobs(max((d.window for d in rules.for_type("jobhistory")), default=0), rules.horizon)
         self._open: Snapshot | None = None
         # The series of the last complete snapshot and of the partial ones since, with their times.
         self._earlier: list[tuple[int, list[Entry]]] = []
 
-    def process(self, part: Part, rates_only: bool = False) -> Output:
+    def process(self, part: Part, mode: Mode = Mode.LIVE) -> Output:
         """Raise BadMessage if the part's body can't be read. Its snapshot is then incomplete."""
         header, output = part.header, Output()
         if failure := _failure(part):
             if header.time <= self.ordering.time:  # another producer got through, or it is old news
                 return Output(ignored="older_snapshot" if header.time < self.ordering.time else "second_snapshot")
             return Output(_batches(header, own_points.failed_poll(header)), summary=failure)
-        if reason := self.ordering.refusal(header):
-            return Output(ignored=reason)
-        if header.time > self.ordering.time:
-            output.incomplete += self._open is not None
-            self._begin(header)
-        self.ordering.accept(header)
-        assert self._open
+        output.ignored = self.ordering.refusal(header)
+        if not output.ignored:
+            if header.time > self.ordering.time:
+                output.incomplete += self._open is not None
+                self._begin(header)
+            self.ordering.accept(header)
         try:
-            if header.last:
-                self._finish(self._open, header, part.summary(), output)
-            else:
-                output.batches = _batches(header, self._open.add(part, rates_only))
+            self._take(part, mode, output)
         except (BadMessage, ArithmeticError, LookupError, TypeError, ValueError, RuntimeError) as error:
-            self.ordering.whole = False
+            self.ordering.whole &= bool(output.ignored)
             if isinstance(error, BadMessage):
                 raise
             # The same message would fail again after a restart, and stop every pool that shares its partition.
             raise BadMessage("unprocessable", f"the engine failed on it, which is a bug: {error!r}") from error
         return output
 
+    def _take(self, part: Part, mode: Mode, output: Output) -> None:
+        header, snapshot = part.header, None if output.ignored else self._open
+        documents = self._rules.documents if mode is Mode.LIVE else None
+        if header.last:
+            summary = part.summary()
+            output.documents = gap_documents(header, summary) if documents else []
+            if snapshot:
+                self._finish(snapshot, header, summary, mode, output)
+        elif header.ad_type.lower() == "jobhistory":  # events, which count whatever becomes of their poll
+            table = AdTable.of(part.ads(), header.time, snapshot.drops if snapshot else Counter())
+            self._finished.add(table, part.projection)
+            output.documents = documents_of(table, header, documents, Counter()) if documents else []
+            output.ignored = None
+            if snapshot:
+                snapshot.ad_count += len(table)
+        elif snapshot:
+            output.batches = _batches(header, snapshot.add(part, mode))
+        if snapshot:
+            output.documents += snapshot.documents
+            snapshot.documents = []
+
     def _begin(self, header: Header) -> None:
         self._close()
         oldest = header.time - self._rules.horizon
         self._rates.forget_before(oldest)
         self._earlier = [(time, entries) for time, entries in self._earlier if time >= oldest]
-        self._open = Snapshot(self._rules, header.pool, header.time, self._rates)
+        self._finished.forget(header.time)
+        self._open = Snapshot(self._rules, header, self._rates, self._finished)
 
     def _close(self) -> None:
         if self._open:
             self._earlier.append((self._open.time, self._open.series.entries))
         self._open = None
 
-    def _finish(self, snapshot: Snapshot, header: Header, summary: Summary, output: Output) -> None:
+    def _finish(self, snapshot: Snapshot, header: Header, summary: Summary, mode: Mode, output: Output) -> None:
         output.summary = summary
         if summary.error is not None:
             output.batches = _batches(header, own_points.failed_poll(header))
         if summary.error is not None or not self.ordering.whole:
             output.incomplete += 1
         else:
-            per_ad, aggregates = snapshot.finish()
+            per_ad, aggregates = snapshot.finish(header, mode)
             coverage = None
             if summary.unanswered:
                 coverage = len(summary.answered), len(summary.answered) + len(summary.unanswered)
             else:
-                earlier = [entry for _, entries in reversed(self._earlier) for entry in entries]
+                oldest = header.time - self._rules.horizon
+                earlier = [e for time, some in reversed(self._earlier) for e in some if time - e.look_back >= oldest]
                 aggregates += snapshot.series.endings(earlier, set(snapshot.blind))
                 self._earlier = []
             own = own_points.complete_poll(header, summary, snapshot.ad_count, snapshot.drops, len(snapshot.blind))
@@ -132,12 +163,12 @@ class Engine:
     def forget(self, key: SourceKey) -> None:
         self._sources.pop(key, None)
 
-    def process(self, part: Part) -> Output:
+    def process(self, part: Part, mode: Mode = Mode.LIVE) -> Output:
         """Take a source's next message. Raise BadMessage if its body can't be read."""
         key = part.header.pool, part.header.source
         if key not in self._sources:
             self._sources[key] = Source(self.rules)
-        return self._sources[key].process(part)
+        return self._sources[key].process(part, mode)
 
     def rebuild(self, key: SourceKey, parts: Sequence[Part]) -> None:
         """Bring a source to the state that it would have after these messages, with no output."""
@@ -145,7 +176,7 @@ class Engine:
             source, sound = Source(self.rules), whole_from < 0
             for part in parts:
                 with suppress(BadMessage):  # it went to the dead topic the first time
-                    output = source.process(part, rates_only=part.header.time < whole_from)
+                    output = source.process(part, Mode.RATES if part.header.time < whole_from else Mode.POINTS)
                     sound = sound or (output.complete is not None and part.header.time == whole_from)
             if sound:  # else that snapshot had a damaged chunk, and the ones before it matter after all
                 break

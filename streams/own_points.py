@@ -3,7 +3,7 @@
 from collections import Counter
 
 from poolstream.core.points import Family, Metric
-from poolstream.core.raw import Header, Summary
+from poolstream.core.raw import HISTORY, Header, Summary
 
 DROP_REASONS = {
     "undefined": "the value was undefined",
@@ -15,6 +15,7 @@ DROP_REASONS = {
     "bad_keyword": "a keyword such as Name or Desc gave no valid string",
     "expression_limit": "an expression was over the limits on work or depth",
     "series_limit": "the definition had more series than its limit",
+    "future": "the job claims to have finished long after the poll",
     "no_type": "the ad had no MyType",
 }
 # name: (unit, description)
@@ -24,6 +25,7 @@ POLL_METRICS = {
     "poolstream.source.coverage": ("ratio", "The share of the daemons asked that answered"),
     "poolstream.values.dropped": ("values", "Values of the snapshot that gave no point, by reason"),
     "poolstream.series.duplicates": ("series", "Points that were labelled `duplicate` since their series was taken"),
+    "poolstream.history.gaps": ("gaps", "Gaps that the poll found in the schedds' histories"),
     "poolstream.definitions.blind": ("definitions", "Definitions that need attributes which were not published"),
 }
 
@@ -46,5 +48,6 @@ def complete_poll(header: Header, summary: Summary, ad_count: int, drops: Counte
         _point(header, "poolstream.source.coverage", len(summary.answered) / asked if asked else 1.0),
         _point(header, "poolstream.series.duplicates", drops["duplicate"]),
         _point(header, "poolstream.definitions.blind", blind),
+        *([_point(header, "poolstream.history.gaps", len(summary.gaps))] if header.source.startswith(HISTORY) else []),
         *(_point(header, "poolstream.values.dropped", drops[reason], reason=reason) for reason in DROP_REASONS),
     ]

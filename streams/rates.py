@@ -4,12 +4,10 @@ import math
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from poolstream.core.times import LATEST_TIME
 from poolstream.metric_defs.expressions.table import AdTable
-
-_ALSO_IDENTIFIES = {"submitter": "scheddname", "accounting": "negotiatorname"}
+from poolstream.streams.identities import identities, valid_time
 
 
 class Sample(NamedTuple):
@@ -28,23 +26,11 @@ class _Showing:
 Stamps = dict[int, tuple[Hashable, float, int | None]]
 
 
-def _time(value: Any) -> Any:
-    return value if type(value) in (int, float) and 0 < value < LATEST_TIME else None
-
-
 def stamps_of(table: AdTable, ad_type: str, met: Counter[Hashable]) -> Stamps:
-    """`met` counts identities over a snapshot: two ads that claim the same one keep their samples apart."""
-    names = [table.strings("globaljobid" if ad_type == "job" else "name")]
-    if ad_type in _ALSO_IDENTIFIES:
-        names.append(table.strings(_ALSO_IDENTIFIES[ad_type]))
-    identities: list[Hashable] = []
-    for name in zip(*names):
-        met[ad_type, name] += 1
-        identities.append((ad_type, name, met[ad_type, name]))
     clocks = zip(table.attribute("lastheardfrom"), table.attribute("mycurrenttime"))
-    times = [_time(heard) or _time(own) or table.now for heard, own in clocks]
-    starts = [_time(start) and int(start) for start in table.attribute("daemonstarttime")]
-    return dict(zip(table.rows, zip(identities, times, starts)))
+    times = [valid_time(heard) or valid_time(own) or table.now for heard, own in clocks]
+    starts = [valid_time(start) and int(start) for start in table.attribute("daemonstarttime")]
+    return dict(zip(table.rows, zip(identities(table, ad_type, met), times, starts)))
 
 
 def _increase(earlier: Sample, later: Sample) -> int | float:

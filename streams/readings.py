@@ -7,14 +7,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from poolstream.core.classad_syntax import ERROR
-from poolstream.core.points import Kind, Metric
+from poolstream.core.points import Kind, Labels, Metric
 from poolstream.metric_defs import patterns
-from poolstream.metric_defs.definition import AGGREGATES, TYPES, Definition, parse_exports
+from poolstream.metric_defs.definition import ITEM, TYPES, Definition, is_aggregate_name, parse_exports
 from poolstream.metric_defs.expressions.table import AdTable, only_strings
 from poolstream.metric_defs.labels import parse_labels
 
 MAX_TEXT = 8000  # characters in a name, label or string value; OpenSearch can't index a longer term
 
+_LABEL, _UNKNOWN = "label ", "unknown"
 _GROUPS = {"scheduler": "Schedd", "machine": "Startd", "daemonmaster": "Master"}
 _MACHINE_ATTRIBUTES = {"collector": "machine", "submitter": "scheddname", "accounting": "negotiatorname"}
 _Columns = tuple[Sequence[int], list[str], list[Any]]  # rows, machines, values
@@ -31,7 +32,7 @@ class Readings:
     values: list[Any]
     scale: int | float  # still to be applied
     aggregate: str
-    aggregate_group: object
+    aggregate_group: tuple[str, Labels]
     attribute: str  # the one that a Regex matched
 
 
@@ -49,6 +50,14 @@ def scaled(value: int | float, scale: int | float) -> int | float:
 
 def _picked(column: Sequence[Any], indices: Sequence[int]) -> Any:
     return column if len(indices) == len(column) else [column[index] for index in indices]
+
+
+def _label_values(column: list[Any]) -> list[str]:
+    if set(map(type, column)) == {str} and all(column):
+        return column
+    return [
+        (v if type(v) is str else str(v).lower() if type(v) in (int, float, bool) else "") or _UNKNOWN for v in column
+    ]
 
 
 def _fault_in(value: Any, fitting: frozenset[type]) -> str | None:
@@ -87,11 +96,14 @@ def _transposed(items: list[tuple[int, str, Any]]) -> _Columns:
 class Reader:
     """Applies one definition to ads of one type, whose name is as the ads spell it."""
 
-    def __init__(self, definition: Definition, ad_type: str, pool: str) -> None:
-        self._definition, self._ad_type, self._pool = definition, ad_type, pool
+    def __init__(self, definition: Definition, ad_type: str, pool: str, labels: Labels = ()) -> None:
+        """`labels` are the source's own, which every point gets."""
+        self._definition, self._ad_type, self._pool, self._labels = definition, ad_type, pool, labels
 
     def read(self, table: AdTable) -> Iterator[Readings]:
         definition = self._definition
+        if definition.for_each:
+            table = table.for_each(definition.for_each, ITEM)
         if definition.requirements:
             table = table.where(definition.requirements)
         if definition.regex is None:
@@ -122,6 +134,11 @@ class Reader:
                 constant[keyword] = table.constant(expression)
             else:
                 columns[keyword] = only_strings(table.values(expression))
+        for name, expression in self._definition.labels.items():
+            if expression.is_constant:
+                [constant[_LABEL + name]] = _label_values([table.constant(expression)])
+            else:
+                columns[_LABEL + name] = _label_values(table.values(expression))
         groups: dict[tuple[Any, ...], Any] = defaultdict(list) if columns else {(): range(len(table))}
         for index, key in enumerate(zip(*columns.values())):
             groups[key].append(index)
@@ -134,14 +151,19 @@ class Reader:
                 continue
             if match:
                 texts = {k: patterns.substitute(text, match.pattern, match.attribute) for k, text in texts.items()}
+                texts |= {k: _UNKNOWN for k, text in texts.items() if k.startswith(_LABEL) and not text}
             yield from self._read_group(table, match, texts, indices, machines)
 
+    def _grouping(self, texts: dict[str, str]) -> Labels:
+        return tuple((name, texts[_LABEL + name]) for name in sorted(self._definition.labels))
+
     def _metric(self, texts: dict[str, str], name: str, kind: Kind, aggregate: str) -> Metric:
+        given = parse_labels(texts["PrometheusLabels"]) if "PrometheusLabels" in texts else ()
         group = "Pool" if aggregate else _GROUPS.get(self._ad_type.lower(), self._ad_type)
         return Metric(
             name=name,
             kind=kind,
-            labels=parse_labels(texts["PrometheusLabels"]) if "PrometheusLabels" in texts else (),
+            labels=tuple(sorted(dict((*self._labels, *given, *self._grouping(texts))).items())),
             unit=texts.get("Units", ""),
             group=texts.get("Group", f"HTCondor {group}"),
             title=texts.get("Title", ""),
@@ -188,23 +210,30 @@ class Reader:
             metric = self._metric(texts, name, kind, aggregate)
         except ValueError:
             metric = None
-        if metric is None or type_name not in TYPES or (aggregate and aggregate not in AGGREGATES):
+        if metric is None or type_name not in TYPES or (aggregate and not is_aggregate_name(aggregate)):
             table.drops["bad_keyword"] += len(indices)
             return
         if max(map(len, (name, *texts.values()))) > MAX_TEXT:
             table.drops["too_long"] += len(indices)
             return
         fitting = TYPES[type_name]
-        if aggregate:  # condor_gangliad checks the Type of a Value, but adds up any number that it finds by name
+        counts = aggregate == "COUNT"
+        if (
+            aggregate and not counts
+        ):  # condor_gangliad checks the Type of a Value, but adds up any number that it finds by name
             fitting = (fitting if definition.value or type_name == "string" else TYPES["double"]) - {str}
         columns = (
             _picked(table.rows, indices),
             self._machines(table, match, indices, given, aggregate),
-            self._values(table, match, name, bool(type_name), indices),
+            [1] * len(indices)
+            if counts and not definition.value
+            else self._values(table, match, name, bool(type_name), indices),
         )
         (rows, machines, values), strings = _sort_out(columns, fitting, table.drops)
-        group = texts.get("AggregateGroup", (name, metric.labels))
-        if strings[0]:
+        group = (texts["AggregateGroup"], self._grouping(texts)) if "AggregateGroup" in texts else (name, metric.labels)
+        if counts:
+            rows, machines, values = [*rows, *strings[0]], machines + strings[1], [1] * (len(values) + len(strings[0]))
+        elif strings[0]:
             yield Readings(definition, self._metric(texts, name, "info", ""), *strings, 1, "", group, attribute)
         scale = definition.scale
         if bool in set(map(type, values)):

@@ -10,14 +10,16 @@ from functools import lru_cache
 from poolstream.core.bus import LogReader
 from poolstream.core.config_types import FOREVER
 from poolstream.core.errors import BadMessage
-from poolstream.core.points import Batch, Family
+from poolstream.core.points import Family
 from poolstream.core.raw import Header, Part
+from poolstream.core.results import Result
 from poolstream.core.times import format_time
 from poolstream.core.topics import Topics
 from poolstream.metric_defs.definition import FIRST_SLOT, Definition, Ruleset
 from poolstream.metric_defs.expressions.table import AdTable
 from poolstream.streams.admission import MAX_AHEAD, admitted
 from poolstream.streams.engine import Engine
+from poolstream.streams.snapshot import Mode
 
 
 @lru_cache(maxsize=100_000)
@@ -32,6 +34,10 @@ class Request:
     pools: tuple[str, ...] = ()
     globs: tuple[str, ...] = ()
     own_points: bool = True  # they describe the whole set of definitions, so a part of it must not rewrite them
+
+    @property
+    def documents(self) -> bool:
+        return self.own_points and not self.globs
 
     def wants_pool(self, pool: str) -> bool:
         return not self.pools or pool in self.pools
@@ -151,7 +157,7 @@ class LogReplay:
 @dataclass(frozen=True)
 class Step:
     header: Header
-    batches: list[Batch]
+    results: list[Result]
     read: bool  # the message was not refused
     recomputed: bool  # this message ended a snapshot, and every point asked for has been worked out for it
 
@@ -161,7 +167,8 @@ class Recomputation:
 
     def __init__(self, rules: Ruleset, request: Request) -> None:
         self._engine, self._request = Engine(rules), request
-        self._has_rates = any(d.derivative and request.may_want(d) for d in rules.definitions)
+        self._has_rates = any((d.derivative or d.on_history) and request.may_want(d) for d in rules.definitions)
+        self._on_history = {definition.digest for definition in rules.definitions if definition.on_history}
         self.passed_over: Counter[str] = Counter()
 
     def _wanted(self, family: Family, cold: bool) -> bool:
@@ -169,14 +176,16 @@ class Recomputation:
         if not metric.definition and not self._request.own_points:
             return False
         # A rate that could not look back far enough would overwrite the live one with a worse.
-        return self._request.wants_name(metric.name) and not (cold and metric.kind == "rate")
+        return self._request.wants_name(metric.name) and not (
+            cold and (metric.kind == "rate" or metric.definition in self._on_history)
+        )
 
     def step(self, part: Part, warm_from: int = 0) -> Step | None:
         """Return None for a message that only warms the engine up."""
         header, request = part.header, self._request
         in_range, cold = request.start <= header.time <= request.end, header.time < warm_from
         try:
-            output = self._engine.process(part)
+            output = self._engine.process(part, Mode.LIVE if in_range and request.documents else Mode.POINTS)
         except BadMessage as bad:
             self.passed_over[f"{bad.reason} messages"] += in_range
             return Step(header, [], read=False, recomputed=False) if in_range else None
@@ -190,4 +199,5 @@ class Recomputation:
         ]
         whole = output.complete is not None and not any(map(request.may_want, output.complete.blind))
         recomputed = whole and not (cold and self._has_rates)
-        return Step(header, [batch for batch in batches if batch.families], read=True, recomputed=recomputed)
+        results: list[Result] = [*output.documents, *(batch for batch in batches if batch.families)]
+        return Step(header, results, read=True, recomputed=recomputed)

@@ -1,7 +1,7 @@
 """Tell the operator what the engine noticed."""
 
 from poolstream.core.backoff import QuietLog
-from poolstream.core.raw import Header
+from poolstream.core.raw import Gap, Header
 from poolstream.core.times import format_time
 from poolstream.streams.engine import Output
 
@@ -21,12 +21,18 @@ def describe_blind(definition: object, missing: list[str]) -> str:
     return f"{definition}: gives no points, as it needs {', '.join(missing)}, which the snapshot lacks; {remedy}"
 
 
+def describe_gap(gap: Gap) -> str:
+    return f"the history of {gap.schedd} has a gap from {format_time(gap.start)} to {format_time(gap.end)}"
+
+
 def report(header: Header, output: Output, log: QuietLog) -> None:
     source = f"{header.pool}/{header.source}"
     if output.ignored == "older_snapshot":  # the other two are routine with two producers, or after a restart
         log.warn((source, "older"), f"{source}: {describe_ignored(header, output.ignored)}")
     if output.incomplete:
         log.warn((source, "incomplete"), f"{source}: a snapshot lacks parts, so it gives no aggregates or rates")
+    for gap in output.summary.gaps if output.summary else ():
+        log.warn((source, gap), f"{source}: {describe_gap(gap)}")
     if output.complete:
         for definition, missing in output.complete.blind.items():
             log.warn((source, definition), f"{source}: {describe_blind(definition, missing)}")

@@ -26,6 +26,10 @@ class Entry:
     definitions: Collection[Definition]
     ends_at_zero: bool = False
 
+    @property
+    def look_back(self) -> int:
+        return max(definition.look_back for definition in self.definitions)
+
     def picking(self, indices: list[int], metric: Metric | None = None) -> "Entry":
         family = self.family
         machines, values = [family.machines[i] for i in indices], [family.values[i] for i in indices]

@@ -1,5 +1,6 @@
 """The evaluation of one snapshot, chunk by chunk."""
 
+import enum
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import replace
@@ -7,11 +8,16 @@ from typing import Any
 
 import msgspec
 
+from poolstream.core.documents import Documents
 from poolstream.core.points import Family
-from poolstream.core.raw import Part
-from poolstream.metric_defs.definition import FIRST_SLOT, Definition, Ruleset
+from poolstream.core.raw import Header, Part
+from poolstream.metric_defs.definition import FIRST_SLOT, JOB_TYPES, Definition, Ruleset
 from poolstream.metric_defs.expressions.table import AdTable
 from poolstream.streams.aggregates import Aggregates
+from poolstream.streams.autoclusters import Autoclusters
+from poolstream.streams.documents import documents_of
+from poolstream.streams.finished import FinishedJobs
+from poolstream.streams.identities import finish_times
 from poolstream.streams.rates import RateBook, Sample, Stamps, stamps_of
 from poolstream.streams.readings import Reader, Readings
 from poolstream.streams.series import Entry, SeriesBook
@@ -19,9 +25,24 @@ from poolstream.streams.series import Entry, SeriesBook
 _CENTRAL = ("scheduler", "negotiator", "collector")
 
 
+class Mode(enum.Enum):
+    """How much of a message's work is wanted."""
+
+    LIVE = enum.auto()
+    POINTS = enum.auto()  # no documents
+    RATES = enum.auto()  # just what later rates depend on
+
+
 class Snapshot:
-    def __init__(self, rules: Ruleset, pool: str, time: int, rates: RateBook) -> None:
-        self._rules, self._pool, self.time, self._rates = rules, pool, time, rates
+    def __init__(self, rules: Ruleset, header: Header, rates: RateBook, finished: FinishedJobs) -> None:
+        self._rules, self._pool, self.time = rules, header.pool, header.time
+        self._rates, self._finished = rates, finished
+        # Each tailed history file is a source, whose sums must not overwrite another's.
+        schedd = header.source.partition("@")[2]
+        self._labels = (("schedd", schedd),) if schedd else ()
+        self.documents: list[Documents] = []  # those that are ready; the caller takes them away
+        self._documented: Counter[Hashable] = Counter()
+        self._autoclusters = Autoclusters(rules) if rules.wants_autoclusters else None
         self.ad_count = 0
         self.drops: Counter[str] = Counter()
         self.series = SeriesBook(self.drops)
@@ -33,39 +54,59 @@ class Snapshot:
         self._identities: Counter[Hashable] = Counter()
         self._slot_hosts: set[str] = set()
         self._central_hosts: set[str] = set()
-        self._masters: list[tuple[Part, AdTable, list[Definition]]] = []
+        self._masters: list[tuple[Header, frozenset[str] | None, AdTable, list[Definition]]] = []
 
-    def add(self, part: Part, rates_only: bool = False) -> list[Family]:
-        """Take a chunk, and return its per-ad points. With `rates_only`, do just what later rates depend on."""
+    def add(self, part: Part, mode: Mode) -> list[Family]:
+        """Take a chunk of anything but finished jobs, and return its per-ad points."""
         ad_type, per_node = part.header.ad_type.lower(), self._rules.per_node
-        definitions = [d for d in self._rules.for_type(ad_type) if d.derivative or not rates_only]
-        if rates_only and not definitions and per_node:
+        definitions = [d for d in self._rules.for_type(ad_type) if d.derivative or mode is not Mode.RATES]
+        if mode is Mode.RATES and not definitions and per_node:
             return []
         table = AdTable.of(part.ads(), self.time, self.drops)
         self.ad_count += len(table)
+        if ad_type == "autocluster":  # a saved file has its own, which would count the jobs again
+            self._autoclusters = None
+        elif ad_type == "job" and self._autoclusters and mode is not Mode.RATES:
+            self._autoclusters.add(table, part.projection)
         if not ad_type:
             self.drops["no_type"] += len(table)
         # Without its attributes the constraint would leave nothing, and nobody would find the definitions blind.
-        if self._rules.constraint and self._rules.can_constrain(part.projection):
+        if self._rules.constraint and ad_type not in JOB_TYPES and self._rules.can_constrain(part.projection):
             table = table.where(self._rules.constraint)
+        self._document(part.header, table, mode)
         if not per_node:
             if ad_type == "daemonmaster":  # whether its host only runs jobs is known when all ads are in
-                self._masters.append((part, table, definitions))
+                self._masters.append((part.header, part.projection, table, definitions))
                 return []
             if ad_type == "machine" or ad_type in _CENTRAL:
                 (self._slot_hosts if ad_type == "machine" else self._central_hosts).update(table.strings("machine"))
-        return self._evaluate(part, table, definitions)
+        return self._evaluate(part.header, part.projection, table, definitions)
 
-    def finish(self) -> tuple[list[Family], list[Family]]:
+    def _document(self, header: Header, table: AdTable, mode: Mode) -> None:
+        if self._rules.documents and mode is Mode.LIVE and not header.metrics_only:
+            self.documents += documents_of(table, header, self._rules.documents, self._documented)
+
+    def finish(self, last: Header, mode: Mode) -> tuple[list[Family], list[Family]]:
         """Return the per-ad points that had to wait for the whole snapshot, and the aggregates."""
         per_ad = [family for held in self._masters for family in self._evaluate(*held)]
+        if self._autoclusters and (grouped := self._autoclusters.ads()):
+            header, table = (
+                msgspec.structs.replace(last, ad_type="Autocluster"),
+                AdTable.of(grouped, self.time, self.drops),
+            )
+            self._document(header, table, mode)
+            per_ad += self._evaluate(header, self._autoclusters.projection, table, self._rules.for_type("autocluster"))
+        for table, projection in self._finished.tables(self.time, self.drops):
+            header = msgspec.structs.replace(last, ad_type="JobHistory")
+            self._evaluate(header, projection, table, self._rules.for_type("jobhistory"))
         per_ad += [family for entries in self._rate_entries for family in self.series.claim(entries)]
         return per_ad, self.series.claim(list(self._aggregates.results(set(self.blind))))
 
-    def _evaluate(self, part: Part, table: AdTable, definitions: list[Definition]) -> list[Family]:
-        ad_type, projection = part.header.ad_type.lower(), part.projection
-        stamps = None
-        if any(definition.derivative for definition in definitions):
+    def _evaluate(
+        self, header: Header, projection: frozenset[str] | None, table: AdTable, definitions: list[Definition]
+    ) -> list[Family]:
+        ad_type, stamps = header.ad_type.lower(), None
+        if ad_type != "jobhistory" and any(definition.derivative for definition in definitions):
             stamps = stamps_of(table, ad_type, self._identities)
         entries: list[Entry] = []
         self._rate_entries.append([])
@@ -76,12 +117,14 @@ class Snapshot:
             if missing := self._rules.lacks(definition, projection):
                 self.blind[definition] = missing
                 continue
-            for readings in Reader(definition, part.header.ad_type, self._pool).read(some):
+            for readings in Reader(definition, header.ad_type, self._pool, self._labels).read(some):
                 if kept := self._within_limit(readings):
-                    entries += self._route(kept, stamps, (part.header.part, kept.rows[0], order))
+                    entries += self._route(kept, stamps, (header.part, kept.rows[0], order))
         return self.series.claim(entries)
 
     def _ads_for(self, definition: Definition, table: AdTable, ad_type: str) -> AdTable:
+        if ad_type == "jobhistory":
+            return table.keeping([self.time - definition.window < time <= self.time for time in finish_times(table)])
         if definition.only_first_slot(ad_type):
             table = table.where(FIRST_SLOT)
         if self._rules.per_node or definition.is_aggregate or ad_type not in ("machine", "daemonmaster"):
@@ -105,8 +148,7 @@ class Snapshot:
         """Send readings on to their aggregate or their rate. Return those that are points already."""
         definition, metric = readings.definition, readings.metric
         values, starts = readings.values, None
-        if metric.kind in ("counter", "rate"):
-            assert stamps
+        if stamps and metric.kind in ("counter", "rate"):
             samples, rates = self._observe(readings, stamps)
             if readings.aggregate:
                 values = [rate for rate in rates if rate is not None]

@@ -3,6 +3,7 @@ import shutil
 import tempfile
 import uuid
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from hypothesis import HealthCheck, Phase, settings
 from tests.services.broker import Kafka
 from tests.services.condor import CondorPool
 from tests.services.fetch import Unavailable
+from tests.services.process import wait_for
 from tests.services.stores import OpenSearch, OtelCollector, VictoriaMetrics
 
 settings.register_profile(
@@ -72,6 +74,15 @@ def otel_collector(victoria):
 def condor():
     with running(lambda _: CondorPool()) as service:
         yield service
+
+
+@pytest.fixture
+def empty_queue(condor):
+    """For a test that counts jobs."""
+    queued = partial(condor.run, "condor_q", "-allusers", "-af", "ClusterId")
+    if queued():
+        condor.run("sh", "-c", "condor_rm -all || true")  # it fails if the last job has just left
+    wait_for(lambda: not queued(), "the queue to empty")
 
 
 @pytest.fixture(scope="session")

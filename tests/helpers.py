@@ -8,10 +8,12 @@ import textwrap
 from pathlib import Path
 
 from poolstream.core import raw
+from poolstream.core.config import Definitions, Documents
 from poolstream.core.points import as_dicts
 from poolstream.metric_defs.checking import Findings
 from poolstream.metric_defs.definition import Ruleset
-from poolstream.metric_defs.loading import parse_definitions
+from poolstream.metric_defs.loading import load, parse_definitions
+from poolstream.metric_defs.names import Names
 from poolstream.producers.poll import pack
 from poolstream.streams.engine import Engine
 
@@ -48,9 +50,14 @@ def write(path, text):
     return path
 
 
+def loaded(paths=(), documents=None, **settings):
+    wanted = None if documents is None else Documents(**documents)
+    return load(Definitions.model_construct(paths=list(map(str, paths)), **settings), wanted)
+
+
 def rules(text, **settings):
     findings = Findings()
-    definitions = parse_definitions(text, "test.metrics", 99, findings)
+    definitions = parse_definitions(text, "test.metrics", 99, findings, Names({}))
     assert not findings.faults
     return Ruleset(tuple(definitions), **settings)
 
@@ -96,3 +103,16 @@ def values(points):
     for point in points:
         assert found.setdefault(identity(point), point["value"]) == point["value"], point
     return found
+
+
+def documents_in(*words, **options):
+    return list(map(json.loads, cli("eval", "--documents", "--format=jsonl", *words, **options).stdout.splitlines()))
+
+
+def fault(name):
+    folder = DATA / "faults" / name
+    return folder, json.loads((folder / "expected.json").read_text())
+
+
+def job(number, **attributes):
+    return {"MyType": "Job", "GlobalJobId": f"ap1#{number}.0#1", "ClusterId": number, "JobStatus": 4, **attributes}

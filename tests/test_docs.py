@@ -1,15 +1,17 @@
 """The manual keeps up with the product."""
 
 import re
+from typing import get_args
 
 import pytest
 
 from poolstream.core import telemetry
+from poolstream.core.config import AdKind
 from poolstream.core.config_file import all_keys, load_config
+from poolstream.core.documents import DERIVED_TYPES
 from poolstream.metric_defs.checking import KEYWORDS
-from poolstream.metric_defs.loading import load
 from poolstream.streams import own_points
-from tests.helpers import ROOT, cli, write
+from tests.helpers import ROOT, cli, loaded, write
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -22,9 +24,10 @@ def blocks(language):
 
 def test_each_example_loads(tmp_path):
     for block in blocks("toml"):
-        assert load_config(str(write(tmp_path / "example", block))).model_fields_set
+        config = load_config(str(write(tmp_path / "example", block)))
+        assert config.model_fields_set and loaded(let=config.definitions.let).definitions
     for block in blocks("classad"):
-        assert load([str(write(tmp_path / "example", block))], verbosity=99).warnings == ()
+        assert loaded([str(write(tmp_path / "example", block))], verbosity=99).warnings == ()
 
 
 @pytest.mark.parametrize(
@@ -32,9 +35,11 @@ def test_each_example_loads(tmp_path):
     [
         ("configuration", {key.rpartition(".")[2] for key in all_keys()}),
         ("definitions", KEYWORDS),
+        ("metrics", {definition.constant_text("Name") for definition in loaded().definitions}),
+        ("documents", [*DERIVED_TYPES, *get_args(AdKind)]),
         ("operating", [*telemetry.COUNTERS, *telemetry.GAUGES, *own_points.POLL_METRICS, *own_points.DROP_REASONS]),
     ],
-    ids=["config keys", "keywords", "own metrics"],
+    ids=["config keys", "keywords", "default metrics", "documents", "own metrics"],
 )
 def test_each_name_is_documented(page, names):
     text = (ROOT / f"docs/{page}.md").read_text()

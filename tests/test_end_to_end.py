@@ -13,13 +13,7 @@ DEFINITIONS = """
 [ Name = "Submissions"; Value = JobsSubmitted; Derivative = true; Units = "jobs"; TargetType = "Scheduler" ]
 """
 JOBS = 5
-
-
-@pytest.fixture
-def empty_queue(condor):
-    yield
-    condor.run("condor_rm", "-all")
-    wait_for(lambda: not condor.run("condor_q", "-allusers", "-af", "ClusterId"), "the queue to empty")
+PACKS = ["builtin:gangliad", "builtin:htcondor"]
 
 
 def test_a_running_pool_reaches_both_stores(
@@ -84,14 +78,20 @@ def test_a_running_pool_reaches_both_stores(
 
 def test_recordings_give_the_same_points_through_kafka_and_without(tmp_path, unique, kafka):
     pools = {"north": {"files": [RECORDINGS]}}
-    with Site(tmp_path, unique, kafka, pools=pools, sinks={"file": {}}, definitions={"verbosity": 99}) as site:
+    with Site(
+        tmp_path, unique, kafka, pools=pools, sinks={"file": {}}, definitions={"paths": PACKS, "verbosity": 99}
+    ) as site:
         site.cli("produce")
         site.start("stream")
         site.drain("stream")
         through_kafka = site.points()
 
     assert through_kafka == parse_points(site.cli("run").stdout)
-    assert values(through_kafka) == values(evaluated("--verbosity=99", "--pool=north", *sorted(RECORDINGS.iterdir())))
+    assert values(through_kafka) == values(
+        evaluated(
+            "--verbosity=99", *(f"--defs={pack}" for pack in PACKS), "--pool=north", *sorted(RECORDINGS.iterdir())
+        )
+    )
     assert len(through_kafka) > 500 and {point["kind"] for point in through_kafka} == {
         "gauge",
         "counter",

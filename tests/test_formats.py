@@ -4,13 +4,15 @@ import base64
 import json
 import shutil
 
-from poolstream.core import dead, points, raw
-from poolstream.core.config import OpenSearch
+from poolstream.core import dead, documents, points, raw
+from poolstream.core.config import OpenSearch, Pool
 from poolstream.core.records import Delivery, Record
+from poolstream.producers import history, history_file
 from poolstream.producers.checkpoints import Checkpoint
 from poolstream.producers.spool import Spool
 from poolstream.sinks.opensearch.sink import OpenSearchSink
-from tests.helpers import DATA, points_of, pool_points, values
+from poolstream.streams.engine import Engine
+from tests.helpers import DATA, loaded, points_of, pool_points, values
 from tests.sinks import Waits
 
 FORMATS = DATA / "formats"
@@ -54,6 +56,29 @@ def test_a_state_folder_of_version_1(tmp_path):
     folder = shutil.copytree(FORMATS / "state-1", tmp_path / "state")
     assert Spool(folder / "spool/north/collector", 10**6).oldest(0)[1] == messages("raw-1.jsonl")[:3]
     assert Checkpoint(folder, "north", "collector", int).load() == 1700000040
+    remote = Checkpoint(folder, "north", "history", dict[str, history.Position]).load()
+    assert remote == {"ap1": history.Position("ap1#2.0#1", 1700001002, "ap1#1.0#1")}
+    pool = Pool(history_files={"ap1": str(DATA / "faults/10-history-cap-gap/history")})
+    poll = history_file.HistoryFileSource("north", "ap1", pool, loaded, folder).poll(60)
+    assert [ad["ClusterId"] for ad in poll.parts("north", "history")[0].ads()] == [3, 4, 5, 6]
+
+
+def test_finished_jobs_and_documents_of_version_1(opensearch, unique):
+    engine = Engine(loaded(documents={}))
+    made = [
+        batch for record in messages("raw-1-history.jsonl") for batch in engine.process(raw.decode(record)).documents
+    ]
+    stored = list(map(documents.decode, messages("documents-1.jsonl")))
+    [job], [gap] = (list(documents.as_dicts(batch)) for batch in stored)
+    assert (job["attrs"]["Owner"], job["derived"]["core_hours"], gap["attrs"]["To"]) == ("wren", 2, 1700000030)
+    assert [(d.id, d.time) for b in made for d in b.documents] == [(d["id"], d["time"]) for d in (job, gap)]
+
+    saved, index = json.loads((FORMATS / "opensearch-job-1.json").read_text()), f"{unique}-job-2023.11"
+    opensearch.call("PUT", index, {"mappings": saved["mappings"]})
+    opensearch.call("PUT", f"{index}/_doc/{job['id']}", saved["document"])
+    sink = OpenSearchSink(OpenSearch(endpoint=opensearch.url, index_prefix=unique))
+    assert sink.deliver(stored[0], Waits(most=0)) == (1, [])
+    assert opensearch.documents(f"{unique}-job-*") == [saved["document"]]
 
 
 def test_an_index_of_version_1_is_overwritten_in_place(opensearch, unique):

@@ -35,7 +35,7 @@ def site(tmp_path, unique, kafka):
         for user in ("centre", "plain", "client"):
             allow(kafka, user, ResourceType.TOPIC, f"{unique}.", "READ")
             allow(kafka, user, ResourceType.GROUP, f"{unique}.", "READ")
-            for topic in ("metrics", "dead"):
+            for topic in ("metrics", "documents", "dead"):
                 allow(kafka, user, ResourceType.TOPIC, f"{unique}.{topic}", "WRITE")
         yield running
 

@@ -78,7 +78,8 @@ def _rejoined(blocks: list[_Block]) -> list[ads.Ad]:
     return [block.ad for block in whole]
 
 
-def read(text: str, warn: Callable[[str], None]) -> list[ads.Ad]:
+def read(text: str, warn: Callable[[str], None], lenient: bool = False) -> list[ads.Ad]:
+    """If `lenient`, a line that can't be read is a warning, and costs its ad just that attribute."""
     has_banners = bool(_BANNER.search(text))
     lines = text.split("\n")
     blocks, block = [], _Block()
@@ -93,5 +94,10 @@ def read(text: str, warn: Callable[[str], None]) -> list[ads.Ad]:
                 blocks.append(block)
                 block = _Block()
         elif line and not line.startswith(("#", "--", "//")):  # condor_q heads each schedd's jobs with "--"
-            _add_line(block, line, number, may_repeat=has_banners)
+            try:
+                _add_line(block, line, number, may_repeat=has_banners)
+            except FormatError as error:
+                if not lenient:
+                    raise
+                warn(str(error))
     return [block.ad for block in blocks] if has_banners else _rejoined(blocks)

@@ -52,6 +52,19 @@ class AdTable:
     def with_alias(self, alias: str, spelling: str) -> "AdTable":
         return AdTable(self.ads, self.rows, self.spellings | {alias: (spelling,)}, self.now, self.drops)
 
+    def for_each(self, items: Expression, alias: str) -> "AdTable":
+        """Repeat each ad for each plain element of a list, which it then has under `alias`."""
+        lists = zip(self.ads, self.rows, self.values(items))
+        pairs = [
+            (ad | {alias: item}, row)
+            for ad, row, some in lists
+            if type(some) is list
+            for item in some
+            if type(item) in _PLAIN
+        ]
+        spellings = self.spellings | {alias: (alias,)}
+        return AdTable([ad for ad, _ in pairs], [row for _, row in pairs], spellings, self.now, self.drops)
+
     def attribute(self, name: str) -> list[Value]:
         """Return each ad's value for a name, given in lower case."""
         if name not in self._attributes:

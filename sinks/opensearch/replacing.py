@@ -18,7 +18,7 @@ class Replacer:
     """Removes points whose name fits `globs` (any, if there are none) and whose digest is not in `keep`."""
 
     def __init__(self, sink: OpenSearchSink, globs: list[str], keep: set[str], backoff: Backoff, dry_run: bool) -> None:
-        self._client, self._indices = sink.client, schema.metrics_pattern(sink.settings)
+        self._client, self._indices = sink.client, schema.pattern(sink.settings, "metrics")
         self._globs, self._keep, self._backoff, self._dry_run = globs, sorted(keep), backoff, dry_run
         self._times: dict[tuple[str, str], list[int]] = defaultdict(list)
         self.removed = 0

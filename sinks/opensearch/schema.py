@@ -1,32 +1,66 @@
-"""The indices, their mapping (version 1), and the document for a point."""
+"""The indices, their mappings (version 1), and the bulk action for a point or a document."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
+import msgspec
 import orjson
 
 from poolstream.core.config import OpenSearch
+from poolstream.core.documents import DERIVED_TYPES, HISTORY_GAP, Document, Documents
 from poolstream.core.points import Batch, series_id
 from poolstream.core.times import format_time
 
 VERSION = 1
 # The labels that our own metrics use. A site names further ones in its config.
-SHIPPED_LABELS = ("duplicate", "source", "reason", "role", "topic", "what")
+SHIPPED_LABELS: tuple[str, ...] = ("duplicate", "source", "reason", "role", "topic", "what")
+SHIPPED_LABELS += tuple("state site status group schedd quantile outcome host negotiator phase daemon le".split())
 
 _KEYWORD = {"type": "keyword", "ignore_above": 8191}  # a longer term could reject the document
 _STORED_ONLY = {"type": "keyword", "index": False, "doc_values": False}
 _DATE = {"type": "date", "format": "strict_date_optional_time||epoch_millis"}
+_TYPES = {
+    "string": _KEYWORD,
+    "number": {"type": "double", "ignore_malformed": True},  # exact to 2**53, and no fraction is ever cut
+    "boolean": {"type": "boolean"},
+    "time": {"type": "date", "format": "epoch_second||strict_date_optional_time", "ignore_malformed": True},
+}
 
 
-def metrics_pattern(settings: OpenSearch) -> str:
-    return f"{settings.index_prefix}-metrics-*"
+def pattern(settings: OpenSearch, kind: str) -> str:
+    """`kind` is a kind of document, or "metrics"."""
+    return f"{settings.index_prefix}-{kind}-*"
 
 
-def metrics_index(settings: OpenSearch, time: int) -> str:
-    """By the date of the event, so that writing a point again finds the first one."""
-    date = datetime.fromtimestamp(time, UTC).strftime("%Y.%m.%d" if settings.index_period == "day" else "%Y.%m")
-    return metrics_pattern(settings).replace("*", date)
+def period(settings: OpenSearch, kind: str) -> str:
+    """Jobs are kept for years, and must stay where they are if the setting changes."""
+    return "month" if kind in ("job", HISTORY_GAP) else settings.index_period
+
+
+def index(settings: OpenSearch, kind: str, time: int) -> str:
+    """By the date of the event, so that writing it again finds the first one."""
+    date = datetime.fromtimestamp(time, UTC).strftime("%Y.%m.%d" if period(settings, kind) == "day" else "%Y.%m")
+    return pattern(settings, kind).replace("*", date)
+
+
+def document_mapping(attributes: dict[str, str]) -> dict[str, Any]:
+    def fields(types: dict[str, str]) -> dict[str, Any]:
+        return {"properties": {name: _TYPES[type_name] for name, type_name in types.items()}}
+
+    own = {"@timestamp": _DATE} | dict.fromkeys(("pool", "source", "kind"), _KEYWORD)
+    unindexed = {name: {"type": "object", "enabled": False} for name in ("mismatched", "ad")}
+    return {
+        "_meta": {"format": "poolstream.documents", "version": VERSION},
+        "dynamic": False,
+        "properties": own | unindexed | {"attrs": fields(attributes), "derived": fields(DERIVED_TYPES)},
+    }
+
+
+def document_action(batch: Documents, document: Document) -> bytes:
+    body = {"@timestamp": format_time(document.time), "pool": batch.pool, "source": batch.source, "kind": batch.kind}
+    parts = {part: value for part in ("attrs", "derived", "mismatched", "ad") if (value := getattr(document, part))}
+    return b'{"index":{"_id":"%b"}}\n%b\n' % (document.id.encode(), msgspec.json.encode(body | parts))
 
 
 def metrics_mapping(settings: OpenSearch) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from poolstream.core.points import Metric
 # Prometheus turns dots into underscores, so a name with an underscore may already be another's.
 _UNMISTAKABLE = re.compile(r"[A-Za-z][A-Za-z0-9]*(\.[A-Za-z0-9]+)*")
 _SUFFIXES = {"rate": ".rate", "info": ".info"}
-_RESERVED = {"pool", "machine", "value", "metric_name", "metric_kind", "job", "instance", "le", "service_name"}
+_RESERVED = {"pool", "machine", "value", "metric_name", "metric_kind", "job", "instance", "service_name"}
 _UNITS = {
     "s": "s second seconds sec secs",
     "ms": "ms millisecond milliseconds",

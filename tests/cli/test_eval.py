@@ -1,20 +1,15 @@
 import gzip
-import json
 import re
 import subprocess
 from collections import Counter
 
 import pytest
 
-from tests.helpers import DATA, PROGRAM, ROOT, cli, evaluated, write
+from tests.helpers import DATA, PROGRAM, ROOT, cli, evaluated, fault, write
 
 FAULTS = DATA / "faults"
 COUNT = '[ Name = strcat("Ads", MyType); Value = 1; Aggregate = "SUM"; TargetType = "Any" ]'
 SCHEDD = 'MyType = "Scheduler"\nName = "ap1"\nTotalIdleJobs = 7\n'
-
-
-def fault(name):
-    return FAULTS / name, json.loads((FAULTS / name / "expected.json").read_text())
 
 
 def test_a_vanished_group_is_published_as_zero():
@@ -68,7 +63,12 @@ def test_what_gave_nothing_is_said(tmp_path):
 
 
 def test_text_from_an_ad_cannot_drive_the_terminal():
-    table = cli("eval", "-", stdin='[ MyType = "Scheduler"; Name = "a\\033[2J\\nb"; TotalIdleJobs = 1 ]').stdout
+    table = cli(
+        "eval",
+        "--defs=builtin:gangliad",
+        "-",
+        stdin='[ MyType = "Scheduler"; Name = "a\\033[2J\\nb"; TotalIdleJobs = 1 ]',
+    ).stdout
     assert "a\\x1b[2J\\nb" in table and "\x1b" not in table
 
 
@@ -86,6 +86,11 @@ def test_text_from_an_ad_cannot_drive_the_terminal():
 )
 def test_mistakes(words, status, message):
     assert message in cli("eval", *words, stdin=SCHEDD, status=status).stderr
+
+
+def test_any_text_can_be_printed_in_any_locale():
+    ad = SCHEDD.replace("ap1", "Genève")
+    assert "Gen\\xe8ve" in cli("eval", "-", stdin=ad, env={"PYTHONIOENCODING": "ascii"}).stdout
 
 
 def test_a_closed_pipe_is_no_crash():

@@ -5,8 +5,7 @@ from collections import Counter
 
 import pytest
 
-from poolstream.metric_defs.loading import load
-from tests.helpers import DATA, cli, evaluated, write
+from tests.helpers import DATA, cli, evaluated, loaded, write
 
 CASES = DATA / "gangliad"
 TEXTS = {"unit": "units", "group": "group", "title": "title", "description": "desc"}
@@ -59,7 +58,7 @@ def test_the_shipped_pack(case):
 def test_the_shipped_pack_has_each_default_even_those_that_no_recorded_ad_shows(shared):
     def facts(path):
         found = Counter()
-        for definition in load([str(path)], verbosity=99).definitions:
+        for definition in loaded([str(path)], verbosity=99).definitions:
             ad = {"MyType": "T", "Name": "physics.hep.ann@example.org"}
             texts = {k: e.of(ad) for k, e in definition.texts.items() if k not in ("Title", "Desc")}
             expressions = (e and e.key for e in (definition.value, definition.regex, definition.requirements))
@@ -74,7 +73,9 @@ def test_the_shipped_pack_has_each_default_even_those_that_no_recorded_ad_shows(
 @pytest.mark.parametrize("case", read_lines(CASES / "bad-definitions.jsonl"), ids=lambda case: case["case"])
 def test_what_kills_gangliad_loads_or_is_explained(case, tmp_path):
     defs, ads = write(tmp_path / "site", case["defs"]), CASES / "c02-requirements/ads-1.long"
-    if case["case"] in ("comma", "hash-comment"):
+    if case["case"] == "bad-aggregate":  # it is COUNT, which gangliad lacks
+        assert [point["value"] for point in evaluated("--defs", defs, ads)] == [3]
+    elif case["case"] in ("comma", "hash-comment"):
         assert len(evaluated("--defs", defs, ads)) == 3 * case["defs"].count("[")
     else:
         result = cli("eval", "--defs", defs, ads, status=2)

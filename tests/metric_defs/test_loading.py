@@ -1,15 +1,14 @@
 import pytest
 
 from poolstream.core.errors import SetupError
-from poolstream.metric_defs.loading import load
-from tests.helpers import rules, write
+from tests.helpers import loaded, rules, write
 
 GOOD = '[ Name = "Good"; TargetType = "Scheduler" ]\n'
 
 
 def problems(*paths, **settings):
     with pytest.raises(SetupError) as caught:
-        load(map(str, paths), **settings)
+        loaded(map(str, paths), **settings)
     return [fault.rpartition("/")[2] for fault in caught.value.faults]
 
 
@@ -33,7 +32,8 @@ def test_every_fault_in_every_file_is_named_with_its_line_and_definition(tmp_pat
     )
     assert problems(tmp_path) == [
         "10:2: \"Semicolon\": expected ';' or ']' after the value of Name, found 'Value'",
-        "10:3: \"Two\": Aggregate: 'median' is none of SUM, AVG, MIN, MAX",
+        "10:3: \"Two\": Aggregate: 'median' is none of SUM, AVG, MIN, MAX, COUNT, HISTOGRAM, "
+        "nor a percentile such as P95",
         "10:4: \"Two\": Type: 'int64' is none of string, boolean, float, double, "
         "int8, uint8, int16, uint16, int32, uint32",
         "10:6: \"Open\": the definition is not closed with ']'",
@@ -62,7 +62,7 @@ def test_every_fault_in_every_file_is_named_with_its_line_and_definition(tmp_pat
 )
 def test_what_gangliad_passes_over_loads_with_a_warning(tmp_path, extra, warning):
     path = write(tmp_path / "defs", f'{GOOD}[ Name = "X"; TargetType = "Scheduler";\n{extra} ]')
-    [found] = load([str(path)]).warnings
+    [found] = loaded([str(path)]).warnings
     assert found.startswith(f'{path}:3: "X": {warning}')
 
 
@@ -70,13 +70,13 @@ def test_a_file_that_gives_no_definition_says_so(tmp_path):
     empty = write(tmp_path / "99-local", "// nothing yet\n")
     assert problems(empty) == ["99-local: the file holds no definitions", "there are no definitions to apply"]
     write(tmp_path / "10", GOOD)
-    assert load([str(tmp_path)]).warnings == (f"{empty}: the file holds no definitions",)
+    assert loaded([str(tmp_path)]).warnings == (f"{empty}: the file holds no definitions",)
 
 
 def test_a_folder_is_read_in_order_without_what_htcondor_skips(tmp_path):
     for name in ("20", "10", ".hidden", "#auto", "30~", "a.rpmnew", "a.dpkg-old", "make.sh", "sub/40"):
         write(tmp_path / name, GOOD)
-    assert [d.file for d in load([str(tmp_path), str(tmp_path / "10")]).definitions] == [
+    assert [d.file for d in loaded([str(tmp_path), str(tmp_path / "10")]).definitions] == [
         f"{tmp_path}/10",
         f"{tmp_path}/20",
     ]
@@ -86,7 +86,7 @@ def test_a_sum_that_two_files_both_define_is_pointed_out(tmp_path):
     path = write(
         tmp_path / "old", '[ Name = "Jobs in Pool"; Value = TotalJobAds; Aggregate = "sum"; TargetType = "Scheduler" ]'
     )
-    [warning] = load(["builtin:gangliad", str(path)]).warnings
+    [warning] = loaded(["builtin:gangliad", str(path)]).warnings
     assert "repeats builtin:gangliad" in warning and "counts twice" in warning
 
 
@@ -103,5 +103,5 @@ def test_the_digest_follows_the_meaning_and_not_the_layout():
     ("name", "count"), [("glideinwms", 7), ("glideinwms-2021-hash-comments", 7), ("htcondor-ce", 2)]
 )
 def test_other_peoples_files(shared, name, count):
-    loaded = load([str(shared / f"data/public/gangliad-{name}.metrics")], verbosity=99)
-    assert (len(loaded.definitions), loaded.warnings) == (count, ())
+    found = loaded([str(shared / f"data/public/gangliad-{name}.metrics")], verbosity=99)
+    assert (len(found.definitions), found.warnings) == (count, ())

@@ -12,11 +12,10 @@ from poolstream.core import ads
 from poolstream.core.config import Pool
 from poolstream.core.config_types import Secret
 from poolstream.core.errors import Failure
-from poolstream.metric_defs.loading import load
 from poolstream.producers.child import in_child
 from poolstream.producers.collector import CollectorSource
 from poolstream.producers.ticks import Ticks
-from tests.helpers import DATA, PROGRAM, cli, evaluated, parse_points, points_of, rules, values, write
+from tests.helpers import DATA, PROGRAM, cli, evaluated, loaded, parse_points, points_of, rules, values, write
 from tests.services.process import free_port, wait_for
 from tests.services.site import write_config
 
@@ -86,7 +85,9 @@ def test_projected_ads_give_the_points_that_whole_ones_give(condor, tmp_path):
         config = {"definitions": {"paths": ["builtin:gangliad", extra], "verbosity": 99}, "sinks.file": {}}
         path = write_config(tmp_path / "site.toml", config | {"pools.north": {"collectors": [scratch.address]}})
         live = parse_points(cli("run", path, "--once").stdout)
-        parts = polled(source(load(["builtin:gangliad", str(extra)], 99), scratch.address, extra_attributes=["Arch"]))
+        parts = polled(
+            source(loaded(["builtin:gangliad", str(extra)], verbosity=99), scratch.address, extra_attributes=["Arch"])
+        )
         whole = scratch.status("-any", "-long")
     options = ["--defs=builtin:gangliad", "--defs", extra, "--verbosity=99", "--pool=north", "--at", live[0]["time"]]
     assert values(live) == values(evaluated(*options, "-", stdin=whole)) and len(live) > 150
@@ -120,8 +121,8 @@ def test_a_hung_collector_is_given_up_and_then_tried_last(condor, silent, caplog
     north = source(RUNNING, silent, condor.address, timeout=2)
     assert north.poll(60).summary.answered == (condor.address,)
     assert "it accepts connections, but: no answer within 2 s" in caplog.text
-    asked, ask = [], north._ask
-    north._ask = lambda address: asked.append(address) or ask(address)
+    asked, ask = [], north.collectors._ask
+    north.collectors._ask = lambda address, *rest: asked.append(address) or ask(address, *rest)
     north.poll(120)
     north.poll(60 * 11)
     assert asked == [condor.address, silent, condor.address]

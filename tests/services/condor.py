@@ -91,28 +91,53 @@ COMMANDS = {
 }
 
 
-class ScratchCollector(Process):
-    """A real collector with no pool behind it, which holds the ads that it is given."""
+class ScratchDaemon(Process):
+    """A real daemon with a config and a folder of its own, and no master."""
 
-    def __init__(self, pool, settings):
+    def __init__(self, pool, program, settings):
         self.pool, self.port = pool, free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.folder = Path(tempfile.mkdtemp(dir=pool.root / "tmp"))
         inner = f"/tmp/{self.folder.name}"
         own = dict.fromkeys(("LOCAL_DIR", "LOG", "LOCK", "SPOOL"), inner) | {"COLLECTOR_HOST": self.address}
-        own["SEC_TOKEN_POOL_SIGNING_KEY_FILE"] = f"{inner}/key"
-        (self.folder / "config").write_text("".join(f"{k} = {v}\n" for k, v in (SCRATCH | own | settings).items()))
+        own |= {"SEC_TOKEN_POOL_SIGNING_KEY_FILE": f"{inner}/key", "HISTORY": f"{inner}/history"}
+        self.settings = SCRATCH | own | settings
+        (self.folder / "config").write_text("".join(f"{key} = {value}\n" for key, value in self.settings.items()))
         self.env_words = ["env", f"CONDOR_CONFIG={inner}/config"]
         pool.run("chown", "-R", "condor:", inner)
-        command = [*self.env_words, "condor_collector", "-f", "-p", self.port]
+        command = [*self.env_words, program, "-f", "-p", self.port]
         super().__init__([fetch.HERE / "condor-pool", "run", pool.root, *command], self.folder / "output")
 
     def __exit__(self, *_):
         self.kill()
-        shutil.rmtree(self.folder)
+        shutil.rmtree(self.folder, ignore_errors=True)
 
     def ready(self):
         return listens(self.port)
+
+
+class ScratchSchedd(ScratchDaemon):
+    """Has no jobs, and serves whatever is in its `history` file."""
+
+    def __init__(self, collector, name, settings):
+        shared = {key: collector.settings[key] for key in ("COLLECTOR_HOST", "SEC_TOKEN_POOL_SIGNING_KEY_FILE")}
+        super().__init__(
+            collector.pool, "condor_schedd", {"SCHEDD_NAME": f"{name}@", "USE_PROCD": "false"} | shared | settings
+        )
+        self.collector, self.name, self.history = collector, f"{name}@", self.folder / "history"
+
+    def ready(self):
+        return self.name in self.collector.status("-schedd", "-af", "Name").split()
+
+
+class ScratchCollector(ScratchDaemon):
+    """Has no pool behind it, and holds the ads that it is given."""
+
+    def __init__(self, pool, settings):
+        super().__init__(pool, "condor_collector", settings)
+
+    def schedd(self, name, **settings):
+        return ScratchSchedd(self, name, settings)
 
     def status(self, *words):
         return self.pool.run(*self.env_words, "condor_status", *words)

@@ -90,6 +90,7 @@ class Site:
 
     def lag(self, role):
         topics = self.topics.raw if role == "stream" else [self.topics.metrics]
+        topics += [self.topics.documents] * (role == "sink-opensearch")
         return sum(self.kafka.lag(f"{self.prefix}.{role}", topic) for topic in topics)
 
     def logs(self):

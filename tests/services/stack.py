@@ -36,8 +36,12 @@ def main(stack):
     sinks = {"opensearch": {"endpoint": opensearch.url}} if opensearch else {}
     if victoria:
         sinks["otlp"] = {"endpoint": collector.endpoints["http/protobuf"] if collector else victoria.otlp}
-    pool = {"collectors": [condor.address], "interval": 10} if condor else {"files": [RECORDINGS], "follow": True}
-    definitions = {"verbosity": 1}
+    pool = (
+        {"collectors": [condor.address], "interval": 10, "schedds": {"interval": 20}}
+        if condor
+        else {"files": [RECORDINGS], "follow": True}
+    )
+    definitions = {"paths": ["builtin:htcondor", "builtin:gangliad"]}
     site = stack.enter_context(
         Site(folder(), "poolstream", kafka, pools={"north": pool}, sinks=sinks, definitions=definitions)
     )

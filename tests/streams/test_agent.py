@@ -100,7 +100,7 @@ def test_a_letter_from_the_wrong_topic_is_retried_once_the_config_is_mended(site
     assert worker.stop() == 0
     assert site.points() == [] and {letter.reason for letter in site.letters()} == {"wrong_topic"}
     assert site.cli("dead retry", config=strict, status=1).stdout.count("still wrong_topic") == 3
-    assert site.cli("dead retry").stdout.count("recomputed into") == 3
+    assert site.cli("dead retry").stdout.count("recomputed,") == 3
     assert site.points() == points_of(JOBS, *minutes(1))
     assert site.cli("dead list").stdout == ""
 

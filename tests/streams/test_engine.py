@@ -188,6 +188,7 @@ EVERYTHING = """
 [ Name = strcat("Rate", Team); Value = Jobs; Derivative = true; Aggregate = "SUM"; TargetType = "Scheduler" ]
 [ Name = strcat("Sum", Team); Value = Jobs; Aggregate = "SUM"; TargetType = "Scheduler" ]
 [ Name = "Team"; Machine = "one"; TargetType = "Scheduler" ]
+[ Name = "Done"; Aggregate = "COUNT"; Labels = [team = Team]; Window = 1200; TargetType = "JobHistory" ]
 """
 
 
@@ -205,6 +206,9 @@ def logs(draw):
             )
             for name in draw(st.lists(st.sampled_from(["x", "y"]), max_size=3))
         ]
+        for number in draw(st.lists(st.integers(0, 3), max_size=2)):
+            finished = time // 600 * 600 - 300 * number + 200
+            ads.append({"GlobalJobId": f"j{finished}", "JobStatus": 4, "CompletionDate": finished, "Team": number})
         trouble = draw(
             st.sampled_from([{}, {}, {}, {"unanswered": ("z",)}, {"projection": ["jobs"]}, {"error": "down"}])
         )

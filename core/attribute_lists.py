@@ -1,0 +1,63 @@
+"""Which attributes each kind of document holds, and their types: a profile, plus a site's own."""
+
+import tomllib
+from importlib import resources
+from pathlib import Path
+from typing import Any, get_args
+
+from poolstream.core.config import SHIPPED_PROFILES, AdKind, AttributeType, Documents
+from poolstream.core.errors import SetupError, nearest
+from poolstream.core.text import decode
+
+AttributeLists = dict[str, dict[str, str]]  # by kind: each attribute's one spelling, and its type
+
+
+def _unknown(place: str, word: str, valid: tuple[str, ...]) -> str:
+    close = nearest(word, valid)
+    return f"{place}: {word} is unknown; " + (f"did you mean {close}?" if close else f"use {', '.join(valid)}")
+
+
+def _read(profile: str) -> dict[str, Any]:
+    shipped = resources.files("poolstream.core.profiles") / f"{profile}.toml"
+    try:
+        return tomllib.loads(decode((shipped if profile in SHIPPED_PROFILES else Path(profile)).read_bytes()))
+    except OSError as error:
+        raise SetupError(
+            f"{profile}: {error.strerror}; the shipped profiles are {', '.join(SHIPPED_PROFILES)}"
+        ) from None
+    except tomllib.TOMLDecodeError as error:
+        raise SetupError(f"{profile}: not valid TOML: {error}") from None
+
+
+def _entries(profile: str, faults: list[str]) -> list[tuple[str, str, str]]:
+    tables = _read(profile)
+    base = tables.pop("extends", None)
+    if base is not None and base not in SHIPPED_PROFILES:
+        faults.append(_unknown(f"{profile}: extends", str(base), SHIPPED_PROFILES))
+    entries = _entries(base, faults) if base in SHIPPED_PROFILES else []
+    for kind, table in tables.items():
+        if kind not in get_args(AdKind) or not isinstance(table, dict):
+            faults.append(_unknown(profile, kind, get_args(AdKind)))
+            continue
+        for type_name, given in table.items():
+            names = given.replace(",", " ").split() if isinstance(given, str) else given
+            if type_name not in get_args(AttributeType):
+                faults.append(_unknown(f"{profile}: [{kind}]", type_name, get_args(AttributeType)))
+            elif isinstance(names, list) and all(type(n) is str and n.isidentifier() and n.isascii() for n in names):
+                entries += [(kind, name, type_name) for name in names]
+            else:
+                faults.append(f"{profile}: [{kind}]: {type_name} must list names of letters, digits and '_'")
+    return entries
+
+
+def attribute_lists(settings: Documents) -> AttributeLists:
+    faults: list[str] = []
+    lists: dict[str, dict[str, tuple[str, str]]] = {kind: {} for kind in get_args(AdKind)}
+    for kind, name, type_name in _entries(settings.profile, faults):
+        lists[kind][name.lower()] = name, type_name
+    if faults:
+        raise SetupError(*faults)
+    for kind, added in settings.attributes.items():
+        for name, type_name in added.items():  # a second spelling would be a second field
+            lists[kind][name.lower()] = lists[kind].get(name.lower(), (name,))[0], type_name
+    return {kind: dict(listed.values()) for kind, listed in lists.items()}

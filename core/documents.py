@@ -1,0 +1,67 @@
+"""Documents, and the format in which they cross the bus, version 1."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import msgspec
+
+from poolstream.core import points
+from poolstream.core.records import Record
+
+FORMAT, VERSION = "poolstream.documents", 1
+HISTORY_GAP = "history_gap"
+
+# The types of what is worked out for a job, and of a gap's attributes.
+DERIVED_TYPES = dict.fromkeys(("status", "hold_reason", "group", "site"), "string") | dict.fromkeys(
+    """cores core_hours committed_core_hours evicted_core_hours gpu_hours cpu_efficiency cpu_efficiency_all_attempts
+    memory_efficiency queue_seconds""".split(),
+    "number",
+)
+GAP_TYPES = {"ScheddName": "string", "From": "time", "To": "time"}
+
+
+class Document(msgspec.Struct, omit_defaults=True):
+    id: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{32}\Z")]
+    time: points.Time
+    attrs: dict[str, Any]
+    derived: dict[str, Any] = {}
+    mismatched: dict[str, Any] = {}  # listed attributes whose values are not of their types
+    ad: dict[str, Any] | None = None
+
+
+class Documents(msgspec.Struct):
+    """Documents of one kind, from one message of a source."""
+
+    pool: str
+    source: str
+    kind: Annotated[str, msgspec.Meta(pattern=r"\A[a-z_]{1,40}\Z")]
+    documents: list[Document]
+
+    def size(self) -> int:
+        return len(self.documents)
+
+    def halves(self) -> tuple["Documents", "Documents"]:
+        middle = self.size() // 2
+        first, second = self.documents[:middle], self.documents[middle:]
+        return msgspec.structs.replace(self, documents=first), msgspec.structs.replace(self, documents=second)
+
+
+def document_id(*identity: object) -> str:
+    return hashlib.blake2b(msgspec.json.encode(identity), digest_size=16).hexdigest()
+
+
+def as_dicts(batch: Documents) -> Iterator[dict[str, Any]]:
+    """Yield each document as `eval --documents` prints it."""
+    for document in batch.documents:
+        fixed = {"id": document.id, "kind": batch.kind, "time": document.time, "pool": batch.pool}
+        optional = {key: value for key in ("mismatched", "ad") if (value := getattr(document, key))}
+        yield fixed | {"attrs": document.attrs, "derived": document.derived} | optional
+
+
+def encode(batch: Documents) -> list[Record]:
+    return points.encode_in_pieces(batch, FORMAT, VERSION)
+
+
+def decode(record: Record) -> Documents:
+    return points.decode_as(Documents, record, FORMAT, VERSION)

@@ -1,0 +1,35 @@
+"""Which documents a pipeline writes, and what they need of the ads."""
+
+from dataclasses import dataclass
+
+from poolstream.metric_defs.derived import FOR_AUTOCLUSTERS, WHILE_QUEUED
+from poolstream.metric_defs.expressions.expression import Expression
+
+_KINDS = {"machine": "startd", "scheduler": "schedd", "job": "queued_job", "jobhistory": "job"} | {
+    kind: kind for kind in ("negotiator", "collector", "submitter", "accounting", "autocluster")
+}
+
+
+def kind_of(ad_type: str) -> str:
+    return _KINDS.get(ad_type, "daemon")
+
+
+@dataclass(frozen=True)
+class DocumentRules:
+    lists: dict[str, dict[str, str]]  # for each kind that is written, its attributes and their types
+    derived: dict[str, Expression]
+    whole_ad: bool = False
+    slot_interval: int = 900
+
+    def derived_for(self, kind: str) -> dict[str, Expression]:
+        names = {"job": self.derived, "queued_job": WHILE_QUEUED, "autocluster": FOR_AUTOCLUSTERS}.get(kind, ())
+        return {name: self.derived[name] for name in names}
+
+    def needs(self, kind: str) -> list[str] | None:
+        """Return the attributes that a kind reads, or None for all."""
+        if kind not in self.lists:
+            return []
+        derived = self.derived_for(kind).values()
+        if (self.whole_ad and kind != "autocluster") or any(expression.reads_any for expression in derived):
+            return None
+        return [*self.lists[kind], *(name for expression in derived for name in expression.spelled)]

@@ -1,0 +1,136 @@
+"""Replace users' names by keyed pseudonyms, before a poll goes anywhere."""
+
+import hmac
+import re
+import threading
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+from threading import Event
+from typing import Any
+
+import msgspec
+
+from poolstream.core import ads, records
+from poolstream.core.raw import Chunk
+from poolstream.producers.poll import Poll, Source
+
+# Each holds a user's name, perhaps with @domain.
+_USERS = ("Owner", "User", "OsUser", "AcctGroupUser", "RemoteOwner", "RemoteUser", "PreemptingOwner", "PreemptingUser")
+# Each holds group.user, where the group may have dots of its own.
+_GROUPED = ("AccountingGroup", "PreemptingAccountingGroup")
+NAME_ATTRIBUTES = (*_USERS, *_GROUPED, "AcctGroup", "RemoteGroup")
+# These identify a person in some other way, and are replaced whole.
+_PERSONAL = re.compile(r"x509userproxy(subject|email|fqan)|authtokensubject|notifyuser", re.IGNORECASE)
+# What an ad is, which a user who is called "Idle" must not change.
+_STRUCTURAL = frozenset({"mytype", "state", "activity", "slottype"})
+_WORD = re.compile(r"[\w.$-]+")
+_STRING_LITERAL = re.compile(r'"(?:[^"\\]|\\.)*"')
+_PER_USER_ATTRIBUTE = re.compile(r"Owner_(.+)_(?:Recent)?(?:FileTransfer|TransferQueue)\w*", re.IGNORECASE)
+
+
+def _text(ad: ads.Ad, name: str) -> str:
+    value = ads.lookup(ad, name)
+    return value.partition("@")[0] if type(value) is str and not value.startswith(ads.EXPRESSION) else ""
+
+
+def _names_in(ad: ads.Ad) -> Iterator[str]:
+    yield from (_text(ad, name) for name in _USERS)
+    yield from (match[1] for key in ad if (match := _PER_USER_ATTRIBUTE.fullmatch(key)))
+    group = _text(ad, "AcctGroup") or _text(ad, "RemoteGroup")
+    if ads.type_of(ad).lower() not in ("submitter", "accounting"):
+        full_names = [name for name in (_text(ad, grouped) for grouped in _GROUPED) if "." in name and name != group]
+    elif ads.lookup(ad, "IsAccountingGroup") is not True:
+        full_names, group = [_text(ad, "Name")], _text(ad, "AccountingGroup")
+    else:
+        return
+    for full in full_names:
+        if group == "<none>" or (group and full.startswith(f"{group}.")):
+            yield full.removeprefix(f"{group}.")
+        else:
+            yield full.rpartition(".")[2]
+
+
+class Pseudonyms:
+    """One for each pool. It remembers the names that it has met, in any of the pool's sources."""
+
+    def __init__(self, key: str) -> None:
+        self._key, self._lock = key.encode(), threading.Lock()
+        self._names: set[str] = set()
+        self._pattern: re.Pattern[str] | None = None
+        self._in_word = lru_cache(maxsize=100_000)(self._replace_in_word)
+
+    def of(self, name: str) -> str:
+        return "u" + hmac.digest(self._key, name.encode(), "sha256").hex()[:12]
+
+    def _learn(self, names: set[str]) -> None:
+        if not names <= self._names:
+            self._names |= names
+            longest_first = sorted(self._names, key=lambda name: (-len(name), name))
+            self._pattern = re.compile(rf"(?<![^\W_])(?:{'|'.join(map(re.escape, longest_first))})(?![^\W_])")
+            self._in_word.cache_clear()
+
+    def _replace_in_word(self, word: str) -> str:
+        return self._pattern.sub(lambda match: self.of(match[0]), word) if self._pattern else word
+
+    def _in_text(self, text: str) -> str:
+        """Words repeat from ad to ad, and a pattern of thousands of names is slow, so each word is looked at once."""
+        if (whole := text.partition("@")[0]) in self._names:
+            return self.of(whole) + self._in_text(text[len(whole) :])
+        return _WORD.sub(lambda word: self._in_word(word[0]), text)
+
+    def _hidden(self, value: Any) -> Any:
+        if type(value) is dict:
+            return {self._key_of(name): self._attribute(name, item) for name, item in value.items()}
+        if type(value) is list:
+            return [self._hidden(item) for item in value]
+        if type(value) is not str:
+            return value
+        if value.startswith(ads.EXPRESSION):
+            return _STRING_LITERAL.sub(lambda literal: self._in_text(literal[0]), value)
+        return self._in_text(value)
+
+    def _key_of(self, name: str) -> str:
+        return self._in_word(name) if "_" in name else name
+
+    def _attribute(self, name: str, value: Any) -> Any:
+        if _PERSONAL.fullmatch(name) and value is not None:
+            return self.of(str(value))
+        return value if name.lower() in _STRUCTURAL else self._hidden(value)
+
+    def hide(self, poll: Poll) -> Poll:
+        """All of the poll is read for names first, since a negotiator's ad can come before its submitters'."""
+
+        def opened(chunk: Chunk) -> list[ads.Ad]:
+            return list(ads.from_json(records.decompress(chunk.body)))
+
+        with self._lock:
+            self._learn({name for chunk in poll.chunks for ad in opened(chunk) for name in _names_in(ad) if name})
+            chunks = [replace(c, body=records.compress(ads.to_json(self._hidden(opened(c))))) for c in poll.chunks]
+            summary = poll.summary  # a personal schedd is named after its user
+            hidden = msgspec.structs.replace(
+                summary,
+                answered=tuple(map(self._in_text, summary.answered)),
+                unanswered=tuple(map(self._in_text, summary.unanswered)),
+                gaps=tuple(msgspec.structs.replace(gap, schedd=self._in_text(gap.schedd)) for gap in summary.gaps),
+            )
+        return replace(poll, chunks=chunks, summary=hidden)
+
+
+class Pseudonymous:
+    """A source whose polls hold no user's name."""
+
+    def __init__(self, source: Source, pseudonyms: Pseudonyms) -> None:
+        self._source, self._pseudonyms = source, pseudonyms
+        self.pool, self.name, self.endless, self.perishable = (
+            source.pool,
+            source.name,
+            source.endless,
+            source.perishable,
+        )
+
+    def problem(self) -> str | None:
+        return self._source.problem()
+
+    def polls(self, stopping: Event, once: bool) -> Iterator[Poll]:
+        return map(self._pseudonyms.hide, self._source.polls(stopping, once))

@@ -1,0 +1,139 @@
+"""Find a pool's schedds, and ask them gently: a schedd that is answering us is not starting jobs."""
+
+import fnmatch
+import tempfile
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from poolstream.core.backoff import QuietLog
+from poolstream.core.config import Pool, Schedds
+from poolstream.core.errors import Failure
+from poolstream.core.raw import Summary
+from poolstream.producers.bindings import Schedd, locate_schedds
+from poolstream.producers.child import DeadlinePassed, in_child
+from poolstream.producers.failover import Collectors
+
+T = TypeVar("T")
+
+_LONGEST_REST = 8  # polls, after one timeout upon another
+_SATURATED_REST = 3  # polls: a schedd that is always saturated is still asked now and then, or its history would pass
+_MISSED_SECONDS = 3600  # for which a schedd that has left the collector counts as not answering
+
+
+@dataclass
+class Round(Generic[T]):
+    results: dict[str, T] = field(default_factory=dict)
+    unanswered: list[str] = field(default_factory=list)
+    error: str | None = None
+
+    def summary(self) -> Summary:
+        error = self.error or ("no schedd answered" if self.unanswered and not self.results else None)
+        return Summary(error, tuple(sorted(self.results)), tuple(sorted(self.unanswered)))
+
+
+@dataclass
+class _Standing:
+    asking: threading.Lock = field(default_factory=threading.Lock)
+    timeouts: int = 0
+    rest_until: int = 0  # a tick
+    saturated_since: int | None = None
+
+
+class ScheddPoller:
+    """The queue and history sources of a pool share one, so that its limits hold for the two together."""
+
+    def __init__(self, pool: str, settings: Pool, schedds: Schedds, collectors: Collectors) -> None:
+        self._pool, self._token, self.settings, self._collectors = pool, settings.token, schedds, collectors
+        self._slots = threading.Semaphore(schedds.concurrency)
+        self._standings: dict[str, _Standing] = defaultdict(_Standing)
+        self._last_seen: dict[str, int] = {}
+        self._log = QuietLog(3600)
+
+    def _chosen(self, name: str) -> bool:
+        def fits(globs: list[str]) -> bool:
+            return any(fnmatch.fnmatchcase(name.lower(), glob.lower()) for glob in globs)
+
+        return fits(self.settings.include) and not fits(self.settings.exclude)
+
+    def query(self, function: Callable[..., T], schedd: Schedd, *arguments: Any) -> T:
+        """Run one of the bindings' schedd queries, within the deadline."""
+        if not self._token:
+            return in_child(self.settings.timeout, function, schedd, None, *arguments)
+        try:
+            with tempfile.TemporaryDirectory(prefix="poolstream-") as tokens:  # made here, as the child may be killed
+                (token := Path(tokens, "token")).touch(0o600)
+                token.write_text(f"{self._token.read().strip()}\n")
+                return in_child(self.settings.timeout, function, schedd, tokens, *arguments)
+        except OSError as error:
+            raise Failure(f"can't hand the token to the query: {error}") from None
+
+    def _excuse(self, schedd: Schedd, standing: _Standing, tick: int) -> str | None:
+        if tick < standing.rest_until:
+            return "it is left alone after a timeout"
+        if schedd.duty_cycle <= self.settings.max_duty_cycle:
+            standing.saturated_since = None
+            return None
+        if standing.saturated_since is None:
+            standing.saturated_since = tick
+        polls = (tick - standing.saturated_since) // self.settings.interval
+        return None if polls % (_SATURATED_REST + 1) == _SATURATED_REST else "it is saturated, and is left alone"
+
+    def _ask(self, schedd: Schedd, tick: int, latest_start: float, work: Callable[[Schedd], T]) -> T:
+        standing = self._standings[schedd.name]
+        with standing.asking, self._slots:
+            if excuse := self._excuse(schedd, standing, tick):
+                raise Failure(excuse)
+            if time.monotonic() > latest_start:
+                raise Failure("the poll ran out of time before its turn")
+            try:
+                result = work(schedd)
+            except DeadlinePassed:
+                standing.timeouts += 1
+                rest = min(2 ** (standing.timeouts - 1), _LONGEST_REST)
+                standing.rest_until = tick + rest * self.settings.interval
+                raise
+            standing.timeouts = 0
+            return result
+
+    def _start(self, *arguments: Any) -> Future[Any]:
+        future: Future[Any] = Future()
+
+        def run() -> None:
+            try:
+                future.set_result(self._ask(*arguments))
+            except BaseException as error:
+                future.set_exception(error)
+
+        threading.Thread(target=run, daemon=True).start()  # a pool of threads would hold up the exit
+        return future
+
+    def round(self, tick: int, work: Callable[[Schedd], T], skip: frozenset[str] = frozenset()) -> Round[T]:
+        """Do `work` for each chosen schedd. It raises Failure for one that does not answer."""
+        latest_start = time.monotonic() + max(0.8 * self.settings.interval, self.settings.timeout)
+        try:
+            _, found = self._collectors.ask(tick, locate_schedds)
+        except Failure as failure:
+            return Round(error=str(failure))
+        chosen = {schedd.name: schedd for schedd in found if self._chosen(schedd.name)}
+        self._last_seen = {n: t for n, t in self._last_seen.items() if t > tick - _MISSED_SECONDS} | dict.fromkeys(
+            chosen, tick
+        )
+        if not self._last_seen:
+            return Round(error="the collector lists no schedd that `include` and `exclude` leave")
+        outcome: Round[T] = Round(unanswered=sorted(self._last_seen.keys() - chosen.keys() - skip))
+        futures = {
+            name: self._start(schedd, tick, latest_start, work) for name, schedd in chosen.items() if name not in skip
+        }
+        for name, future in futures.items():
+            try:
+                outcome.results[name] = future.result()
+            except Failure as failure:
+                outcome.unanswered.append(name)
+                self._log.warn((name, str(failure)), f"{self._pool}: the schedd {name}: {failure}")
+        return outcome

@@ -1,0 +1,38 @@
+"""What the sources that poll on a schedule share."""
+
+import time
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from threading import Event
+
+import msgspec
+
+from poolstream.core.raw import Chunk, Summary
+from poolstream.producers.poll import Poll
+from poolstream.producers.ticks import Ticks
+
+
+def new_poll(tick: int, chunks: list[Chunk], summary: Summary, acknowledge: Callable[[], None] = lambda: None) -> Poll:
+    return Poll(uuid.uuid4().hex, tick, chunks, summary, acknowledge)
+
+
+class TimedSource(ABC):
+    endless, perishable = True, True
+
+    def __init__(self, pool: str, name: str, interval: int, longest_poll: float) -> None:
+        self.pool, self.name, self._ticks = pool, name, Ticks(interval, longest_poll)
+
+    def problem(self) -> str | None:
+        return f"{self.pool}/{self.name}: polling has stalled" if self._ticks.stalled() else None
+
+    @abstractmethod
+    def poll(self, tick: int) -> Poll:
+        """A failure is a poll too, whose summary has the error."""
+
+    def polls(self, stopping: Event, once: bool) -> Iterator[Poll]:
+        for tick in self._ticks.run(stopping, once):
+            began, poll = time.monotonic(), self.poll(tick)
+            figures = {"poll_seconds": round(time.monotonic() - began, 3), "polls_missed": self._ticks.missed}
+            yield replace(poll, summary=msgspec.structs.replace(poll.summary, figures=figures))

@@ -1,0 +1,245 @@
+"""No finished job is missed or delivered as new twice, from a real schedd or from its file."""
+
+import re
+import shutil
+import signal
+import threading
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from poolstream.core.config import Pool, Schedds
+from poolstream.core.config_types import Secret
+from poolstream.core.errors import Failure
+from poolstream.core.raw import Gap
+from poolstream.producers.bindings import HistoryPage, Schedd
+from poolstream.producers.child import DeadlinePassed
+from poolstream.producers.failover import Collectors
+from poolstream.producers.history import HistorySource, harvest
+from poolstream.producers.history_file import HistoryFileSource
+from poolstream.producers.queues import QueueSource
+from poolstream.producers.schedds import ScheddPoller
+from tests.helpers import DATA, fault, loaded, write
+
+RULES = loaded(documents={})
+FINISHED = 1700001000  # in the faults' files, a job finishes this many seconds plus its cluster's number
+
+
+def records_of(path):
+    return re.findall(r"(?s).*?\*\*\* [^\n]*\n", path.read_text())
+
+
+def jobs_in(poll):
+    return [ad for part in poll.parts("north", "history")[:-1] for ad in part.ads()]
+
+
+def clusters(poll):
+    poll.acknowledge()
+    return sorted(ad["ClusterId"] for ad in jobs_in(poll))
+
+
+def remote(collector, folder, token=None, **schedds):
+    pool = Pool(collectors=[collector.address], timeout=20, token=token, schedds=Schedds(**schedds))
+    poller = ScheddPoller("north", pool, pool.schedds, Collectors("north", pool))
+    return HistorySource("north", pool, lambda: RULES, poller, folder)
+
+
+def tailing(folder):
+    return HistoryFileSource(
+        "north", "ap1", Pool(history_files={"ap1": str(folder / "history")}), lambda: RULES, folder
+    )
+
+
+@pytest.fixture
+def collector(condor):
+    with condor.scratch_collector() as running:
+        yield running
+
+
+@pytest.mark.parametrize(("page", "scan"), [(3, 1000), (1000, 3)], ids=["on the answer", "on the scan"])
+def test_a_cap_is_got_round_or_is_reported_as_a_gap(collector, tmp_path, page, scan):
+    case, expected = fault("10-history-cap-gap")
+    outcome = (expected["ClusterIds"], ()) if page == 3 else ([4, 5, 6], (Gap("ap1@", FINISHED + 1, FINISHED + 4),))
+    with collector.schedd("ap1", HISTORY_HELPER_MAX_HISTORY=scan) as schedd:
+        schedd.history.write_text(records_of(case / "history")[0])
+        assert clusters(remote(collector, tmp_path).poll(300)) == [1]
+        shutil.copyfile(case / "history", schedd.history)
+        restarted = remote(collector, tmp_path, history_page=page)
+        poll = restarted.poll(600)
+        assert (clusters(poll), poll.summary.gaps) == outcome
+        assert clusters(restarted.poll(900)) == []
+
+
+@pytest.mark.parametrize("checkpoint", ["3.0", "1.0"])
+@pytest.mark.parametrize("how", ["remote", "tailed"])
+def test_rotation_is_followed_and_pruning_is_a_gap(request, tmp_path, how, checkpoint):
+    case, expected = fault("11-rotated-history")
+    number = int(checkpoint[0])
+    with ExitStack() as stack:
+        if how == "remote":
+            collector = request.getfixturevalue("collector")
+            folder, source = stack.enter_context(collector.schedd("ap1")).folder, lambda: remote(collector, tmp_path)
+        else:
+            folder, source = tmp_path, lambda: tailing(tmp_path)
+        first = case / "history.20231114T223004" if number == 3 else DATA / "faults/10-history-cap-gap/history"
+        (folder / "history").write_text(records_of(first)[0])
+        assert clusters(source().poll(300)) == [number]
+        for file in case.glob("history*"):
+            shutil.copyfile(file, folder / file.name)
+        poll = source().poll(600)
+        assert clusters(poll) == expected[checkpoint]["ClusterIds"]
+        assert [(gap.start, gap.end) for gap in poll.summary.gaps] == [(FINISHED + 1, FINISHED + 3)] * expected[
+            checkpoint
+        ]["gap"]
+        again = source().poll(900)
+        assert (clusters(again), again.summary.gaps) == ([], ())
+
+
+def test_a_hung_schedd_keeps_its_checkpoint_and_holds_back_no_other(collector, tmp_path):
+    case, expected = fault("12-hung-schedd")
+    with collector.schedd("ap1") as hung, collector.schedd("ap2") as well, collector.schedd("flocking"):
+        hung.history.write_text(records_of(case / "ap1.history")[0])
+        source = remote(collector, tmp_path, timeout=4, include=["ap*", "flock*"], exclude=["FLOCK*"])
+        assert clusters(source.poll(300)) == [1]
+        shutil.copyfile(case / "ap1.history", hung.history)
+        shutil.copyfile(case / "ap2.history", well.history)
+        hung.child.send_signal(signal.SIGSTOP)
+        poll = source.poll(600)
+        assert clusters(poll) == expected["ap2_after_poll1"]
+        assert (poll.summary.answered, poll.summary.unanswered) == ((well.name,), (hung.name,))
+        assert f"#{expected['ap1_checkpoint_after_poll1']}#" in remote(collector, tmp_path).positions[hung.name].last
+        hung.child.send_signal(signal.SIGCONT)
+        assert clusters(source.poll(900)) == expected["ap1_after_poll2"]
+
+
+def test_a_schedd_that_demands_a_token(collector, tmp_path):
+    demand = {"SEC_READ_AUTHENTICATION": "REQUIRED", "SEC_READ_AUTHENTICATION_METHODS": "IDTOKENS"}
+    token = Secret(file=str(write(tmp_path / "token", collector.token("monitor@example.org"))))
+    with collector.schedd("ap1", **demand, ALLOW_READ="monitor@example.org") as schedd:
+        shutil.copyfile(DATA / "faults/12-hung-schedd/ap2.history", schedd.history)
+        assert remote(collector, tmp_path).poll(300).summary.error == "no schedd answered"
+        source = remote(collector, tmp_path, token)
+        assert clusters(source.poll(300)) == [9]
+        queue = QueueSource("north", source._settings, lambda: RULES, source._poller)
+        assert queue.poll(300).summary.answered == (schedd.name,)
+
+
+def test_a_poll_that_was_not_acknowledged_is_read_again_and_half_a_job_waits(tmp_path):
+    first, second, *_ = records_of(DATA / "faults/10-history-cap-gap/history")
+    (tmp_path / "history").write_text(first + second[:-5])
+    tailing(tmp_path).poll(60)
+    source = tailing(tmp_path)
+    assert clusters(source.poll(120)) == [1]
+    (tmp_path / "history").write_text(first + second)
+    assert clusters(source.poll(180)) == [2]
+
+
+def test_a_tailed_job_is_projected_and_survives_what_cannot_be_read(tmp_path):
+    lines = b'Environment = "A=1"\nJunk = 1\nbroken line\nMemoryUsage = Rss / 2\nRss = 8\nScheddName = "forged"\n'
+    (tmp_path / "history").write_bytes(lines + (DATA / "faults/07-non-utf8/history").read_bytes())
+    [first, *others] = jobs_in(tailing(tmp_path).poll(60))
+    assert len(others) == 2 and (first["Rss"], first["ScheddName"]) == (8, "ap1")
+    assert not {"Environment", "Junk"} & first.keys()
+
+
+def test_a_history_that_was_emptied_is_one_gap_and_a_missing_one_a_failed_poll(tmp_path):
+    assert "there is no such file" in tailing(tmp_path).poll(60).summary.error
+    shutil.copyfile(DATA / "faults/12-hung-schedd/ap2.history", tmp_path / "history")
+    clusters(tailing(tmp_path).poll(120))
+    (tmp_path / "history").write_text("")
+    poll = tailing(tmp_path).poll(FINISHED + 500)
+    assert (clusters(poll), poll.summary.gaps) == ([], (Gap("ap1", FINISHED + 9, FINISHED + 500),))
+    assert tailing(tmp_path).poll(FINISHED + 560).summary.gaps == ()
+
+
+@settings(max_examples=300)
+@given(
+    st.integers(2, 5),
+    st.lists(st.tuples(st.integers(0, 9), st.integers(0, 12)), max_size=6),
+    st.randoms(use_true_random=False),
+)
+def test_whatever_the_cap_and_the_pruning_each_job_is_delivered_or_lies_in_a_gap(cap, rounds, chance):
+    """A real schedd is too slow for hundreds of histories, so this one is a list."""
+    history, finished, delivered, gaps, position = [], {}, [], [], None
+
+    def ask(constraint, since, known):
+        bounds = re.findall(r'strcmp\(GlobalJobId, "(.*?)"\) ([<>])', constraint)
+        found = []
+        for name in reversed(history):
+            if len(found) == cap or (since and f'"{name}"' in since):
+                break
+            if all(name > bound if sign == ">" else name < bound for bound, sign in bounds):
+                found.append(name)
+        return HistoryPage([(name, finished[name]) for name in found], [name for name in found if name not in known])
+
+    for added, pruned in rounds:
+        for _ in range(added):
+            history.append(name := f"{chance.random():.3f}#{len(finished)}")
+            finished[name] = len(finished) + 1
+        if position:
+            del history[: pruned // 2]
+        result = harvest(ask, position, now=len(finished) + 1)
+        position, delivered, gaps = result.position, delivered + result.chunks, gaps + [result.gap] * bool(result.gap)
+        assert set(history) <= set(delivered)
+    assert len(delivered) == len(set(delivered))
+    assert all(name in delivered or any(start <= time <= end for start, end in gaps) for name, time in finished.items())
+
+
+class Listing:
+    """Stands in for a collector, since a real schedd can't be made saturated at will."""
+
+    def __init__(self, *schedds):
+        self.schedds = list(schedds)
+
+    def ask(self, *_):
+        return "cm", self.schedds
+
+
+def poller_of(listing, **schedds):
+    return ScheddPoller("north", Pool(), Schedds(**schedds), listing)
+
+
+def test_a_schedd_that_times_out_or_is_saturated_is_asked_less_and_less_or_seldom():
+    asked = {"slow": [], "busy": [], "well": []}
+    poller = poller_of(Listing(*(Schedd(name, "", "", 0.99 if name == "busy" else 0.5) for name in asked)))
+    for poll in range(17):
+
+        def work(schedd, poll=poll):
+            asked[schedd.name].append(poll)
+            if schedd.name == "slow":
+                raise DeadlinePassed("no answer")
+
+        assert "slow" in poller.round(300 * poll, work).unanswered
+    assert asked == {"slow": [0, 1, 3, 7, 15], "busy": [3, 7, 11, 15], "well": list(range(17))}
+
+
+def test_queue_and_history_together_keep_to_the_limit_and_never_overlap_on_a_schedd():
+    poller = poller_of(Listing(*(Schedd(f"ap{n}", "", "", 0) for n in range(6))), concurrency=3)
+    full, busy, seen = threading.Barrier(3, timeout=60), [], []
+
+    def work(schedd):
+        busy.append(schedd.name)
+        seen.append(list(busy))
+        if len(seen) <= 3:
+            full.wait()
+        busy.remove(schedd.name)
+
+    rounds = [threading.Thread(target=poller.round, args=(0, work)) for _ in range(2)]
+    for action in (threading.Thread.start, threading.Thread.join):
+        list(map(action, rounds))
+    assert len(seen) == 12 and max(map(len, seen)) == 3 and all(len(names) == len(set(names)) for names in seen)
+
+
+def test_a_schedd_that_has_left_the_collector_is_unanswered_and_not_empty():
+    listing = Listing(Schedd("ap1", "", "", 0), Schedd("ap2", "", "", 0))
+    poller = poller_of(listing)
+    poller.round(0, str)
+    listing.schedds.pop()
+    assert [poller.round(tick, str).unanswered for tick in (300, 3600)] == [["ap2"], []]
+
+    def refuse(_):
+        raise Failure("refused")
+
+    assert poller.round(3900, refuse).summary().error == "no schedd answered"

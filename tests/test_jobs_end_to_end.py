@@ -1,0 +1,121 @@
+"""Real jobs, from a real schedd through Kafka into OpenSearch."""
+
+import json
+from collections import Counter
+
+import pytest
+
+from tests.services.site import Site, stored_points
+
+PLAIN = """
+transfer_executable = false
+request_memory = 64
+request_disk = 1024
+accounting_group = production
++CMS_JobType = "Merge"
++MATCH_GLIDEIN_CMSSite = "T2_XX_Example"
+"""
+SLEEP = "executable = /bin/sleep\narguments = {}\n"
+CMS_KINDS = {
+    "autocluster": "CMS_JobType",
+    "collector": "RecentUpdatesTotal",
+    "negotiator": "LastNegotiationCycleTotalSlots0",
+    "schedd": "TotalRunningJobs",
+    "startd": "SlotType",
+}
+
+
+@pytest.mark.parametrize("how", ["remote", "tailed"])
+def test_job_documents_equal_condor_history(tmp_path, unique, condor, kafka, opensearch, empty_queue, how):
+    spool = condor.root / "var/spool/condor"
+    schedds = {"interval": 2, "timeout": 20, "history_page": 3}
+    pool = {"collectors": [condor.address], "interval": 2, "timeout": 20, "schedds": schedds}
+    if how == "tailed":
+        pool["history_files"] = {"cm.example.org": spool / "history"}
+    sinks = {"opensearch": {"endpoint": opensearch.url, "index_prefix": unique}}
+
+    def submit(lines, count=1):
+        return condor.submit(f"{PLAIN}{lines}\nqueue {count}\n")
+
+    def queue(*attributes):
+        return [line.split() for line in condor.run("condor_q", "-allusers", "-af", *attributes).splitlines()]
+
+    def stored(kind, **terms):
+        return opensearch.documents(f"{unique}-{kind}-*", **terms)
+
+    with Site(tmp_path, unique, kafka, pools={"north": pool}, sinks=sinks, documents={"profile": "cms"}) as site:
+        producer = site.start("produce")
+        site.start("stream")
+        site.start("sink opensearch")
+        first, running = submit(SLEEP.format(0), 2), submit(SLEEP.format(600), 2)
+        evicted, held = (
+            submit(SLEEP.format(600)),
+            submit(SLEEP.format(0) + "hold = true"),
+        )
+        expected = {"2": 3, "5": 1}
+        site.wait_for(lambda: Counter(status for [status] in queue("JobStatus")) == expected, "the first jobs")
+
+        def counted():
+            by_time = {}
+            for document in stored("autocluster"):
+                counts = by_time.setdefault(document["@timestamp"], Counter())
+                counts[str(document["attrs"]["JobStatus"])] += document["attrs"]["JobCount"]
+            return by_time and by_time[max(by_time)] == expected
+
+        site.wait_for(counted, "the autoclusters to equal condor_q")
+        site.wait_for(lambda: len(stored("job", **{"attrs.ClusterId": first})) == 2, "the first documents")
+
+        producer.kill()
+        rotations = len(list(spool.glob("history.*")))
+        condor.run("condor_vacate_job", "-fast", evicted)
+        site.wait_for(lambda: [str(evicted), "2"] in queue("ClusterId", "NumShadowStarts"), "its second attempt")
+        failed = submit("executable = /bin/false", 2)
+        submit(SLEEP.format(0), 4)
+        condor.run("condor_rm", running, held, evicted)
+        site.wait_for(lambda: not queue("ClusterId"), "the queue to empty")
+        while len(list(spool.glob("history.*"))) == rotations:
+            submit(SLEEP.format(0), 8)
+            site.wait_for(lambda: not queue("ClusterId"), "the queue to empty again")
+        site.start("produce")
+
+        history = {ad["GlobalJobId"]: ad for ad in json.loads(condor.run("condor_history", "-json"))}
+        site.wait_for(lambda: len(stored("job")) >= len(history), "every job")
+        jobs = {document["attrs"]["GlobalJobId"]: document for document in stored("job")}
+        assert jobs.keys() == history.keys() and len(stored("job")) == len(history)
+        for name, ad in history.items():
+            compared = (
+                "ClusterId ProcId JobStatus ExitCode NumJobStarts RemoteWallClockTime EnteredCurrentStatus".split()
+            )
+            assert [jobs[name]["attrs"].get(key) for key in compared] == [ad.get(key) for key in compared]
+            assert jobs[name]["derived"]["core_hours"] == pytest.approx(ad["RemoteWallClockTime"] / 3600)
+        by_cluster = {document["attrs"]["ClusterId"]: document for document in jobs.values()}
+        assert (
+            by_cluster[evicted]["attrs"]["NumShadowStarts"] == 2
+            and by_cluster[evicted]["derived"]["evicted_core_hours"] > 0
+        )
+        assert (by_cluster[held]["derived"]["status"], by_cluster[held]["derived"]["hold_reason"]) == (
+            "removed",
+            "SubmittedOnHold",
+        )
+        assert (
+            by_cluster[failed]["attrs"]["ExitCode"] == 1 and by_cluster[running]["derived"]["site"] == "T2_XX_Example"
+        )
+
+        for kind, attribute in CMS_KINDS.items():
+            assert stored(kind)
+            query = {"size": 0, "aggs": {"by": {"terms": {"field": f"attrs.{attribute}"}}}}
+            assert opensearch.call("POST", f"{unique}-{kind}-*/_search", query)["aggregations"]["by"]["buckets"], kind
+        # One set for each start of the producer, and one more if a quarter of an hour began meanwhile.
+        assert (
+            len({document["@timestamp"] for document in stored("startd")})
+            <= 3
+            < len({d["@timestamp"] for d in stored("schedd")})
+        )
+
+        def failures():
+            points = [p for p in stored_points(opensearch, unique) if p["name"] == "htcondor.jobs.finished"]
+            return [p["value"] for p in points if p["labels"]["outcome"] == "failed"]
+
+        wanted = sum(ad.get("ExitCode") == 1 for ad in history.values()) / 600
+        site.wait_for(lambda: pytest.approx(wanted) in failures(), "the rate of failures")
+        assert stored("history_gap") == site.letters() == []
