@@ -60,7 +60,7 @@ def service(command: Command) -> Command:
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="poolstream")
 def poolstream() -> None:
-    """Monitor HTCondor pools: ads in, metrics out to OpenSearch and OTLP.
+    """Monitor HTCondor pools, and Work Queue and TaskVine managers, into OpenSearch and OTLP.
 
     \b
     With no broker:  condor_status -any -long | poolstream eval -
@@ -104,7 +104,7 @@ def eval_command(
 ) -> None:
     """Apply definitions to saved ads.
 
-    Each FILE is the next snapshot of one pool, in any form that condor_status prints; - is standard input.
+    Each FILE is the next snapshot of one pool, as condor_status or a CCTools catalog prints it; - is standard input.
 
     \b
     condor_status -any -long | poolstream eval --defs /etc/condor/ganglia.d -
@@ -191,6 +191,9 @@ def sink(kind: str, config: str, health: str | None, name: str) -> None:
 @click.option(
     "--files", multiple=True, metavar="PATH", help="Read saved dumps instead of Kafka: a folder, file or glob."
 )
+@click.option(
+    "--catalog-history", is_flag=True, help="Read the history of the pool's CCTools catalogs instead of Kafka."
+)
 @click.option("--rate", type=click.IntRange(min=1), metavar="N", help="Write at most N points a second.")
 @click.option("--replace", is_flag=True, help="Also remove from OpenSearch what only older definitions wrote.")
 @click.option("--dry-run", is_flag=True, help="Work everything out and report it, but write nothing.")
@@ -206,6 +209,8 @@ def replay(config: str, start: int | None, **options: Any) -> None:
 
     if start is None and not options["files"]:
         raise click.UsageError("give --from, such as --from 7d")
+    if options["files"] and options["catalog_history"]:
+        raise click.UsageError("give either --files or --catalog-history")
     replaying.replay(config, replaying.Options(start=start or 0, **options))
 
 

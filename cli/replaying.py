@@ -1,4 +1,4 @@
-"""`poolstream replay`: recompute the past, from the raw topics or from saved dumps, into the sinks."""
+"""`poolstream replay`: recompute the past, from the raw topics, saved dumps or a catalog's history, into the sinks."""
 
 import logging
 import threading
@@ -25,6 +25,7 @@ from poolstream.core.topics import Topics
 from poolstream.metric_defs import lineage
 from poolstream.metric_defs.definition import Ruleset
 from poolstream.metric_defs.loading import load
+from poolstream.producers.catalogs import CatalogSource
 from poolstream.producers.files import FileSource
 from poolstream.producers.poll import Poll
 from poolstream.producers.pseudonyms import Pseudonyms
@@ -47,6 +48,7 @@ class Options:
     defs: tuple[str, ...]
     sinks: tuple[str, ...]
     files: tuple[str, ...]
+    catalog_history: bool
     rate: int | None
     replace: bool
     dry_run: bool
@@ -62,18 +64,39 @@ def _from_log(config: Config, rules: Ruleset, request: Request, stack: ExitStack
     return survey.snapshots, ((part, warm_from) for parts, warm_from in stretches for part in parts)
 
 
-def _from_files(config: Config, rules: Ruleset, request: Request, patterns: tuple[str, ...]) -> Feed:
+def _one_pool(config: Config, request: Request, option: str) -> tuple[str, Pool]:
     if len(request.pools) != 1:
-        raise SetupError("--files needs exactly one --pool, to say whose dumps they are")
-    [pool] = request.pools
-    settings = config.pools.get(pool, Pool())
-    source = FileSource(pool, patterns, settings.redact)
-    needed = [(t, file) for t, file in source.timeline() if request.start - rules.horizon <= t <= request.end]
-    polls: Iterator[Poll] = (source.poll(*dump) for dump in needed)
+        raise SetupError(f"{option} needs exactly one --pool, to say whose past it is")
+    return request.pools[0], config.pools.get(request.pools[0], Pool())
+
+
+def _parts_of(polls: Iterator[Poll], pool: str, source: str, settings: Pool) -> Iterator[tuple[Part, int]]:
     if settings.pseudonym_key:
         polls = map(Pseudonyms(settings.pseudonym_key.read()).hide, polls)
-    parts = (part for poll in polls for part in poll.parts(pool, source.name))
-    return sum(t >= request.start for t, _ in needed), ((part, 0) for part in parts)
+    return ((part, 0) for poll in polls for part in poll.parts(pool, source))
+
+
+def _from_files(config: Config, rules: Ruleset, request: Request, patterns: tuple[str, ...]) -> Feed:
+    pool, settings = _one_pool(config, request, "--files")
+    source = FileSource(pool, patterns, settings.redact)
+    needed = [(t, file) for t, file in source.timeline() if request.start - rules.horizon <= t <= request.end]
+    polls = (source.poll(*dump) for dump in needed)
+    return sum(t >= request.start for t, _ in needed), _parts_of(polls, pool, source.name, settings)
+
+
+def _from_catalogs(config: Config, rules: Ruleset, request: Request) -> Feed:
+    pool, settings = _one_pool(config, request, "--catalog-history")
+    if settings.catalogs is None:
+        raise SetupError(f"the config has no [pools.{pool}.catalogs] table")
+    source, end = CatalogSource(pool, settings.catalogs, settings.redact), min(request.end, int(time.time()))
+
+    def answered(poll: Poll) -> Poll:
+        if poll.summary.error:  # it is down now, which says nothing about then
+            raise Failure(f"{poll.summary.error}; it is safe to run again")
+        return poll
+
+    polls = map(answered, source.past_polls(request.start - rules.horizon, end))
+    return len(source.ticks_between(request.start, end)), _parts_of(polls, pool, source.name, settings)
 
 
 def _replacer(config: Config, rules: Ruleset, options: Options, outlets: list[Outlet], backoff: Backoff) -> "Replacer":
@@ -186,6 +209,8 @@ def replay(config_path: str, options: Options) -> None:
     with ExitStack() as stack:
         if options.files:
             total, parts = _from_files(config, job.rules, job.request, options.files)
+        elif options.catalog_history:
+            total, parts = _from_catalogs(config, job.rules, job.request)
         else:
             total, parts = _from_log(config, job.rules, job.request, stack)
         if not total:

@@ -10,6 +10,7 @@ from poolstream.cli.runtime import need_central
 from poolstream.core.config import Config, Pool
 from poolstream.core.errors import SetupError, nearest
 from poolstream.metric_defs.definition import Ruleset
+from poolstream.producers.catalogs import CatalogSource
 from poolstream.producers.collector import CollectorSource
 from poolstream.producers.files import FileSource, FollowedFiles
 from poolstream.producers.history import HistorySource
@@ -40,8 +41,10 @@ def _pool_sources(name: str, pool: Pool, rules: Callable[[], Ruleset], folder: P
                 yield HistorySource(name, pool, rules, poller, folder)
     elif pool.files:
         yield FollowedFiles(name, pool, folder) if pool.follow else FileSource(name, pool.files, pool.redact)
-    elif not (pool.history_files or pool.own_topic):  # the centre may list a pool just for its topic
-        raise SetupError(f"pools.{name}: give its collectors, files or history_files")
+    elif not (pool.history_files or pool.catalogs or pool.own_topic):  # the centre may list a pool just for its topic
+        raise SetupError(f"pools.{name}: give its collectors, catalogs, files or history_files")
+    if pool.catalogs:
+        yield CatalogSource(name, pool.catalogs, pool.redact)
     yield from (HistoryFileSource(name, schedd, pool, rules, folder) for schedd in pool.history_files)
 
 

@@ -11,8 +11,9 @@ from typing import Any
 
 import orjson
 
+from poolstream.core.catalog_records import RECORD_TYPES
 from poolstream.core.classad_syntax import ERROR, ListOf, Literal, Node, RecordOf
-from poolstream.core.times import LATEST_TIME
+from poolstream.core.times import valid_time
 
 Ad = dict[str, Any]
 EXPRESSION = "\0"
@@ -86,6 +87,8 @@ def lookup(ad: Ad, name: str) -> Any:
 
 def type_of(ad: Ad) -> str:
     """Return the type that definitions know an ad by, or "" if it has none. A schedd's ads may lack a MyType."""
+    if "type" in ad and str(ad["type"]) in RECORD_TYPES and "GlobalJobId" not in ad:  # a catalog's record
+        return str(ad["type"])
     value = lookup(ad, "MyType")
     if not isinstance(value, str) or value.startswith(EXPRESSION):
         if lookup(ad, "JobCount") is not None and lookup(ad, "AutoClusterId") is not None:
@@ -98,10 +101,10 @@ def type_of(ad: Ad) -> str:
 
 def finish_time(job: Ad) -> int | None:
     times = (lookup(job, name) for name in FINISH_TIMES)
-    return next((int(time) for time in times if type(time) in (int, float) and 0 < time < LATEST_TIME), None)
+    return next(map(int, filter(valid_time, times)), None)
 
 
 def newest_time(ads: list[Ad]) -> int | None:
     names = [name for name in set().union(*ads) if name.lower() in _TIME_ATTRIBUTES]
-    values = (ad.get(name) for name in names for ad in ads)
-    return max((int(v) for v in values if type(v) in (int, float) and v and 0 < v < LATEST_TIME), default=None)
+    values = (ad[name] for name in names for ad in ads if name in ad)
+    return max(map(int, filter(valid_time, values)), default=None)

@@ -27,7 +27,7 @@ DAY = 86400
 SHIPPED_PROFILES = ("general", "cms")
 AdKind = Literal[
     "startd", "schedd", "negotiator", "collector", "submitter", "accounting", "daemon", "autocluster", "queued_job",
-    "job",
+    "job", "manager", "category",
 ]  # fmt: skip
 AttributeType = Literal["string", "number", "boolean", "time"]
 
@@ -81,6 +81,7 @@ class Definitions(Section):
     verbosity: int = 0
     constraint: str = ""
     per_node: bool = True
+    silent_after: Seconds = 180
     let: dict[Identifier, Annotated[str, BeforeValidator(expression_text)]] = {}
 
 
@@ -104,6 +105,15 @@ class Schedds(Section):
     history_page: Annotated[int, Field(ge=1)] = 10_000
 
 
+class Catalogs(Section):
+    endpoints: Annotated[list[Url], Field(min_length=1)]
+    projects: list[str] = ["*"]
+    owners: list[str] = ["*"]
+    interval: Seconds = 60
+    timeout: Seconds = 20
+    tls: Tls = Tls()
+
+
 class Pool(Section):
     collectors: Hosts = []
     files: list[LocalPath] = []
@@ -116,6 +126,7 @@ class Pool(Section):
     token: Secret | None = None
     own_topic: bool = False
     schedds: Schedds | None = None
+    catalogs: Catalogs | None = None
     history_files: dict[DaemonName, LocalPath] = {}
     pseudonym_key: Secret | None = None
 
@@ -152,6 +163,8 @@ class IndexRetention(Section):
     collector: Retention = 90 * DAY
     submitter: Retention = 90 * DAY
     accounting: Retention = 90 * DAY
+    manager: Retention = 90 * DAY
+    category: Retention = 90 * DAY
 
 
 class OpenSearch(Store):

@@ -13,7 +13,8 @@ from poolstream.core.points import Time
 from poolstream.core.records import Record
 
 FORMAT, VERSION = "poolstream.raw", 1
-COLLECTOR, QUEUE, HISTORY = "collector", "queue", "history"  # a tailed history file is history@SCHEDD
+# The sources. A tailed history file is history@SCHEDD.
+COLLECTOR, QUEUE, HISTORY, CATALOG = "collector", "queue", "history", "catalog"
 CHUNK_BYTES = 900_000  # before compression
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]

@@ -35,6 +35,7 @@ GAUGES = {
     "poolstream.source.age": ("seconds", "Time since the source's last complete snapshot"),
     "poolstream.poll.duration": ("seconds", "How long the source's last poll took"),
     "poolstream.poll.missed": ("polls", "Polls skipped since the producer started, as the one before ran over"),
+    "poolstream.poll.unreadable": ("records", "Records of the last poll that could not be read"),
     "poolstream.spool.size": ("bytes", "What was waiting in the source's spool at its last poll"),
     "poolstream.spool.dropped": ("snapshots", "Snapshots that the spool has lost since the producer started"),
 }

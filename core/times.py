@@ -2,10 +2,16 @@
 
 import re
 from datetime import UTC, datetime
+from typing import Any
 
 LATEST_TIME = 2**33  # in the year 2242; OTLP's nanoseconds would overflow not long after
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _DURATION = re.compile(r"(\d+) ?([smhdw])")
+
+
+def valid_time(value: Any) -> Any:
+    """Return a value from an ad if it is a time, and else None."""
+    return value if type(value) in (int, float) and 0 < value < LATEST_TIME else None
 
 
 def parse_duration(text: str) -> int:

@@ -10,8 +10,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from poolstream.core import ads
+from poolstream.core.catalog_records import CCTOOLS_TYPES
 from poolstream.core.classad_syntax import ParseError, RecordOf, parse
 from poolstream.core.errors import nearest
+from poolstream.core.raw import CATALOG, COLLECTOR, HISTORY, QUEUE
 from poolstream.metric_defs import definition as language
 from poolstream.metric_defs import patterns
 from poolstream.metric_defs.definition import Definition
@@ -55,6 +57,14 @@ def _one_of(valid: list[str]) -> Callable[[str], None]:
 def _check_aggregate(text: str) -> None:
     if text and not language.is_aggregate_name(text.upper()):
         raise ValueError(f"{text!r} is none of {', '.join(language.AGGREGATES)}, nor a percentile such as P95")
+
+
+def _source_of(ad_type: str) -> str:
+    return (
+        CATALOG
+        if ad_type in CCTOOLS_TYPES
+        else {"job": QUEUE, "autocluster": QUEUE, "jobhistory": HISTORY}.get(ad_type, COLLECTOR)
+    )
 
 
 def _check_regex(text: str) -> None:
@@ -153,8 +163,10 @@ class Checker:
         if ((made.constant_text("Aggregate") or "").upper() == "HISTOGRAM") != bool(made.buckets):
             self._fault("Aggregate", 'Aggregate = "HISTOGRAM" and Buckets go together')
         types = made.target_types
-        if len({"queue" if t in ("job", "autocluster") else t == "jobhistory" for t in types}) > 1:
-            self._fault("TargetType", "daemons, queues and histories are polled apart, and need a definition each")
+        if len(set(map(_source_of, types))) > 1:
+            self._fault(
+                "TargetType", "daemons, queues, histories and catalogs are polled apart, and need a definition each"
+            )
         if not made.is_aggregate and (made.on_history or made.for_each):
             self._fault("TargetType", f"{'JobHistory' if made.on_history else 'ForEach'} needs an Aggregate")
         if made.derivative and not made.on_history and (made.for_each or "autocluster" in types):

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from poolstream.core.catalog_records import CCTOOLS_TYPES
 from poolstream.metric_defs.document_rules import DocumentRules
 from poolstream.metric_defs.expressions.expression import Expression
 from poolstream.metric_defs.names import Names
@@ -14,7 +15,8 @@ MAX_SERIES = 500_000  # of one definition in one snapshot
 
 AGGREGATES = ("SUM", "AVG", "MIN", "MAX", "COUNT", "HISTOGRAM")
 _PERCENTILE = re.compile(r"P(100|\d\d?(\.\d{1,6})?)", re.ASCII)
-JOB_TYPES = frozenset({"job", "autocluster", "jobhistory"})  # not among the daemons' ads that "Any" stands for
+JOB_TYPES = frozenset({"job", "autocluster", "jobhistory"})
+NOT_OF_A_COLLECTOR = JOB_TYPES | CCTOOLS_TYPES  # which "Any" and the constraint are not about
 ITEM = "item"  # what ForEach calls each element
 LATE_FINISH = 600  # a poll for the time T can bring jobs that finished a little after it
 _INTEGER = frozenset({int})
@@ -36,6 +38,7 @@ TEXT_KEYWORDS = (
 # The store that stands in for each of condor_metricd's back ends.
 EXPORTS = {"ganglia": "opensearch", "opensearch": "opensearch", "prometheus": "otlp", "otlp": "otlp"}
 
+REPORTING = Expression.parse("silent =!= true")
 FIRST_SLOT = Expression.parse("SlotID == 1 && DynamicSlot =!= true")
 
 
@@ -88,8 +91,12 @@ class Definition:
 
     def targets(self, ad_type: str) -> bool:
         """`ad_type` is in lower case, here and below."""
-        by_any = "any" in self.target_types and ad_type not in JOB_TYPES
+        by_any = "any" in self.target_types and ad_type not in NOT_OF_A_COLLECTOR
         return by_any or ad_type in self.target_types or (ad_type == "machine" and self.names_first_slot)
+
+    @cached_property
+    def sees_silent(self) -> bool:
+        return any("silent" in expression.attributes for expression in self.expressions)
 
     @property
     def look_back(self) -> int:
@@ -139,6 +146,7 @@ class Ruleset:
     per_node: bool = True
     documents: DocumentRules | None = None
     derived: dict[str, Expression] = field(default_factory=lambda: Names({}).derived)
+    silent_after: int = 180
     warnings: tuple[str, ...] = field(default=(), compare=False)
 
     @cached_property
@@ -171,7 +179,7 @@ class Ruleset:
 
     def needs(self, definition: Definition) -> frozenset[str] | None:
         """Return the attributes without which a definition gives no points, or None for all."""
-        constraint = self.constraint if definition.target_types.isdisjoint(JOB_TYPES) else None
+        constraint = self.constraint if definition.target_types.isdisjoint(NOT_OF_A_COLLECTOR) else None
         if definition.attributes is None or (constraint and constraint.reads_any):
             return None
         return definition.attributes | constraint.attributes if constraint else definition.attributes

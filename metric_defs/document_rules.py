@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
+from poolstream.core.catalog_records import CATEGORY_OF
 from poolstream.metric_defs.derived import FOR_AUTOCLUSTERS, WHILE_QUEUED
 from poolstream.metric_defs.expressions.expression import Expression
 
 _KINDS = {"machine": "startd", "scheduler": "schedd", "job": "queued_job", "jobhistory": "job"} | {
     kind: kind for kind in ("negotiator", "collector", "submitter", "accounting", "autocluster")
 }
+_KINDS |= dict.fromkeys(CATEGORY_OF, "manager") | dict.fromkeys(CATEGORY_OF.values(), "category")
 
 
 def kind_of(ad_type: str) -> str:

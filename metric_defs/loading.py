@@ -18,7 +18,7 @@ from poolstream.metric_defs.expressions.expression import Expression
 from poolstream.metric_defs.names import Names
 
 BUILTIN = "builtin:"
-DEFAULT_PACKS = ("builtin:htcondor",)
+DEFAULT_PACKS = ("builtin:htcondor", "builtin:cctools")
 # HTCondor's default LOCAL_CONFIG_DIR_EXCLUDE_REGEXP.
 _SKIPPED = re.compile(r"[.#].*|.*(~|\.(pl|py|sh|rpmsave|rpmnew|dpkg-old|dpkg-dist|cfsaved))", re.DOTALL)
 _NEXT_DEFINITION = re.compile(r"(?:^|\][ \t]*,?)[ \t]*,?[ \t]*(\[)(?=\s*(?:\w+\s*=[^=]|[/#]))", re.MULTILINE)
@@ -175,5 +175,11 @@ def load(settings: Definitions, documents: Documents | None = None, partial: boo
     _warn_of_twins(definitions, findings)
     wanted_documents = _document_rules(documents, names)
     return Ruleset(
-        tuple(definitions), condition, settings.per_node, wanted_documents, names.derived, tuple(findings.warnings)
+        tuple(definitions),
+        condition,
+        settings.per_node,
+        wanted_documents,
+        names.derived,
+        settings.silent_after,
+        tuple(findings.warnings),
     )

@@ -12,9 +12,10 @@ from threading import Event
 
 from poolstream.core import ads
 from poolstream.core.adfiles.reader import read_ads
+from poolstream.core.catalog_records import RECORD_TYPES, once_each
 from poolstream.core.config import Pool
 from poolstream.core.errors import Failure, SetupError
-from poolstream.core.raw import COLLECTOR, HISTORY, QUEUE, Summary
+from poolstream.core.raw import CATALOG, COLLECTOR, HISTORY, QUEUE, Chunk, Summary
 from poolstream.core.times import format_time
 from poolstream.producers.checkpoints import Checkpoint
 from poolstream.producers.poll import Poll, pack
@@ -22,16 +23,25 @@ from poolstream.producers.poll import Poll, pack
 log = logging.getLogger("poolstream")
 
 
+def _named(time: int, chunks: list[Chunk], source: str) -> Poll:
+    """The snapshot is named by its content, so that publishing it twice counts once."""
+    name = hashlib.blake2b(b"".join(chunk.body for chunk in chunks), digest_size=16).hexdigest()
+    return Poll(name, time, chunks, Summary(), source=source)
+
+
 def saved_poll(found: list[ads.Ad], time: int, redacted: Sequence[str] = ()) -> Poll:
-    """The snapshot is named by its content, so that publishing it twice counts once. Its ads are whole."""
+    """A saved file's ads are published whole."""
+    listed = (ad for ad in found if str(ad.get("type")) in (*RECORD_TYPES, "catalog"))
+    if any(ads.type_of(ad) in (*RECORD_TYPES, "") for ad in listed):  # a catalog lists much else too
+        records = once_each([[record for record in found if str(record.get("type")) in RECORD_TYPES]])
+        return _named(time, pack(records, None, redacted), CATALOG)
     for ad in found:
         if type(job := ads.lookup(ad, "GlobalJobId")) is str and ads.type_of(ad).lower().startswith("job"):
             ad.setdefault("ScheddName", job.partition("#")[0])
     chunks = pack(found, None, redacted)
     types = {chunk.ad_type.lower() for chunk in chunks}
     source = HISTORY if types == {"jobhistory"} else QUEUE if types & {"job", "autocluster"} else COLLECTOR
-    name = hashlib.blake2b(b"".join(chunk.body for chunk in chunks), digest_size=16).hexdigest()
-    return Poll(name, time, chunks, Summary(), source=source)
+    return _named(time, chunks, source)
 
 
 def find_files(patterns: Sequence[str], required: bool = True) -> list[str]:

@@ -1,5 +1,6 @@
 """What a source gives, and the one way from ads to chunks."""
 
+import fnmatch
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -40,6 +41,10 @@ class Source(Protocol):
 
     def problem(self) -> str | None:
         """Say what is wrong with the polling itself. A pool that is down is news, not a problem."""
+
+
+def fits(name: str, globs: Sequence[str]) -> bool:
+    return any(fnmatch.fnmatchcase(name.lower(), glob.lower()) for glob in globs)
 
 
 def pack(some: list[ads.Ad], projection: frozenset[str] | None, redacted: Sequence[str] = ()) -> list[raw.Chunk]:

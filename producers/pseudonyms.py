@@ -23,7 +23,7 @@ NAME_ATTRIBUTES = (*_USERS, *_GROUPED, "AcctGroup", "RemoteGroup")
 # These identify a person in some other way, and are replaced whole.
 _PERSONAL = re.compile(r"x509userproxy(subject|email|fqan)|authtokensubject|notifyuser", re.IGNORECASE)
 # What an ad is, which a user who is called "Idle" must not change.
-_STRUCTURAL = frozenset({"mytype", "state", "activity", "slottype"})
+_STRUCTURAL = frozenset({"mytype", "state", "activity", "slottype", "type"})
 _WORD = re.compile(r"[\w.$-]+")
 _STRING_LITERAL = re.compile(r'"(?:[^"\\]|\\.)*"')
 _PER_USER_ATTRIBUTE = re.compile(r"Owner_(.+)_(?:Recent)?(?:FileTransfer|TransferQueue)\w*", re.IGNORECASE)

@@ -1,6 +1,5 @@
 """Find a pool's schedds, and ask them gently: a schedd that is answering us is not starting jobs."""
 
-import fnmatch
 import tempfile
 import threading
 import time
@@ -18,6 +17,7 @@ from poolstream.core.raw import Summary
 from poolstream.producers.bindings import Schedd, locate_schedds
 from poolstream.producers.child import DeadlinePassed, in_child
 from poolstream.producers.failover import Collectors
+from poolstream.producers.poll import fits
 
 T = TypeVar("T")
 
@@ -56,10 +56,7 @@ class ScheddPoller:
         self._log = QuietLog(3600)
 
     def _chosen(self, name: str) -> bool:
-        def fits(globs: list[str]) -> bool:
-            return any(fnmatch.fnmatchcase(name.lower(), glob.lower()) for glob in globs)
-
-        return fits(self.settings.include) and not fits(self.settings.exclude)
+        return fits(name, self.settings.include) and not fits(name, self.settings.exclude)
 
     def query(self, function: Callable[..., T], schedd: Schedd, *arguments: Any) -> T:
         """Run one of the bindings' schedd queries, within the deadline."""

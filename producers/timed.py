@@ -35,4 +35,4 @@ class TimedSource(ABC):
         for tick in self._ticks.run(stopping, once):
             began, poll = time.monotonic(), self.poll(tick)
             figures = {"poll_seconds": round(time.monotonic() - began, 3), "polls_missed": self._ticks.missed}
-            yield replace(poll, summary=msgspec.structs.replace(poll.summary, figures=figures))
+            yield replace(poll, summary=msgspec.structs.replace(poll.summary, figures=poll.summary.figures | figures))

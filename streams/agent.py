@@ -21,6 +21,7 @@ from poolstream.streams.reporting import report
 _FIGURES = {
     "poll_seconds": "poolstream.poll.duration",
     "polls_missed": "poolstream.poll.missed",
+    "records_unreadable": "poolstream.poll.unreadable",
     "spool_bytes": "poolstream.spool.size",
     "spool_dropped": "poolstream.spool.dropped",
 }

@@ -5,19 +5,18 @@ from collections.abc import Hashable
 from typing import Any
 
 from poolstream.core.ads import FINISH_TIMES
-from poolstream.core.times import LATEST_TIME
+from poolstream.core.catalog_records import CATEGORY_OF, RECORD_TYPES
+from poolstream.core.times import valid_time
 from poolstream.metric_defs.expressions.table import AdTable
 
-_IDENTIFYING = {
+_IDENTIFYING: dict[str, tuple[str, ...]] = {
     "submitter": ("name", "scheddname"),
     "accounting": ("name", "negotiatorname"),
     "autocluster": ("scheddname", "autoclusterid", "jobstatus"),
+    **dict.fromkeys(RECORD_TYPES, ("address", "port")),
+    **dict.fromkeys(CATEGORY_OF.values(), ("address", "port", "category")),
 }
 _WITHOUT_GLOBAL_ID = ("scheddname", "clusterid", "procid", "qdate")
-
-
-def valid_time(value: Any) -> Any:
-    return value if type(value) in (int, float) and 0 < value < LATEST_TIME else None
 
 
 def _keys(table: AdTable, names: tuple[str, ...]) -> list[tuple[Any, ...]]:

@@ -6,8 +6,9 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from poolstream.core.times import valid_time
 from poolstream.metric_defs.expressions.table import AdTable
-from poolstream.streams.identities import identities, valid_time
+from poolstream.streams.identities import identities
 
 
 class Sample(NamedTuple):

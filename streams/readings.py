@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from poolstream.core.catalog_records import CCTOOLS_TYPES
 from poolstream.core.classad_syntax import ERROR
 from poolstream.core.points import Kind, Labels, Metric
 from poolstream.metric_defs import patterns
@@ -18,6 +19,7 @@ MAX_TEXT = 8000  # characters in a name, label or string value; OpenSearch can't
 _LABEL, _UNKNOWN = "label ", "unknown"
 _GROUPS = {"scheduler": "Schedd", "machine": "Startd", "daemonmaster": "Master"}
 _MACHINE_ATTRIBUTES = {"collector": "machine", "submitter": "scheddname", "accounting": "negotiatorname"}
+_MACHINE_ATTRIBUTES |= dict.fromkeys(CCTOOLS_TYPES, "endpoint")
 _Columns = tuple[Sequence[int], list[str], list[Any]]  # rows, machines, values
 
 
@@ -159,13 +161,14 @@ class Reader:
 
     def _metric(self, texts: dict[str, str], name: str, kind: Kind, aggregate: str) -> Metric:
         given = parse_labels(texts["PrometheusLabels"]) if "PrometheusLabels" in texts else ()
-        group = "Pool" if aggregate else _GROUPS.get(self._ad_type.lower(), self._ad_type)
+        subject = "Pool" if aggregate else _GROUPS.get(self._ad_type.lower(), self._ad_type)
+        group = "CCTools" if self._ad_type in CCTOOLS_TYPES else f"HTCondor {subject}"
         return Metric(
             name=name,
             kind=kind,
             labels=tuple(sorted(dict((*self._labels, *given, *self._grouping(texts))).items())),
             unit=texts.get("Units", ""),
-            group=texts.get("Group", f"HTCondor {group}"),
+            group=texts.get("Group", group),
             title=texts.get("Title", ""),
             description=texts.get("Desc", ""),
             cluster=texts.get("Cluster", ""),

@@ -8,16 +8,18 @@ from typing import Any
 
 import msgspec
 
+from poolstream.core.catalog_records import CATEGORY_OF, CCTOOLS_TYPES, RECORD_TYPES
 from poolstream.core.documents import Documents
 from poolstream.core.points import Family
 from poolstream.core.raw import Header, Part
-from poolstream.metric_defs.definition import FIRST_SLOT, JOB_TYPES, Definition, Ruleset
+from poolstream.metric_defs.definition import FIRST_SLOT, NOT_OF_A_COLLECTOR, REPORTING, Definition, Ruleset
 from poolstream.metric_defs.expressions.table import AdTable
 from poolstream.streams.aggregates import Aggregates
 from poolstream.streams.autoclusters import Autoclusters
 from poolstream.streams.documents import documents_of
 from poolstream.streams.finished import FinishedJobs
 from poolstream.streams.identities import finish_times
+from poolstream.streams.managers import as_ad, category_ads
 from poolstream.streams.rates import RateBook, Sample, Stamps, stamps_of
 from poolstream.streams.readings import Reader, Readings
 from poolstream.streams.series import Entry, SeriesBook
@@ -59,7 +61,9 @@ class Snapshot:
     def add(self, part: Part, mode: Mode) -> list[Family]:
         """Take a chunk of anything but finished jobs, and return its per-ad points."""
         ad_type, per_node = part.header.ad_type.lower(), self._rules.per_node
-        definitions = [d for d in self._rules.for_type(ad_type) if d.derivative or mode is not Mode.RATES]
+        if ad_type in RECORD_TYPES:
+            return self._add_records(part, mode)
+        definitions = self._definitions(ad_type, mode)
         if mode is Mode.RATES and not definitions and per_node:
             return []
         table = AdTable.of(part.ads(), self.time, self.drops)
@@ -71,7 +75,7 @@ class Snapshot:
         if not ad_type:
             self.drops["no_type"] += len(table)
         # Without its attributes the constraint would leave nothing, and nobody would find the definitions blind.
-        if self._rules.constraint and ad_type not in JOB_TYPES and self._rules.can_constrain(part.projection):
+        if self._rules.constraint and ad_type not in NOT_OF_A_COLLECTOR and self._rules.can_constrain(part.projection):
             table = table.where(self._rules.constraint)
         self._document(part.header, table, mode)
         if not per_node:
@@ -81,6 +85,24 @@ class Snapshot:
             if ad_type == "machine" or ad_type in _CENTRAL:
                 (self._slot_hosts if ad_type == "machine" else self._central_hosts).update(table.strings("machine"))
         return self._evaluate(part.header, part.projection, table, definitions)
+
+    def _add_records(self, part: Part, mode: Mode) -> list[Family]:
+        record_type, families = part.header.ad_type.lower(), []
+        found = {record_type: [as_ad(record, self.time, self._rules.silent_after) for record in part.ads()]}
+        self.ad_count += len(found[record_type])
+        if category_type := CATEGORY_OF.get(record_type):
+            found[category_type] = [ad for manager in found[record_type] for ad in category_ads(manager, category_type)]
+        for ad_type, ads in found.items():
+            header, table = (
+                msgspec.structs.replace(part.header, ad_type=ad_type),
+                AdTable.of(ads, self.time, self.drops),
+            )
+            self._document(header, table, mode)
+            families += self._evaluate(header, None, table, self._definitions(ad_type, mode))
+        return families
+
+    def _definitions(self, ad_type: str, mode: Mode) -> list[Definition]:
+        return [d for d in self._rules.for_type(ad_type) if d.derivative or mode is not Mode.RATES]
 
     def _document(self, header: Header, table: AdTable, mode: Mode) -> None:
         if self._rules.documents and mode is Mode.LIVE and not header.metrics_only:
@@ -125,6 +147,8 @@ class Snapshot:
     def _ads_for(self, definition: Definition, table: AdTable, ad_type: str) -> AdTable:
         if ad_type == "jobhistory":
             return table.keeping([self.time - definition.window < time <= self.time for time in finish_times(table)])
+        if ad_type in CCTOOLS_TYPES:  # a dead manager stays listed for half an hour, with its tasks running
+            return table if definition.sees_silent else table.where(REPORTING)
         if definition.only_first_slot(ad_type):
             table = table.where(FIRST_SLOT)
         if self._rules.per_node or definition.is_aggregate or ad_type not in ("machine", "daemonmaster"):

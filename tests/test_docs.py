@@ -35,11 +35,12 @@ def test_each_example_loads(tmp_path):
     [
         ("configuration", {key.rpartition(".")[2] for key in all_keys()}),
         ("definitions", KEYWORDS),
-        ("metrics", {definition.constant_text("Name") for definition in loaded().definitions}),
+        ("metrics", {definition.constant_text("Name") for definition in loaded(["builtin:htcondor"]).definitions}),
+        ("managers", {definition.constant_text("Name") for definition in loaded(["builtin:cctools"]).definitions}),
         ("documents", [*DERIVED_TYPES, *get_args(AdKind)]),
         ("operating", [*telemetry.COUNTERS, *telemetry.GAUGES, *own_points.POLL_METRICS, *own_points.DROP_REASONS]),
     ],
-    ids=["config keys", "keywords", "default metrics", "documents", "own metrics"],
+    ids=["config keys", "keywords", "default metrics", "managers", "documents", "own metrics"],
 )
 def test_each_name_is_documented(page, names):
     text = (ROOT / f"docs/{page}.md").read_text()

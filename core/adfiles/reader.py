@@ -7,24 +7,29 @@ import zlib
 from collections.abc import Callable
 from pathlib import Path
 
-from poolstream.core.adfiles import json_form, long_form, new_form, xml_form
+from poolstream.core.adfiles import catalog_form, json_form, long_form, new_form, xml_form
 from poolstream.core.adfiles.faults import FormatError
 from poolstream.core.ads import MAX_NESTING, Ad, nests_too_deep
 from poolstream.core.errors import Failure
 from poolstream.core.text import decode
 
 _PREAMBLE = re.compile(r"(?:\s+|(?:#|//|--)[^\n]*|/\*.*?\*/)*+", re.DOTALL)
+_HTTP_HEADERS = re.compile(r"HTTP/1\.[01] 200.*\n(?:.+\n)*\n")
 _JSON_START = re.compile(r'\[\s*[{\]]|\{\s*["}]')
 _EVENT_LOG_START = re.compile(r"\d{3} \(\d+\.\d+\.\d+\) ")
 _PACKED = {b"PK\x03\x04": "zip", b"BZh9": "bzip2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zstd"}
 
 
 def _parse(text: str, warn: Callable[[str], None]) -> list[Ad]:
+    if headers := _HTTP_HEADERS.match(text):  # as `curl -i` saves a catalog's reply
+        text = "\n" * headers[0].count("\n") + text[headers.end() :]
     preamble = _PREAMBLE.match(text)
     assert preamble
     text = "\n" * preamble[0].count("\n") + (content := text[preamble.end() :])
+    if content.startswith("|"):
+        return catalog_form.read_tables(text)
     if _JSON_START.match(content):
-        return json_form.read(text)
+        return catalog_form.read_json(text, warn) if catalog_form.is_catalog_json(content) else json_form.read(text)
     if content.startswith(("[", "{")):
         return new_form.read(text)
     if content.startswith("<"):

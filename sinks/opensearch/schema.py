@@ -16,6 +16,7 @@ VERSION = 1
 # The labels that our own metrics use. A site names further ones in its config.
 SHIPPED_LABELS: tuple[str, ...] = ("duplicate", "source", "reason", "role", "topic", "what")
 SHIPPED_LABELS += tuple("state site status group schedd quantile outcome host negotiator phase daemon le".split())
+SHIPPED_LABELS += tuple("project owner category event direction activity measure estimate allocation diagnosis".split())
 
 _KEYWORD = {"type": "keyword", "ignore_above": 8191}  # a longer term could reject the document
 _STORED_ONLY = {"type": "keyword", "index": False, "doc_values": False}

@@ -30,10 +30,13 @@ class OpenSearchSink(Sink):
         return exported_to(self.name, super().wanted(batch))
 
     def _store(self, kind: str, index: str, actions: Iterable[bytes], backoff: Backoff) -> list[Rejection]:
-        return self.client.store(index, schema.pattern(self.settings, kind), self._mappings[kind], actions, backoff)
+        rejections = self.client.store(
+            index, schema.pattern(self.settings, kind), self._mappings[kind], actions, backoff
+        )
+        self._set_retention()
+        return rejections
 
     def send(self, batch: Batch, backoff: Backoff) -> list[Rejection]:
-        self._set_retention()
         return self._store(
             "metrics", schema.index(self.settings, "metrics", batch.time), schema.point_actions(batch), backoff
         )
@@ -41,7 +44,6 @@ class OpenSearchSink(Sink):
     def send_documents(self, batch: Documents, backoff: Backoff) -> list[Rejection]:
         if batch.kind not in self._mappings or batch.kind == "metrics":
             return [Rejection(batch.size(), f"this release knows no documents of the kind {batch.kind}")]
-        self._set_retention()
         actions = defaultdict(list)
         for document in batch.documents:
             actions[schema.index(self.settings, batch.kind, document.time)].append(

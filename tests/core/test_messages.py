@@ -22,8 +22,13 @@ held = st.recursive(
 )
 names = strings.filter(bool)
 times = st.integers(0, 2**33 - 1)
+gaps = st.lists(st.builds(raw.Gap, strings, times, times), max_size=2).map(tuple)
 summaries = st.builds(
-    raw.Summary, st.none() | strings, *[st.lists(strings).map(tuple)] * 2, st.dictionaries(strings, st.integers(0, 99))
+    raw.Summary,
+    st.none() | strings,
+    *[st.lists(strings).map(tuple)] * 2,
+    gaps,
+    st.dictionaries(strings, st.integers(0, 99)),
 )
 projections = st.none() | st.frozensets(st.sampled_from(["name", "cpus", "null"]), min_size=1)
 

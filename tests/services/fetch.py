@@ -59,6 +59,14 @@ def opensearch():
     return cached("opensearch-3.5.0", install)
 
 
+def cctools():
+    def install(folder):
+        need("CCTools", "micromamba")
+        yield ["micromamba", "create", "-y", "-p", folder, "-c", "conda-forge", "ndcctools=7.16"]
+
+    return cached("cctools-7.16", install)
+
+
 def debian():
     """A Debian 13 chroot with HTCondor and VictoriaMetrics."""
 
@@ -82,7 +90,7 @@ def otel_collector():
 
 
 if __name__ == "__main__":
-    for service in (kafka, opensearch, debian, otel_collector):
+    for service in (kafka, opensearch, cctools, debian, otel_collector):
         try:
             service()
         except Unavailable as reason:

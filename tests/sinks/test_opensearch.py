@@ -109,7 +109,8 @@ def test_only_the_items_that_were_throttled_are_sent_again(opensearch, unique):
     with HttpGate(opensearch.url) as gate:
         gate.decide = throttle_second
         assert sink(gate.url, unique).send(gauges("north", {"a": 1, "b": 2, "c": 3}), Waits()) == []
-    assert gate.requests[-1].body.count(b"\n") == 2 and b'"machine":"b"' in gate.requests[-1].body
+    _, again = (request.body for request in gate.requests if "_bulk" in request.path)
+    assert again.count(b"\n") == 2 and b'"machine":"b"' in again
     assert len(opensearch.documents(f"{unique}-*")) == 3
 
 
