@@ -16,7 +16,7 @@ from poolstream.core.text import printable
 from poolstream.core.times import format_time
 from poolstream.sinks.sink import Rejection, Sink
 
-_WIDEST, _WIDEST_NUMBER = 80, 20  # a longer cell pushes its own row along, and no other
+_WIDEST, _WIDEST_NUMBER = 140, 20  # a longer cell pushes its own row along, and no other
 
 
 class JsonLinesSink(Sink):

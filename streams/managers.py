@@ -1,6 +1,7 @@
 """A catalog's records as ads: numbers as numbers, and each of a manager's categories as an ad of its own."""
 
 import re
+from collections import Counter
 from typing import Any
 
 from poolstream.core.ads import EXPRESSION, Ad
@@ -53,11 +54,12 @@ def _category(entry: Ad, shared: Ad) -> Ad:
     return _with(entry, added)
 
 
-def category_ads(manager: Ad, category_type: str) -> list[Ad]:
+def category_ads(manager: Ad, category_type: str, drops: Counter[str]) -> list[Ad]:
     """`manager` is an ad from `as_ad`."""
-    entries = manager.get("categories")
+    listed = manager.get("categories")
+    entries = listed if type(listed) is list else [] if listed is None else [listed]
+    if misshapen := sum(type(entry) is not dict for entry in entries):
+        drops["wrong_type"] += misshapen
     shared = {name: manager.get(name) for name in (*_IDENTITY, "endpoint", "silent", "DaemonStartTime")}
     shared |= {"MyType": category_type, "manager": {k: v for k, v in manager.items() if k != "categories"}}
-    return (
-        [_category(_known(entry), shared) for entry in entries if type(entry) is dict] if type(entries) is list else []
-    )
+    return [_category(_known(entry), shared) for entry in entries if type(entry) is dict]

@@ -9,7 +9,7 @@ DROP_REASONS = {
     "undefined": "the value was undefined",
     "error": "the value was `error`",
     "not_finite": "the value was NaN or infinite",
-    "wrong_type": "the value was a list or a record, or did not fit the Type or the Aggregate",
+    "wrong_type": "the value was a list or a record, or did not fit its Type, Aggregate or field",
     "empty_string": "the value was an empty string",
     "too_long": "a name, label or string value was over the limit",
     "bad_keyword": "a keyword such as Name or Desc gave no valid string",

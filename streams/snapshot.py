@@ -91,7 +91,9 @@ class Snapshot:
         found = {record_type: [as_ad(record, self.time, self._rules.silent_after) for record in part.ads()]}
         self.ad_count += len(found[record_type])
         if category_type := CATEGORY_OF.get(record_type):
-            found[category_type] = [ad for manager in found[record_type] for ad in category_ads(manager, category_type)]
+            found[category_type] = [
+                ad for manager in found[record_type] for ad in category_ads(manager, category_type, self.drops)
+            ]
         for ad_type, ads in found.items():
             header, table = (
                 msgspec.structs.replace(part.header, ad_type=ad_type),

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 
 import pytest
 
@@ -99,7 +100,7 @@ def test_a_manager_that_is_listed_but_silent_is_down_and_in_no_total(tmp_path):
 )
 def test_a_categorys_measures_become_numbers(text, number, exceeded):
     entry = {"category": "400", "max_cores": text, "max_seen": {"cores": -1}}
-    [ad] = category_ads(as_ad(manager(project="na", categories=[entry, "odd"]), 0, 180), "wq_category")
+    [ad] = category_ads(as_ad(manager(project="na", categories=[entry, "odd"]), 0, 180), "wq_category", Counter())
     assert (ad["max_cores"], ad["max_cores_exceeded"], ad["max_seen"], ad["max_seen_cores"]) == (
         number,
         exceeded,
@@ -199,9 +200,24 @@ def test_fields_of_any_type_stop_nothing():
     assert found(of_records(*odd), "pool.managers", state="up") == [5]
 
 
+@pytest.mark.parametrize(
+    ("categories", "count"), [("[{...}]", 1), ([{"category": "a"}, 7, "b"], 2), ([], 0), (None, 0)]
+)
+def test_categories_that_are_not_records_are_counted(categories, count):
+    output = cli("eval", "--format=jsonl", "-", stdin=json.dumps([manager(categories=categories)])).stdout
+    points = [json.loads(line) for line in output.splitlines()]
+    dropped = [point for point in points if point["name"] == "poolstream.values.dropped"]
+    assert sum(point["value"] for point in dropped if point["labels"]["reason"] == "wrong_type") == count
+
+
 def test_a_reply_that_is_cut_short_gives_no_low_total():
     with pytest.raises(Failure, match="reply:3: the list of records is cut short"):
         parse_ads(b"\n".join(RUNNING.read_bytes().split(b"\n")[:3]), "reply", pytest.fail)
+
+
+def test_the_packs_labels_leave_evals_columns_straight():
+    heading, *rows = cli("eval", RUNNING).stdout.strip().splitlines()[1:]
+    assert {row[heading.index("KIND") :].split()[0] for row in rows} == {"gauge", "counter", "info"}
 
 
 def test_tables():
