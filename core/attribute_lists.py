@@ -29,6 +29,12 @@ def _read(profile: str) -> dict[str, Any]:
         raise SetupError(f"{profile}: not valid TOML: {error}") from None
 
 
+def _not_names(names: object) -> str:
+    if not isinstance(names, list):
+        return repr(names)
+    return ", ".join(repr(name) for name in names if not (type(name) is str and name.isidentifier() and name.isascii()))
+
+
 def _entries(profile: str, faults: list[str]) -> list[tuple[str, str, str]]:
     tables = _read(profile)
     base = tables.pop("extends", None)
@@ -43,10 +49,10 @@ def _entries(profile: str, faults: list[str]) -> list[tuple[str, str, str]]:
             names = given.replace(",", " ").split() if isinstance(given, str) else given
             if type_name not in get_args(AttributeType):
                 faults.append(_unknown(f"{profile}: [{kind}]", type_name, get_args(AttributeType)))
-            elif isinstance(names, list) and all(type(n) is str and n.isidentifier() and n.isascii() for n in names):
-                entries += [(kind, name, type_name) for name in names]
+            elif odd := _not_names(names):
+                faults.append(f"{profile}: [{kind}]: {type_name} must list names of letters, digits and '_', not {odd}")
             else:
-                faults.append(f"{profile}: [{kind}]: {type_name} must list names of letters, digits and '_'")
+                entries += [(kind, name, type_name) for name in names]
     return entries
 
 
@@ -55,6 +61,8 @@ def attribute_lists(settings: Documents) -> AttributeLists:
     lists: dict[str, dict[str, tuple[str, str]]] = {kind: {} for kind in get_args(AdKind)}
     for kind, name, type_name in _entries(settings.profile, faults):
         lists[kind][name.lower()] = name, type_name
+    if not faults and not settings.attributes and not any(lists.values()):
+        faults.append(f"{settings.profile}: lists no attributes, so every document would be empty")
     if faults:
         raise SetupError(*faults)
     for kind, added in settings.attributes.items():

@@ -152,10 +152,19 @@ def test_the_cms_profile_has_every_attribute_that_cms_lists(shared):
     assert counts == {"autocluster": 21, "collector": 9, "negotiator": 12, "schedd": 15, "startd": 34}
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [('[job]\nnumber = "ClusterId ProcId."', "not 'ProcId.'"), ("[job]\nnumber = 7", "not 7"), ("", "no attributes")],
+)
+def test_a_profile_that_cannot_be_used_is_refused_with_the_cause(tmp_path, text, cause):
+    with pytest.raises(SetupError, match=f"own.toml: .*{cause}"):
+        attribute_lists(Documents(profile=str(write(tmp_path / "own.toml", text))))
+
+
 def test_a_sites_own_profile(tmp_path):
     path = write(tmp_path / "mine.toml", '[job]\nnumber = ["ClusterId"]\n')
     assert documents_in("--profile", path, "-", stdin=json.dumps(job(3)))[0]["attrs"] == {"ClusterId": 3}
     write(path, 'extends = "cmss"\n[jobs]\n[job]\nnumbers = "A"\nstring = "a.b"\n')
     with pytest.raises(SetupError) as caught:
         attribute_lists(Documents(profile=str(path)))
-    assert [fault.rpartition(" ")[2] for fault in caught.value.faults] == ["cms?", "job?", "number?", "'_'"]
+    assert [fault.rpartition(" ")[2] for fault in caught.value.faults] == ["cms?", "job?", "number?", "'a.b'"]
