@@ -67,6 +67,8 @@ def test_job_documents_equal_condor_history(tmp_path, unique, condor, kafka, ope
 
         producer.kill()
         rotations = len(list(spool.glob("history.*")))
+        # HTCondor counts whole seconds, so a quicker eviction would cost nothing.
+        site.wait_for(lambda: [str(evicted), "true"] in queue("ClusterId", "time() - ShadowBday > 1"), "time to lose")
         condor.run("condor_vacate_job", "-fast", evicted)
         site.wait_for(lambda: [str(evicted), "2"] in queue("ClusterId", "NumShadowStarts"), "its second attempt")
         failed = submit("executable = /bin/false", 2)
@@ -89,10 +91,9 @@ def test_job_documents_equal_condor_history(tmp_path, unique, condor, kafka, ope
             assert [jobs[name]["attrs"].get(key) for key in compared] == [ad.get(key) for key in compared]
             assert jobs[name]["derived"]["core_hours"] == pytest.approx(ad["RemoteWallClockTime"] / 3600)
         by_cluster = {document["attrs"]["ClusterId"]: document for document in jobs.values()}
-        assert (
-            by_cluster[evicted]["attrs"]["NumShadowStarts"] == 2
-            and by_cluster[evicted]["derived"]["evicted_core_hours"] > 0
-        )
+        attrs, derived = by_cluster[evicted]["attrs"], by_cluster[evicted]["derived"]
+        assert attrs["NumShadowStarts"] == 2 and attrs["RemoteWallClockTime"] > 0
+        assert derived["evicted_core_hours"] == pytest.approx(attrs["RemoteWallClockTime"] / 3600)
         assert (by_cluster[held]["derived"]["status"], by_cluster[held]["derived"]["hold_reason"]) == (
             "removed",
             "SubmittedOnHold",
