@@ -2,9 +2,9 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
@@ -12,6 +12,8 @@ from poolstream.core.backoff import Backoff
 from poolstream.core.config import Kafka
 from poolstream.core.errors import BadMessage, Failure
 from poolstream.core.records import MAX_MESSAGE_BYTES, Delivery, Record, record_from_client
+
+T = TypeVar("T")
 
 TIMEOUT = 15
 # `raw` and `metrics` take a little more than a message may hold, and `dead` takes more than they do.
@@ -21,6 +23,15 @@ DEAD_MESSAGE_BYTES = TOPIC_MESSAGE_BYTES + 2**20
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 _NO_TOPIC = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC, KafkaError._UNKNOWN_PARTITION)
 _VAGUE = (KafkaError._TRANSPORT, KafkaError._TIMED_OUT, KafkaError._MSG_TIMED_OUT, KafkaError._ALL_BROKERS_DOWN)
+# A broker answers so while a group or a partition is being made or moved.
+_UNSETTLED = (
+    KafkaError.NOT_COORDINATOR,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.OFFSET_NOT_AVAILABLE,
+)
 
 
 class BusError(Failure):
@@ -149,20 +160,36 @@ class LogReader:
             self._consumer.poll(0)  # delivers the cause
             raise self._connection.explain(exception.args[0], topic) from None
 
-    def partitions(self, topic: str) -> list[int]:
+    def _settled(self, topic: str, ask: Callable[[], T]) -> T:
+        deadline = time.monotonic() + 2 * TIMEOUT
         with self._explaining(topic):
+            while True:
+                try:
+                    return ask()
+                except KafkaException as exception:
+                    if exception.args[0].code() not in _UNSETTLED or time.monotonic() > deadline:
+                        raise
+                time.sleep(0.25)
+
+    def partitions(self, topic: str) -> list[int]:
+        def ask() -> list[int]:
             found = self._consumer.list_topics(topic, timeout=TIMEOUT / 3).topics[topic]
             if found.error:
                 raise KafkaException(found.error)
             return sorted(found.partitions)
 
+        return self._settled(topic, ask)
+
     def extent(self, topic: str, partition: int) -> tuple[int, int]:
         """Return the first offset, and the one after the last."""
-        with self._explaining(topic):
+
+        def ask() -> tuple[int, int]:
             extent = self._consumer.get_watermark_offsets(TopicPartition(topic, partition), timeout=TIMEOUT)
             if extent is None:
                 raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
             return extent
+
+        return self._settled(topic, ask)
 
     def _position(self, found: list[TopicPartition]) -> int | None:
         if found[0].error:
@@ -170,14 +197,13 @@ class LogReader:
         return found[0].offset if found[0].offset >= 0 else None
 
     def committed(self, topic: str, partition: int) -> int | None:
-        with self._explaining(topic):
-            return self._position(self._consumer.committed([TopicPartition(topic, partition)], timeout=TIMEOUT))
+        wanted = TopicPartition(topic, partition)
+        return self._settled(topic, lambda: self._position(self._consumer.committed([wanted], timeout=TIMEOUT)))
 
     def offset_at(self, topic: str, partition: int, appended: float) -> int | None:
         """Return the first offset that was appended at or after a time."""
         wanted = TopicPartition(topic, partition, max(0, int(appended * 1000)))
-        with self._explaining(topic):
-            return self._position(self._consumer.offsets_for_times([wanted], timeout=TIMEOUT))
+        return self._settled(topic, lambda: self._position(self._consumer.offsets_for_times([wanted], timeout=TIMEOUT)))
 
     def read(self, topic: str, partition: int, start: int, end: int) -> Iterator[Delivery]:
         """Yield what is left of the offsets from `start` up to, and not including, `end`."""
