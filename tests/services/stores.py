@@ -9,7 +9,7 @@ import httpx
 
 from tests.services import fetch
 from tests.services.certificates import Certificates
-from tests.services.process import Process, answers, free_port, listens
+from tests.services.process import Process, answers, free_port, listens, wait_for
 
 AS_NOBODY = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
 
@@ -57,7 +57,12 @@ class OpenSearch(Process):
         return answers(f"{self.url}/_cluster/health?wait_for_status=yellow&timeout=1s")
 
     def call(self, method, path, body=None):
-        reply = httpx.request(method, f"{self.url}/{path}", json=body, timeout=60)
+        def served():
+            """An index that a sink has just made answers 503 until its shard has started."""
+            reply = httpx.request(method, f"{self.url}/{path}", json=body, timeout=60)
+            return reply.status_code != 503 and reply
+
+        reply = wait_for(served, f"OpenSearch to serve {path}", 30)
         assert reply.is_success, reply.text
         return reply.json()
 
