@@ -4,7 +4,7 @@ PACKAGES := cli core metric_defs producers sinks streams
 # The editable install links each file, so it is redone when the list of files changes.
 LINKED := .venv/.linked-$(shell find $(PACKAGES) -type f -not -name '*.pyc' | sort | cksum | cut -d' ' -f1)
 
-.PHONY: install demo test lint services stack chaos lock
+.PHONY: install demo test lint services stack chaos bench lock
 
 install: $(LINKED)
 
@@ -39,6 +39,9 @@ stack: services
 
 chaos: services
 	@$(BIN)/python -m tests.chaos.run $(CHAOS)
+
+bench: services
+	@$(BIN)/python -m bench.run $(BENCH)
 
 lock:
 	$(BIN)/uv pip compile --quiet --all-extras --python-version 3.11 --no-header --no-annotate \

@@ -1,0 +1,52 @@
+"""The arguments and options that several commands share."""
+
+import socket
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from poolstream.cli import logs
+from poolstream.core.times import parse_time
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+class Time(click.ParamType):
+    name = "time"
+
+    def __init__(self, relative: bool = False) -> None:
+        self._relative = relative
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        try:
+            return parse_time(value, int(time.time()) if self._relative else None)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+config_argument = click.argument("config", type=click.Path(dir_okay=False))
+pools_option = click.option("--pool", "pools", multiple=True, metavar="NAME", help="Only this pool. May be repeated.")
+once_option = click.option("--once", is_flag=True, help="Poll once, deliver, and end.")
+name_option = click.option(
+    "--name", default=socket.gethostname, help="What its own metrics call this worker.  [default: the host's name]"
+)
+defs_option = click.option(
+    "--defs", multiple=True, metavar="PATH", help="A file or folder of definitions, or builtin:NAME. May be repeated."
+)
+
+
+def service(command: Command) -> Command:
+    """The argument and options of a command that runs until it is stopped."""
+    verbose = click.option(
+        "--verbose",
+        is_flag=True,
+        expose_value=False,
+        callback=lambda _, __, given: logs.set_up(timed=True, verbose=given),
+        help="Log what the Kafka clients do, too.",
+    )
+    health = click.option(
+        "--health", metavar="[HOST:]PORT", help="Answer GET /health; on loopback unless HOST is given."
+    )
+    return config_argument(health(verbose(command)))

@@ -1,0 +1,1 @@
+"""Workflows' events, and the model that they describe."""

@@ -1,0 +1,1 @@
+"""Find Pegasus and DAGMan runs, and read their files as events."""

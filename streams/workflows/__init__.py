@@ -1,0 +1,1 @@
+"""From a workflow's events to its statistics, documents and points."""
