@@ -17,10 +17,9 @@ from poolstream.core.bus import LogReader, Publisher
 from poolstream.core.config_file import load_config
 from poolstream.core.errors import BadMessage, Failure, SetupError
 from poolstream.core.records import Record
-from poolstream.core.text import printable
+from poolstream.core.text import printable, table
 from poolstream.core.times import format_time
 from poolstream.core.topics import Topics
-from poolstream.sinks.files import table
 
 log = logging.getLogger("poolstream")
 

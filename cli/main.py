@@ -18,6 +18,7 @@ from poolstream.cli.commands.options import (
     pools_option,
     service,
 )
+from poolstream.cli.commands.workflow import workflow
 from poolstream.core.errors import Failure, Interrupted, SetupError
 
 
@@ -288,6 +289,9 @@ def create(config: str, update: bool) -> None:
 
     for line in Topics(load_config(config)).create(update):
         click.echo(line)
+
+
+poolstream.add_command(workflow)
 
 
 def main() -> None:

@@ -14,8 +14,7 @@ from poolstream.core.attribute_lists import attribute_lists
 from poolstream.core.config import Config, OpenSearch
 from poolstream.core.config_file import load_config
 from poolstream.core.errors import Failure, SetupError, nearest
-from poolstream.core.text import printable
-from poolstream.sinks.files import table
+from poolstream.core.text import as_cell, printable, table
 from poolstream.sinks.opensearch.client import Client
 from poolstream.sinks.opensearch.retention import expired
 from poolstream.sinks.opensearch.usage import GROUPINGS, SUMS, Usage
@@ -68,11 +67,6 @@ def _label(value: Any) -> str:
     return "unknown" if value is None else f"{value:.15g}" if type(value) is float else str(value)
 
 
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run a group's name that begins like a formula."""
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
-
-
 def usage(config_path: str, month: str, by: str, pools: tuple[str, ...], as_csv: bool) -> None:
     config, names = load_config(config_path), [name.strip() for name in by.split(",")]
     fields = [_field(name, config) for name in names]
@@ -87,7 +81,7 @@ def usage(config_path: str, month: str, by: str, pools: tuple[str, ...], as_csv:
     rows = [cells([printable(_label(value)) for value in row["key"]], row) for row in found]
     if as_csv:
         csv.writer(sys.stdout).writerows(
-            [heading, *([*map(_as_text, row[: len(names)]), *row[len(names) :]] for row in rows)]
+            [heading, *([*map(as_cell, row[: len(names)]), *row[len(names) :]] for row in rows)]
         )
     elif found:
         known = {name: [row[name] for row in found if row[name] is not None] for name in ("jobs", *SUMS)}

@@ -1,8 +1,10 @@
-"""Bytes to text, and text to a terminal."""
+"""Bytes to text, and text to a terminal or a spreadsheet."""
 
 import codecs
 import re
+from collections.abc import Container
 
+_WIDEST, _WIDEST_NUMBER = 140, 20  # a longer cell pushes its own row along, and no other
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 
@@ -20,3 +22,20 @@ def line_of(text: str, offset: int) -> int:
 def printable(text: str) -> str:
     """Spell out control characters, so that text from an ad can't drive a terminal or forge a line."""
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def as_cell(text: str) -> str:
+    """A spreadsheet would run a name that begins like a formula."""
+    text = printable(text)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def table(heading: list[str], rows: list[list[str]], right: Container[int] = ()) -> str:
+    """Lay out text in columns. Those whose numbers are in `right` are aligned to the right."""
+    lines: list[list[str]] = [[] for _ in range(len(rows) + 1)]
+    for number, column in enumerate(zip(heading, *rows)):
+        widest, align = (_WIDEST_NUMBER, str.rjust) if number in right else (_WIDEST, str.ljust)
+        width = max((len(cell) for cell in column if len(cell) <= widest), default=0)
+        for line, cell in zip(lines, column):
+            line.append(align(cell, width))
+    return "".join("  ".join(line).rstrip() + "\n" for line in lines)

@@ -1,7 +1,6 @@
 """Points and documents as JSON lines, or as a table for people."""
 
 import sys
-from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +11,9 @@ from poolstream.core.documents import Documents
 from poolstream.core.errors import SetupError
 from poolstream.core.points import Batch
 from poolstream.core.results import Result, as_dicts
-from poolstream.core.text import printable
+from poolstream.core.text import printable, table
 from poolstream.core.times import format_time
 from poolstream.sinks.sink import Rejection, Sink
-
-_WIDEST, _WIDEST_NUMBER = 140, 20  # a longer cell pushes its own row along, and no other
 
 
 class JsonLinesSink(Sink):
@@ -77,17 +74,6 @@ def _row(point: dict[str, Any]) -> list[str]:
         unit += f" (from {coverage['answered']} of {coverage['asked']})"
     name = point["name"] + (f" {{{labels}}}" if labels else "")
     return [printable(cell) for cell in (name, point["machine"], point["kind"], _value(point["value"]), unit)]
-
-
-def table(heading: list[str], rows: list[list[str]], right: Container[int] = ()) -> str:
-    """Lay out text in columns. Those whose numbers are in `right` are aligned to the right."""
-    lines: list[list[str]] = [[] for _ in range(len(rows) + 1)]
-    for number, column in enumerate(zip(heading, *rows)):
-        widest, align = (_WIDEST_NUMBER, str.rjust) if number in right else (_WIDEST, str.ljust)
-        width = max((len(cell) for cell in column if len(cell) <= widest), default=0)
-        for line, cell in zip(lines, column):
-            line.append(align(cell, width))
-    return "".join("  ".join(line).rstrip() + "\n" for line in lines)
 
 
 class TableSink(Sink):

@@ -1,0 +1,33 @@
+"""`poolstream workflow`."""
+
+import click
+
+path_argument = click.argument("path", type=click.Path())
+workflow_option = click.option(
+    "--workflow", "wanted", metavar="ID", help="This workflow and those below it.  [default: the root]"
+)
+
+
+@click.group()
+def workflow() -> None:
+    """Look at one Pegasus or DAGMan run, finished or not."""
+
+
+@workflow.command()
+@path_argument
+@click.option("--format", "form", type=click.Choice(["table", "csv", "json"]), default="table", show_default=True)
+@click.option("--out", metavar="DIR", type=click.Path(file_okay=False), help="Write files here instead of printing.")
+@workflow_option
+def stats(path: str, form: str, out: str | None, wanted: str | None) -> None:
+    """Print a run's summary, wall times, jobs and invocations.
+
+    PATH is a submit folder, monitord's event file, a Stampede database or a .dag file.
+    The CSV files have the names and columns of pegasus-statistics'.
+
+    \b
+    poolstream workflow stats run0001
+    poolstream workflow stats run0001 --format csv --out statistics
+    """
+    from poolstream.cli import workflow_files
+
+    workflow_files.stats(path, wanted, form, out)

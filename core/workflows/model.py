@@ -1,0 +1,232 @@
+"""What is known of a workflow, and of its jobs' attempts."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from poolstream.core.workflows.events import (
+    PRE_SCRIPT,
+    SUB_WORKFLOW_TYPES,
+    Ended,
+    Finished,
+    Invocation,
+    Placed,
+    Planned,
+    Started,
+    State,
+    Submitting,
+    TaskDeclared,
+)
+
+_GRID = ("GRID_SUBMIT", "GLOBUS_SUBMIT")
+# Where an attempt with no exit code is, after each state. The other states don't move it.
+_PHASES = {
+    **dict.fromkeys(("PRE_SCRIPT_STARTED", "PRE_SCRIPT_TERMINATED", "PRE_SCRIPT_SUCCESS"), "pre_script"),
+    **dict.fromkeys(("SUBMIT", *_GRID, "JOB_EVICTED", "JOB_RELEASED"), "idle"),
+    "EXECUTE": "running",
+    "JOB_HELD": "held",
+    **dict.fromkeys(("JOB_TERMINATED", "JOB_ABORTED", "POST_SCRIPT_STARTED", "POST_SCRIPT_TERMINATED"), "post_script"),
+}
+JOB_STATES = ("waiting", "pre_script", "idle", "running", "held", "post_script", "succeeded", "failed")
+
+
+def total(values: Iterable[float | None]) -> float | None:
+    """The sum of the known values, whatever their order, or None if there are none."""
+    known = [value for value in values if value is not None]
+    return math.fsum(known) if known else None
+
+
+def between(start: float | None, end: float | None) -> float | None:
+    return None if start is None or end is None else end - start
+
+
+def decoded(status: int) -> int:
+    """From a wait status to an exit code; a signal is negative, and -128 is a failure to run."""
+    return -128 if status < 0 else -(status & 127) or status >> 8
+
+
+class Bar(NamedTuple):
+    start: float | None
+    length: float | None
+
+
+@dataclass(slots=True, eq=False)
+class Attempt:
+    job: str
+    number: int  # counts over the whole workflow
+    states: dict[str, set[State]] = field(default_factory=dict)
+    invocations: dict[int, Invocation] = field(default_factory=dict)
+    submitting: Submitting | None = None
+    placed: Placed | None = None
+    finished: Finished | None = None
+    verdict: int | None = None
+    child: str | None = None  # the sub-workflow that it ran
+
+    def times(self, *states: str) -> list[float]:
+        return [event.time for state in states if state in self.states for event in self.states[state]]
+
+    def first(self, *states: str) -> float | None:
+        return min(self.times(*states), default=None)
+
+    def last(self, *states: str) -> float | None:
+        return max(self.times(*states), default=None)
+
+    @property
+    def start(self) -> float | None:
+        return self.first(*self.states)
+
+    @property
+    def end(self) -> float | None:
+        """The time of its latest state, so far."""
+        return self.last(*self.states)
+
+    @property
+    def outcome(self) -> int | None:
+        """Its wait status, where the POST script has the last word; None while it is under way."""
+        return self.verdict if self.verdict is not None else self.finished.exit_code if self.finished else None
+
+    @property
+    def state(self) -> str:
+        if self.outcome is not None:
+            return "failed" if self.outcome else "succeeded"
+        moves = [(e.time, e.sequence, name) for name in self.states.keys() & _PHASES for e in self.states[name]]
+        return _PHASES[max(moves)[2]] if moves else "idle"
+
+    @property
+    def main_invocations(self) -> list[Invocation]:
+        return [invocation for number, invocation in self.invocations.items() if number >= 0]
+
+    @property
+    def exit_code(self) -> int | None:
+        """The worst of the job's own and its PRE script's."""
+        statuses = [invocation.exit_code for number, invocation in self.invocations.items() if number >= PRE_SCRIPT]
+        return decoded(max(statuses)) if statuses else None
+
+    @property
+    def site(self) -> str | None:
+        return (self.finished and self.finished.site) or (self.submitting and self.submitting.site) or None
+
+    @property
+    def host(self) -> str | None:
+        return self.placed.host if self.placed else None
+
+    @property
+    def multiplier(self) -> int:
+        return 1 if self.finished is None or self.finished.multiplier is None else self.finished.multiplier
+
+    @property
+    def runtime(self) -> float | None:
+        return self.finished.runtime if self.finished else None
+
+    @property
+    def queue_time(self) -> float | None:
+        return between(self.first("SUBMIT"), self.first("EXECUTE", *_GRID))
+
+    @property
+    def resource_time(self) -> float | None:
+        return between(self.first(*_GRID), self.first("EXECUTE"))
+
+    @property
+    def post_time(self) -> float | None:
+        return between(self.last("POST_SCRIPT_STARTED", "JOB_TERMINATED"), self.first("POST_SCRIPT_TERMINATED"))
+
+    def bars(self, measured: bool = True) -> dict[str, Bar]:
+        """The bars of a Gantt chart. `measured` is the workflow's."""
+
+        def bar(start: float | None, end: float | None) -> Bar:
+            return Bar(start, between(start, end))
+
+        main, terminated = self.main_invocations if measured else [], self.first("JOB_TERMINATED")
+        return {
+            "attempt": bar(self.start, self.end),
+            "pre_script": bar(self.first("PRE_SCRIPT_STARTED"), self.first("PRE_SCRIPT_TERMINATED")),
+            "condor_job": bar(self.first("SUBMIT"), terminated),
+            "resource_delay": bar(self.last(*_GRID), self.first("EXECUTE")),
+            "runtime": bar(self.last("EXECUTE", "SUBMIT"), terminated),
+            "kickstart": Bar(min((i.start for i in main), default=None), total(i.duration for i in main)),
+            "post_script": Bar(self.last("POST_SCRIPT_STARTED", "JOB_TERMINATED"), self.post_time),
+        }
+
+
+@dataclass(slots=True, eq=False)
+class Job:
+    name: str
+    type: str = "compute"
+    attempts: dict[int, Attempt] = field(default_factory=dict)
+
+    @property
+    def is_sub_workflow(self) -> bool:
+        return self.type in SUB_WORKFLOW_TYPES
+
+    @property
+    def tries(self) -> list[Attempt]:
+        return [self.attempts[number] for number in sorted(self.attempts)]
+
+    @property
+    def latest(self) -> Attempt | None:
+        return self.attempts[max(self.attempts)] if self.attempts else None
+
+    @property
+    def state(self) -> str:
+        return self.latest.state if self.latest else "waiting"
+
+
+@dataclass(slots=True, eq=False)
+class Workflow:
+    plan: Planned
+    starts: set[Started] = field(default_factory=set)
+    ends: set[Ended] = field(default_factory=set)
+    jobs: dict[str, Job] = field(default_factory=dict)
+    tasks: dict[str, TaskDeclared] = field(default_factory=dict)
+    job_of_task: dict[str, str] = field(default_factory=dict)
+    job_edges: set[tuple[str, str]] = field(default_factory=set)  # parent, child
+    task_edges: set[tuple[str, str]] = field(default_factory=set)
+
+    @property
+    def id(self) -> str:
+        return self.plan.workflow
+
+    @property
+    def measured(self) -> bool:
+        """Whether kickstart has timed its invocations on the execute hosts."""
+        return self.plan.system == "pegasus"
+
+    @property
+    def ending(self) -> Ended | None:
+        """How its latest run ended, if it has."""
+        last = max(self.ends, key=lambda end: (end.restarts, end.time, end.status or 0), default=None)
+        over = last and all((start.restarts, start.time) <= (last.restarts, last.time) for start in self.starts)
+        return last if over else None
+
+    @property
+    def state(self) -> str:
+        if ending := self.ending:
+            return "failed" if ending.status else "succeeded"
+        return "running" if self.starts else "planned"
+
+    @property
+    def restarts(self) -> int:
+        return max([0, *(start.restarts for start in self.starts), *(end.restarts for end in self.ends)])
+
+    @property
+    def wall_time(self) -> float | None:
+        """Without the gaps between its runs. Unknown while a run has no end."""
+        if not self.starts or len(self.starts) != len(self.ends):
+            return None
+        return math.fsum([*(end.time for end in self.ends), *(-start.time for start in self.starts)])
+
+    def attempts(self) -> Iterator[Attempt]:
+        return (attempt for job in self.jobs.values() for attempt in job.attempts.values())
+
+
+def family(workflows: dict[str, Workflow], top: Workflow) -> list[Workflow]:
+    """Return a workflow, and then all those below it, in the order in which they were planned."""
+    children: dict[str, list[Workflow]] = {}
+    for workflow in workflows.values():
+        plan = workflow.plan
+        children.setdefault(plan.parent if plan.parent in workflows else plan.root, []).append(workflow)
+    found = [top]
+    for parent in found:
+        found += [child for child in children.pop(parent.id, ()) if child is not top]
+    return [top, *sorted(found[1:], key=lambda workflow: (workflow.plan.time, workflow.id))]

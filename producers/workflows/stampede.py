@@ -1,0 +1,177 @@
+"""From monitord's Stampede events to ours. Job output and arguments are never taken."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any
+
+from poolstream.core.times import LATEST_TIME
+from poolstream.core.workflows import events
+from poolstream.core.workflows.events import Event
+
+Fields = dict[str, Any]  # under the names of the bp form, such as job_inst.id
+
+_NOTHING = (None, "None", "")
+# For each event of an attempt, its state; and where that differs, the state after a status of -1.
+_STATES = {
+    "pre.start": ("PRE_SCRIPT_STARTED",),
+    "pre.term": ("PRE_SCRIPT_TERMINATED",),
+    "pre.end": ("PRE_SCRIPT_SUCCESS", "PRE_SCRIPT_FAILED"),
+    "submit.end": ("SUBMIT", "SUBMIT_FAILED"),
+    "grid.submit.end": ("GRID_SUBMIT", "GRID_SUBMIT_FAILED"),
+    "globus.submit.end": ("GLOBUS_SUBMIT", "GLOBUS_SUBMIT_FAILED"),
+    "main.start": ("EXECUTE",),
+    "main.term": ("JOB_TERMINATED", "JOB_EVICTED"),
+    "main.end": ("JOB_SUCCESS", "JOB_FAILURE"),
+    "post.start": ("POST_SCRIPT_STARTED",),
+    "post.term": ("POST_SCRIPT_TERMINATED",),
+    "post.end": ("POST_SCRIPT_SUCCESS", "POST_SCRIPT_FAILED"),
+    "held.start": ("JOB_HELD",),
+    "held.end": ("JOB_RELEASED",),
+    "image.info": ("IMAGE_SIZE",),
+    "abort.info": ("JOB_ABORTED",),
+}
+
+
+class BadEvent(ValueError):
+    """A field is missing or has no valid value. The message quotes none, since the file may not be the user's."""
+
+
+def _text(fields: Fields, name: str) -> str:
+    return "" if (value := fields.get(name)) in _NOTHING else str(value)[:8000]
+
+
+def _name(fields: Fields, name: str) -> str:
+    if type(value := fields.get(name)) not in (str, int) or not 0 < len(text := str(value)) <= 2000:
+        raise BadEvent(f"its {name} is {'missing' if value in _NOTHING else 'not a name of up to 2000 characters'}")
+    return text
+
+
+def _amount(fields: Fields, name: str, lowest: float = -1e15, highest: float = 1e15) -> float:
+    try:
+        if lowest <= (number := float(fields[name])) < highest:
+            return number
+    except (KeyError, TypeError, ValueError, OverflowError):
+        pass
+    raise BadEvent(f"its {name} is {'missing' if fields.get(name) in _NOTHING else 'not a valid number'}")
+
+
+def _number(fields: Fields, name: str) -> int:
+    return int(_amount(fields, name, -(2**31), 2**32))
+
+
+def _optional(read: Callable[[Fields, str], Any], fields: Fields, name: str) -> Any:
+    return None if fields.get(name) in _NOTHING else read(fields, name)
+
+
+@lru_cache(maxsize=64)
+def _iso_time(text: str) -> float:
+    moment = datetime.fromisoformat(text)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def _time(fields: Fields, name: str = "ts") -> float:
+    if type(value := fields.get(name)) is not str or "T" not in value:
+        return _amount(fields, name, 0, LATEST_TIME)
+    try:
+        if 0 <= (seconds := _iso_time(value)) < LATEST_TIME:
+            return seconds
+    except ValueError:
+        pass
+    raise BadEvent(f"its {name} is not a valid time")
+
+
+def _attempt(fields: Fields) -> tuple[str, str, int]:
+    return _name(fields, "xwf.id"), _name(fields, "job.id"), _number(fields, "job_inst.id")
+
+
+def _planned(fields: Fields) -> Event:
+    workflow = _name(fields, "xwf.id")
+    return events.Planned(
+        workflow,
+        _time(fields),
+        root=_optional(_name, fields, "root.xwf.id") or workflow,
+        parent=_optional(_name, fields, "parent.xwf.id"),
+        label=_text(fields, "dax.label"),
+        user=_text(fields, "user"),
+        submit_hostname=_text(fields, "submit.hostname"),
+        submit_dir=_text(fields, "submit.dir"),
+        dag_file_name=_text(fields, "dag.file.name"),
+        dax_version=_text(fields, "dax.version"),
+        planner_version=_text(fields, "planner.version"),
+        planner_arguments=_text(fields, "argv"),
+        grid_dn=_text(fields, "grid_dn"),
+    )
+
+
+def _invocation(fields: Fields) -> Event:
+    return events.Invocation(
+        *_attempt(fields),
+        _number(fields, "inv.id"),
+        _text(fields, "transformation"),
+        _time(fields, "start_time"),
+        _amount(fields, "dur"),
+        _number(fields, "exitcode"),
+        _optional(_name, fields, "task.id"),
+        _optional(_amount, fields, "remote_cpu_time"),
+        _optional(_amount, fields, "avg_cpu"),
+        _optional(_amount, fields, "maxrss"),
+    )
+
+
+def _finished(fields: Fields) -> Event:
+    return events.Finished(
+        *_attempt(fields),
+        _optional(_number, fields, "exitcode"),
+        _text(fields, "site") or None,
+        _optional(_amount, fields, "local.dur"),
+        _optional(_number, fields, "multiplier_factor"),
+        _optional(_amount, fields, "cluster.dur"),
+    )
+
+
+def _judged(fields: Fields) -> Event | None:
+    code = _optional(_number, fields, "exitcode")
+    return None if code is None else events.Judged(*_attempt(fields), code)
+
+
+def state_event(fields: Fields, state: str) -> Event:
+    return events.State(*_attempt(fields), state, _time(fields), _optional(_number, fields, "js.id") or 0)
+
+
+FACTS: dict[str, Callable[[Fields], Event | None]] = {
+    "wf.plan": _planned,
+    "xwf.start": lambda f: events.Started(_name(f, "xwf.id"), _time(f), _number(f, "restart_count")),
+    "xwf.end": lambda f: events.Ended(
+        _name(f, "xwf.id"), _time(f), _number(f, "restart_count"), _optional(_number, f, "status")
+    ),
+    "job.info": lambda f: events.JobDeclared(_name(f, "xwf.id"), _name(f, "job.id"), _text(f, "type_desc")),
+    "task.info": lambda f: events.TaskDeclared(
+        _name(f, "xwf.id"), _name(f, "task.id"), _text(f, "transformation"), _text(f, "type_desc")
+    ),
+    "wf.map.task_job": lambda f: events.TaskMapped(_name(f, "xwf.id"), _name(f, "task.id"), _name(f, "job.id")),
+    "job.edge": lambda f: events.JobEdge(_name(f, "xwf.id"), _name(f, "parent.job.id"), _name(f, "child.job.id")),
+    "task.edge": lambda f: events.TaskEdge(_name(f, "xwf.id"), _name(f, "parent.task.id"), _name(f, "child.task.id")),
+    "xwf.map.subwf_job": lambda f: events.Spawned(*_attempt(f), _name(f, "subwf.id")),
+    "job_inst.submit.start": lambda f: events.Submitting(
+        *_attempt(f), _text(f, "site") or None, _text(f, "sched.id") or None
+    ),
+    "job_inst.host.info": lambda f: events.Placed(*_attempt(f), _name(f, "hostname")),
+    "job_inst.main.end": _finished,
+    "job_inst.post.end": _judged,
+    "inv.end": _invocation,
+}
+_MEANINGS = {
+    f"stampede.{kind}": (FACTS.get(kind), _STATES.get(kind.removeprefix("job_inst.")))
+    for kind in (*FACTS, *(f"job_inst.{kind}" for kind in _STATES))
+}
+
+
+def translate(fields: Fields) -> list[Event]:
+    """Return what one of monitord's events says. Many say nothing that statistics need."""
+    fact, states = _MEANINGS.get(_name(fields, "event"), (None, None))
+    found = [event] if fact and (event := fact(fields)) else []
+    if states:
+        failed = len(states) > 1 and _optional(_number, fields, "status")
+        found.append(state_event(fields, states[bool(failed)]))
+    return found
