@@ -15,9 +15,10 @@ from poolstream.core.bus import LogReader, Publisher
 from poolstream.core.config import Config
 from poolstream.core.dead import Letter
 from poolstream.core.errors import BadMessage, Interrupted
-from poolstream.core.raw import Header
+from poolstream.core.raw import Header, is_workflow
 from poolstream.core.records import Delivery, Record
 from poolstream.core.topics import Topics
+from poolstream.core.workflows.messages import events_in
 from poolstream.streams.admission import admit
 from poolstream.streams.replay import LogReplay, Recomputation, Request
 
@@ -39,7 +40,13 @@ class Retrier:
                 yield name, self._to_sink(letter.stage.removeprefix("sink-"), message)
                 return
             part = admit(Delivery(message, letter.topic, 0, 0, time.time()), self._topics)
-            _ = part.summary() if part.header.last else part.ads()
+            _ = (
+                part.summary()
+                if part.header.last
+                else events_in(part)
+                if is_workflow(part.header.source)
+                else part.ads()
+            )
             if letter.reason == "future":  # the first copy stays too early for ever, by the broker's stamp on it
                 self._publisher.publish(letter.topic, message)
                 yield name, f"published to {letter.topic} again; it counts unless its source has a newer snapshot"

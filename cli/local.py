@@ -14,7 +14,7 @@ from poolstream.core.backoff import QuietLog
 from poolstream.core.config_file import load_config
 from poolstream.core.errors import BadMessage, Failure
 from poolstream.core.health import serve_health
-from poolstream.core.raw import Part
+from poolstream.core.raw import Part, is_workflow
 from poolstream.core.results import Result
 from poolstream.producers.poll import Source
 from poolstream.sinks.files import TableSink
@@ -63,7 +63,7 @@ class LocalPipeline:
 
     def _evaluate(self, parts: list[Part]) -> list[Result]:
         if (rules := self._rules()) is not self._engine.rules:
-            self._engine = Engine(rules)
+            self._engine = Engine(rules, self._engine.workflows)
             for key, recent in self._recent.items():
                 self._engine.rebuild(key, recent)
         header, batches = parts[0].header, []
@@ -78,7 +78,8 @@ class LocalPipeline:
             batches += output.results
             self.failed_polls += bool(output.summary and not output.complete)
         key, oldest = (header.pool, header.source), header.time - rules.horizon
-        self._recent[key] = [part for part in self._recent[key] if part.header.time >= oldest] + parts
+        if not is_workflow(header.source):
+            self._recent[key] = [part for part in self._recent[key] if part.header.time >= oldest] + parts
         return batches
 
     def _stream(self) -> None:

@@ -143,7 +143,7 @@ class _Replay:
             config.definitions.model_copy(update={"paths": paths}), config.documents, partial=bool(options.defs)
         )
         self.request = Request(options.start, options.end, options.pools, options.metrics, not options.defs)
-        if not any(map(self.request.may_want, self.rules.definitions)):
+        if not (self.request.wants_workflows or any(map(self.request.may_want, self.rules.definitions))):
             raise SetupError(f"no definition gives a metric called {' or '.join(options.metrics)}")
         names = dict.fromkeys(options.sinks or config.sinks.configured())
         if not names and not options.dry_run:

@@ -19,6 +19,7 @@ from poolstream.producers.poll import Source
 from poolstream.producers.pseudonyms import Pseudonymous, Pseudonyms
 from poolstream.producers.queues import QueueSource
 from poolstream.producers.schedds import ScheddPoller
+from poolstream.producers.workflows.source import WorkflowSource
 from poolstream.sinks.files import JsonLinesSink
 from poolstream.sinks.sink import Sink
 
@@ -41,10 +42,12 @@ def _pool_sources(name: str, pool: Pool, rules: Callable[[], Ruleset], folder: P
                 yield HistorySource(name, pool, rules, poller, folder)
     elif pool.files:
         yield FollowedFiles(name, pool, folder) if pool.follow else FileSource(name, pool.files, pool.redact)
-    elif not (pool.history_files or pool.catalogs or pool.own_topic):  # the centre may list a pool just for its topic
-        raise SetupError(f"pools.{name}: give its collectors, catalogs, files or history_files")
+    elif not (pool.history_files or pool.catalogs or pool.workflows or pool.own_topic):  # the last, at the centre
+        raise SetupError(f"pools.{name}: give its collectors, catalogs, workflows, files or history_files")
     if pool.catalogs:
         yield CatalogSource(name, pool.catalogs, pool.redact)
+    if pool.workflows:
+        yield WorkflowSource(name, pool.workflows, folder)
     yield from (HistoryFileSource(name, schedd, pool, rules, folder) for schedd in pool.history_files)
 
 

@@ -15,7 +15,7 @@ def stream(config_path: str, name: str, health: str | None) -> NoReturn:
     config = load_config(config_path)
     rules = LiveRules(config_path, config)
     worker = Worker(config, "stream", name)
-    worker.run(worker.topics.raw, StreamAgent(worker, rules), health)
+    worker.run(worker.topics.raw() + worker.topics.workflows(), StreamAgent(worker, rules), health)
 
 
 def sink(kind: str, config_path: str, name: str, health: str | None) -> NoReturn:

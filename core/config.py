@@ -44,6 +44,7 @@ class Sasl(Section):
 
 class TopicRetention(Section):
     raw: Retention = 14 * DAY
+    workflows: Retention = 90 * DAY
     metrics: Retention = 3 * DAY
     documents: Retention = 7 * DAY
     dead: Retention = 30 * DAY
@@ -114,6 +115,13 @@ class Catalogs(Section):
     tls: Tls = Tls()
 
 
+class Workflows(Section):
+    folders: Annotated[list[LocalPath], Field(min_length=1)]
+    depth: Annotated[int, Field(ge=0, le=100)] = 6
+    interval: Annotated[Seconds, Field(le=3600)] = 30
+    abandoned_after: Seconds = 7 * DAY
+
+
 class Pool(Section):
     collectors: Hosts = []
     files: list[LocalPath] = []
@@ -127,6 +135,7 @@ class Pool(Section):
     own_topic: bool = False
     schedds: Schedds | None = None
     catalogs: Catalogs | None = None
+    workflows: Workflows | None = None
     history_files: dict[DaemonName, LocalPath] = {}
     pseudonym_key: Secret | None = None
 
@@ -165,6 +174,9 @@ class IndexRetention(Section):
     accounting: Retention = 90 * DAY
     manager: Retention = 90 * DAY
     category: Retention = 90 * DAY
+    workflow: Retention = FOREVER
+    workflow_job: Retention = FOREVER
+    workflow_transformation: Retention = FOREVER
 
 
 class OpenSearch(Store):

@@ -30,13 +30,16 @@ class Document(msgspec.Struct, omit_defaults=True):
     ad: dict[str, Any] | None = None
 
 
-class Documents(msgspec.Struct):
+class Documents(msgspec.Struct, omit_defaults=True):
     """Documents of one kind, from one message of a source."""
 
     pool: str
     source: str
     kind: Annotated[str, msgspec.Meta(pattern=r"\A[a-z_]{1,40}\Z")]
     documents: list[Document]
+    # For documents that are written again as they change: the time that picks their index, and which write wins.
+    filed: points.Time | None = None
+    version: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] | None = None
 
     def size(self) -> int:
         return len(self.documents)

@@ -1,8 +1,8 @@
 """The raw log's message format, version 1: a snapshot is chunks of ads, and then a summary."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Annotated
+from dataclasses import dataclass, field
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import orjson
@@ -15,6 +15,7 @@ from poolstream.core.records import Record
 FORMAT, VERSION = "poolstream.raw", 1
 # The sources. A tailed history file is history@SCHEDD.
 COLLECTOR, QUEUE, HISTORY, CATALOG = "collector", "queue", "history", "catalog"
+WORKFLOWS, WORKFLOW = "workflows", "workflow"  # the search of the folders; each root that it finds is workflow@ID
 CHUNK_BYTES = 900_000  # before compression
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
@@ -51,6 +52,22 @@ class Header(msgspec.Struct, frozen=True, omit_defaults=True):
     # The attributes that were asked for, parted by commas. None means whole ads.
     projection: str | None = None
     metrics_only: bool = False  # these ads are not to become documents
+    # These three are a workflow's Link.
+    since: Time | None = None
+    sequence: Count = 0
+    closes: bool = False
+
+
+class Link(NamedTuple):
+    """A poll's place in the chain that publishes a workflow."""
+
+    since: int  # the time of the chain's first poll
+    sequence: int
+    closes: bool  # the run is over, or gone
+
+
+def is_workflow(source: str) -> bool:
+    return source.startswith(f"{WORKFLOW}@")
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +86,7 @@ class Part:
 
     header: Header
     body: bytes
+    offset: int | None = field(default=None, compare=False)  # on the bus
 
     @property
     def projection(self) -> frozenset[str] | None:
@@ -104,14 +122,19 @@ def chunks(ad_type: str, projection: frozenset[str] | None, some: list[ads.Ad]) 
             start += len(taken)
 
 
-def snapshot(pool: str, source: str, name: str, time: int, body: Iterable[Chunk], summary: Summary) -> list[Part]:
+def snapshot(
+    pool: str, source: str, name: str, time: int, body: Iterable[Chunk], summary: Summary, link: Link | None = None
+) -> list[Part]:
     parts: list[Part] = []
+    chain: dict[str, Any] = link._asdict() if link else {}
     for chunk in body:
         projection = None if chunk.projection is None else ",".join(sorted(chunk.projection))
-        header = Header(pool, source, name, time, len(parts), False, chunk.ad_type, projection, chunk.metrics_only)
+        header = Header(
+            pool, source, name, time, len(parts), False, chunk.ad_type, projection, chunk.metrics_only, **chain
+        )
         parts.append(Part(header, chunk.body))
     ending = records.compress(msgspec.json.encode(summary))
-    return [*parts, Part(Header(pool, source, name, time, len(parts), last=True), ending)]
+    return [*parts, Part(Header(pool, source, name, time, len(parts), last=True, **chain), ending)]
 
 
 def encode(part: Part) -> Record:
@@ -121,7 +144,7 @@ def encode(part: Part) -> Record:
     return Record(key, records.format_headers(FORMAT, VERSION) + headers, part.body)
 
 
-def decode(record: Record) -> Part:
+def decode(record: Record, offset: int | None = None) -> Part:
     records.check_format(record, FORMAT, VERSION)
     try:
         fields = {name: value.decode() for name, value in record.headers if name in Header.__struct_fields__}
@@ -131,4 +154,6 @@ def decode(record: Record) -> Part:
     if record.key != records.source_key(header.pool, header.source):
         # Under another key, a source's messages would be spread over partitions, and so over workers.
         raise BadMessage("malformed", f"the key is {record.key[:100]!r}, not {header.pool}/{header.source}")
-    return Part(header, record.value)
+    if is_workflow(header.source) and (header.since is None or header.since > header.time):
+        raise BadMessage("malformed", "a workflow's message needs a `since` that is no later than its `time`")
+    return Part(header, record.value, offset)

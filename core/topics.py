@@ -1,6 +1,6 @@
 """The topics' names and settings, and their creation."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException
@@ -13,6 +13,7 @@ from poolstream.core.config import Config
 from poolstream.core.config_types import FOREVER
 from poolstream.core.errors import SetupError
 from poolstream.core.points import Batch
+from poolstream.core.raw import is_workflow
 from poolstream.core.records import Record
 from poolstream.core.results import Result
 
@@ -22,17 +23,25 @@ class Topics:
         if config.kafka is None:
             raise SetupError("the config has no [kafka] table; `poolstream run` is the way to do without a broker")
         self.kafka = kafka = config.kafka
-        self.metrics, self.dead, self._shared = kafka.named("metrics"), kafka.named("dead"), kafka.named("raw")
-        self.documents = kafka.named("documents")
-        self._own = {name: kafka.named(f"raw.{name}") for name, pool in config.pools.items() if pool.own_topic}
+        self.metrics, self.documents, self.dead = map(kafka.named, ("metrics", "documents", "dead"))
+        self._apart = [name for name, pool in config.pools.items() if pool.own_topic]
 
-    @property
-    def raw(self) -> list[str]:
-        return [self._shared, *self._own.values()]
+    def _named(self, kind: str, pool: str) -> str:
+        return self.kafka.named(f"{kind}.{pool}" if pool in self._apart else kind)
 
-    def raw_for(self, pool: str) -> str:
-        """Return the one topic in which a pool's messages count."""
-        return self._own.get(pool, self._shared)
+    def _of_kind(self, kind: str, pools: Sequence[str] = ()) -> list[str]:
+        return list(dict.fromkeys(self._named(kind, pool) for pool in pools or ("", *self._apart)))
+
+    def raw(self, pools: Sequence[str] = ()) -> list[str]:
+        """Return the topics of some pools, or of all."""
+        return self._of_kind("raw", pools)
+
+    def workflows(self, pools: Sequence[str] = ()) -> list[str]:
+        return self._of_kind("workflows", pools)
+
+    def topic_for(self, pool: str, source: str) -> str:
+        """Return the one topic in which a source's messages count."""
+        return self._named("workflows" if is_workflow(source) else "raw", pool)
 
     def records_for(self, result: Result) -> list[tuple[str, Record]]:
         topic = self.metrics if isinstance(result, Batch) else self.documents
@@ -40,7 +49,11 @@ class Topics:
 
     def _wanted(self) -> Iterator[tuple[str, int, dict[str, str]]]:
         kafka, retention = self.kafka, self.kafka.retention
-        plans = [(topic, kafka.partitions if topic == self._shared else 1, retention.raw) for topic in self.raw]
+        plans = [
+            (topic, kafka.partitions if topic == kafka.named(kind) else 1, getattr(retention, kind))
+            for kind in ("raw", "workflows")
+            for topic in self._of_kind(kind)
+        ]
         plans += [(self.metrics, kafka.partitions, retention.metrics), (self.dead, 1, retention.dead)]
         plans.append((self.documents, kafka.partitions, retention.documents))
         for topic, partitions, seconds in plans:

@@ -3,6 +3,7 @@
 import glob
 import hashlib
 import logging
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -55,6 +56,11 @@ def find_files(patterns: Sequence[str], required: bool = True) -> list[str]:
             raise SetupError(f"{pattern}: no such files")
         files += found
     return sorted(set(map(str, files)))
+
+
+def find_folders(pattern: str) -> list[Path]:
+    named = [pattern] if os.path.isdir(pattern) else sorted(glob.glob(pattern))
+    return [Path(name) for name in named if os.path.isdir(name)]
 
 
 def _time_of(file: str) -> int | None:

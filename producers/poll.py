@@ -23,10 +23,11 @@ class Poll:
     # Called once the next stage has the poll for good. This is when a source may save its position.
     acknowledge: Callable[[], None] = lambda: None
     source: str | None = None  # where a saved file holds what another source would have polled
+    link: raw.Link | None = None
 
     def parts(self, pool: str, source: str, **figures: int | float) -> list[raw.Part]:
         summary = msgspec.structs.replace(self.summary, figures=self.summary.figures | figures)
-        return raw.snapshot(pool, self.source or source, self.snapshot, self.time, self.chunks, summary)
+        return raw.snapshot(pool, self.source or source, self.snapshot, self.time, self.chunks, summary, self.link)
 
 
 class Source(Protocol):

@@ -24,6 +24,7 @@ NAME_ATTRIBUTES = (*_USERS, *_GROUPED, "AcctGroup", "RemoteGroup")
 _PERSONAL = re.compile(r"x509userproxy(subject|email|fqan)|authtokensubject|notifyuser", re.IGNORECASE)
 # What an ad is, which a user who is called "Idle" must not change.
 _STRUCTURAL = frozenset({"mytype", "state", "activity", "slottype", "type"})
+_OF_A_PLAN = ("user", "label", "submit_hostname", "submit_dir", "dag_file_name")
 _WORD = re.compile(r"[\w.$-]+")
 _STRING_LITERAL = re.compile(r'"(?:[^"\\]|\\.)*"')
 _PER_USER_ATTRIBUTE = re.compile(r"Owner_(.+)_(?:Recent)?(?:FileTransfer|TransferQueue)\w*", re.IGNORECASE)
@@ -98,12 +99,23 @@ class Pseudonyms:
             return self.of(str(value))
         return value if name.lower() in _STRUCTURAL else self._hidden(value)
 
+    def _in_plans(self, chunk: Chunk) -> Chunk:
+        """Jobs' names stay: they tie a workflow's events together, and must not change as more users become known."""
+        events = msgspec.json.decode(records.decompress(chunk.body))
+        with self._lock:
+            for plan in (event for event in events if event["event"] == "planned"):
+                self._learn({plan.get("user", "").partition("@")[0]} - {""})
+                plan |= {name: self._in_text(plan[name]) for name in _OF_A_PLAN if name in plan}
+        return replace(chunk, body=records.compress(msgspec.json.encode(events)))
+
     def hide(self, poll: Poll) -> Poll:
         """All of the poll is read for names first, since a negotiator's ad can come before its submitters'."""
 
         def opened(chunk: Chunk) -> list[ads.Ad]:
             return list(ads.from_json(records.decompress(chunk.body)))
 
+        if poll.link:
+            return replace(poll, chunks=list(map(self._in_plans, poll.chunks)))
         with self._lock:
             self._learn({name for chunk in poll.chunks for ad in opened(chunk) for name in _names_in(ad) if name})
             chunks = [replace(c, body=records.compress(ads.to_json(self._hidden(opened(c))))) for c in poll.chunks]

@@ -29,7 +29,7 @@ class Shipper:
     def __init__(self, source: Source, topics: Topics, folder: Path, spool_size: int, backoff: Backoff) -> None:
         self.source, self.backoff = source, backoff
         self.spool = Spool(folder / "spool" / source.pool / source.name, spool_size)
-        self._topic, self._publisher = topics.raw_for(source.pool), Publisher(topics.kafka)
+        self._topics, self._publisher = topics, Publisher(topics.kafka)
         self.polled = Event()  # set when the source has no more
         self.failures = 0
 
@@ -56,7 +56,8 @@ class Shipper:
             if taken := self.spool.oldest(wait=0.2):
                 for record in taken[1]:
                     try:
-                        self._publisher.insist(self._topic, record, self.backoff)
+                        topic = self._topics.topic_for(self.source.pool, dict(record.headers)["source"].decode())
+                        self._publisher.insist(topic, record, self.backoff)
                     except BadMessage as bad:  # trying again would hold up every later snapshot
                         log.error("%s: part of a snapshot is lost: %s", self.source.pool, bad)
                         self.spool.dropped += 1

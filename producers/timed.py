@@ -5,6 +5,7 @@ import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import takewhile
 from threading import Event
 
 import msgspec
@@ -31,8 +32,16 @@ class TimedSource(ABC):
     def poll(self, tick: int) -> Poll:
         """A failure is a poll too, whose summary has the error."""
 
+    def before(self, tick: int) -> Iterator[Poll]:
+        """Yield the polls of other sources that this one stands for."""
+        return iter(())
+
     def polls(self, stopping: Event, once: bool) -> Iterator[Poll]:
         for tick in self._ticks.run(stopping, once):
-            began, poll = time.monotonic(), self.poll(tick)
+            began = time.monotonic()
+            yield from takewhile(lambda _: not stopping.is_set(), self.before(tick))
+            if stopping.is_set():
+                return
+            poll = self.poll(tick)
             figures = {"poll_seconds": round(time.monotonic() - began, 3), "polls_missed": self._ticks.missed}
             yield replace(poll, summary=msgspec.structs.replace(poll.summary, figures=poll.summary.figures | figures))

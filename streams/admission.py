@@ -13,9 +13,9 @@ MAX_AHEAD = 60  # seconds by which a snapshot's time may exceed the broker's
 
 
 def admit(delivery: Delivery, topics: Topics) -> raw.Part:
-    part = raw.decode(delivery.record)
+    part = raw.decode(delivery.record, delivery.offset)
     header = part.header
-    if (proper := topics.raw_for(header.pool)) != delivery.topic:
+    if (proper := topics.topic_for(header.pool, header.source)) != delivery.topic:
         raise BadMessage("wrong_topic", f"it names the pool {header.pool}, whose topic is {proper}")
     if header.time > delivery.appended + MAX_AHEAD:  # it would make every true snapshot until then look old
         times = f"{format_time(header.time)}, but reached the broker at {format_time(max(0, delivery.appended))}"

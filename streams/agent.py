@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
 from poolstream.core.backoff import QuietLog
 from poolstream.core.errors import BadMessage
-from poolstream.core.raw import Header, Part
+from poolstream.core.raw import Header, Part, is_workflow
 from poolstream.core.records import Delivery
 from poolstream.core.telemetry import Readings
 from poolstream.core.watchdog import Partition
@@ -16,6 +17,7 @@ from poolstream.metric_defs.definition import Ruleset
 from poolstream.streams.admission import MAX_AHEAD, admit, admitted
 from poolstream.streams.engine import Engine, Output, SourceKey
 from poolstream.streams.reporting import report
+from poolstream.streams.snapshot import Mode
 
 # A producer imports no OpenTelemetry. Its figures come in each summary, and are exported from here.
 _FIGURES = {
@@ -51,7 +53,7 @@ class StreamAgent:
     def _readings(self, figure: str | None) -> Readings:
         for (pool, source), followed in self._followed.copy().items():
             value = followed.figures.get(figure) if figure else max(0, round(time.time() - followed.last_complete))
-            if value is not None and self._worker.owns(followed.partition):
+            if value is not None and not is_workflow(source) and self._worker.owns(followed.partition):
                 yield value, {"pool": pool, "source": source}
 
     def _forget(self, wanted: Callable[[_Followed], bool]) -> None:
@@ -69,14 +71,24 @@ class StreamAgent:
         self._forget(lambda followed: followed.appended < oldest or not self._worker.owns(followed.partition))
         self._followed = {k: f for k, f in self._followed.items() if f.appended >= now - _REMEMBERED_SECONDS}
 
-    def _history(self, delivery: Delivery, header: Header) -> list[Part]:
-        reader, oldest = self._worker.reader, header.time - self._engine.rules.horizon
+    def _history(self, delivery: Delivery, oldest: int) -> list[Part]:
+        reader = self._worker.reader
         start = reader.offset_at(delivery.topic, delivery.partition, oldest - MAX_AHEAD)
         earlier = reader.read(
             delivery.topic, delivery.partition, delivery.offset if start is None else start, delivery.offset
         )
         own = (other for other in earlier if other.record.key == delivery.record.key)
         return [part for _, part in admitted(own, self._worker.topics) if part.header.time >= oldest]
+
+    def _follow_workflow(self, delivery: Delivery, header: Header, followed: _Followed) -> None:
+        since, begins = header.since or 0, header.sequence == header.part == 0
+        looked = followed.rebuilt_for is not None and followed.rebuilt_for <= since
+        if not (begins or looked or self._engine.workflows.follows(header)):
+            self._engine.forget((header.pool, header.source))
+            followed.rebuilt_for = since
+            for part in self._worker.patiently(lambda: self._history(delivery, since)):
+                with suppress(BadMessage):  # it went to the dead topic the first time
+                    self._engine.process(part, Mode.RATES)
 
     def _follow(self, delivery: Delivery, header: Header) -> _Followed:
         """Make sure that the engine has the state which this message needs."""
@@ -90,9 +102,12 @@ class StreamAgent:
         if followed is None or followed.partition != partition:
             followed = self._followed[key] = _Followed(partition, last_complete=header.time)
         followed.appended = delivery.appended
+        if is_workflow(header.source):
+            self._follow_workflow(delivery, header, followed)
         # A failed poll owns no time, so a snapshot that is older than it, and looks further back, can still count.
-        if followed.rebuilt_for is None or self._engine.newest(key) <= header.time < followed.rebuilt_for:
-            self._engine.rebuild(key, self._worker.patiently(lambda: self._history(delivery, header)))
+        elif followed.rebuilt_for is None or self._engine.newest(key) <= header.time < followed.rebuilt_for:
+            oldest = header.time - self._engine.rules.horizon
+            self._engine.rebuild(key, self._worker.patiently(lambda: self._history(delivery, oldest)))
             followed.rebuilt_for = header.time
             if self._engine.newest(key) >= 0:
                 followed.last_complete = self._engine.newest(key)

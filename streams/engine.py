@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from poolstream.core.documents import Documents
 from poolstream.core.errors import BadMessage
 from poolstream.core.points import Batch, Family
-from poolstream.core.raw import Header, Part, Summary
+from poolstream.core.raw import Header, Part, Summary, is_workflow
 from poolstream.core.results import Result
 from poolstream.metric_defs.definition import Ruleset
 from poolstream.metric_defs.expressions.table import AdTable
@@ -19,6 +19,7 @@ from poolstream.streams.ordering import Ordering
 from poolstream.streams.rates import RateBook
 from poolstream.streams.series import Entry
 from poolstream.streams.snapshot import Mode, Snapshot
+from poolstream.streams.workflows.book import WorkflowBook
 
 SourceKey = tuple[str, str]  # pool, source
 
@@ -31,6 +32,7 @@ class Output:
     summary: Summary | None = None  # of a poll that has just ended
     complete: Snapshot | None = None  # that poll, if it succeeded and is whole
     documents: list[Documents] = field(default_factory=list)
+    folded: bool = False  # a workflow's poll has just ended, with nothing missing
 
     @property
     def results(self) -> list[Result]:
@@ -152,8 +154,9 @@ def _last_full_time(parts: Sequence[Part]) -> int:
 
 
 class Engine:
-    def __init__(self, rules: Ruleset) -> None:
-        self.rules = rules
+    def __init__(self, rules: Ruleset, workflows: WorkflowBook | None = None) -> None:
+        """`workflows` may be an earlier engine's, since definitions don't bear on them."""
+        self.rules, self.workflows = rules, workflows or WorkflowBook()
         self._sources: dict[SourceKey, Source] = {}
 
     def newest(self, key: SourceKey) -> int:
@@ -162,9 +165,18 @@ class Engine:
 
     def forget(self, key: SourceKey) -> None:
         self._sources.pop(key, None)
+        self.workflows.forget(key)
+
+    def _fold(self, part: Part, mode: Mode) -> Output:
+        outcome = self.workflows.process(part, mode is Mode.LIVE, mode is not Mode.RATES)
+        if outcome is None:
+            return Output()
+        return Output(outcome.batches, incomplete=not outcome.whole, documents=outcome.documents, folded=outcome.whole)
 
     def process(self, part: Part, mode: Mode = Mode.LIVE) -> Output:
         """Take a source's next message. Raise BadMessage if its body can't be read."""
+        if is_workflow(part.header.source):
+            return self._fold(part, mode)
         key = part.header.pool, part.header.source
         if key not in self._sources:
             self._sources[key] = Source(self.rules)

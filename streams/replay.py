@@ -11,7 +11,7 @@ from poolstream.core.bus import LogReader
 from poolstream.core.config_types import FOREVER
 from poolstream.core.errors import BadMessage
 from poolstream.core.points import Family
-from poolstream.core.raw import Header, Part
+from poolstream.core.raw import Header, Part, is_workflow
 from poolstream.core.results import Result
 from poolstream.core.times import format_time
 from poolstream.core.topics import Topics
@@ -20,6 +20,7 @@ from poolstream.metric_defs.expressions.table import AdTable
 from poolstream.streams.admission import MAX_AHEAD, admitted
 from poolstream.streams.engine import Engine
 from poolstream.streams.snapshot import Mode
+from poolstream.streams.workflows.points import METRICS as WORKFLOW_METRICS
 
 
 @lru_cache(maxsize=100_000)
@@ -38,6 +39,10 @@ class Request:
     @property
     def documents(self) -> bool:
         return self.own_points and not self.globs
+
+    @property
+    def wants_workflows(self) -> bool:
+        return self.own_points and any(map(self.wants_name, WORKFLOW_METRICS))
 
     def wants_pool(self, pool: str) -> bool:
         return not self.pools or pool in self.pools
@@ -86,7 +91,8 @@ class LogReplay:
 
     def _parts(self, topic: str, partition: int, start: int, end: int) -> Iterator[tuple[int, Part]]:
         for delivery, part in admitted(self._reader.read(topic, partition, start, end), self._topics):
-            if self._request.wants_pool(part.header.pool) and part.header.time >= self._oldest:
+            header = part.header
+            if self._request.wants_pool(header.pool) and (header.time >= self._oldest or is_workflow(header.source)):
                 yield delivery.offset, part
 
     def _find_lacking(self, ad_type: str, projection: frozenset[str] | None) -> dict[Definition, list[str]]:
@@ -137,11 +143,25 @@ class LogReplay:
         if start is not None and last is not None:
             survey.stretches.append(Stretch(topic, partition, start, last + 1, warm_from))
 
+    def _survey_workflows(self, topic: str, partition: int, survey: Survey) -> None:
+        """The stretch goes back to the start of each chain that reaches into the range."""
+        request, (_, end) = self._request, self._reader.extent(topic, partition)
+        start, since, last = self._reader.offset_at(topic, partition, request.start - MAX_AHEAD), request.start, None
+        for offset, part in self._parts(topic, partition, end if start is None else start, end):
+            if request.start <= part.header.time <= request.end:
+                since, last = min(since, part.header.since or 0), offset
+                survey.snapshots += part.header.last
+        if last is not None and (start := self._reader.offset_at(topic, partition, since - MAX_AHEAD)) is not None:
+            survey.stretches.append(Stretch(topic, partition, start, last + 1, 0))
+
     def survey(self) -> Survey:
         survey = Survey()
-        for topic in sorted({self._topics.raw_for(pool) for pool in self._request.pools} or self._topics.raw):
+        for topic in self._topics.raw(self._request.pools):
             for partition in self._reader.partitions(topic):
                 self._survey_partition(topic, partition, survey)
+        for topic in self._topics.workflows(self._request.pools) if self._request.wants_workflows else ():
+            for partition in self._reader.partitions(topic):
+                self._survey_workflows(topic, partition, survey)
         for (pool, definition), (missing, times) in survey.unpublished.items():
             span = f"{format_time(min(times))} to {format_time(max(times))}"
             survey.warnings.append(
@@ -184,8 +204,11 @@ class Recomputation:
         """Return None for a message that only warms the engine up."""
         header, request = part.header, self._request
         in_range, cold = request.start <= header.time <= request.end, header.time < warm_from
+        warming = Mode.RATES if is_workflow(header.source) else Mode.POINTS
         try:
-            output = self._engine.process(part, Mode.LIVE if in_range and request.documents else Mode.POINTS)
+            output = self._engine.process(
+                part, warming if not in_range else Mode.LIVE if request.documents else Mode.POINTS
+            )
         except BadMessage as bad:
             self.passed_over[f"{bad.reason} messages"] += in_range
             return Step(header, [], read=False, recomputed=False) if in_range else None
@@ -198,6 +221,6 @@ class Recomputation:
             batch.with_families([f for f in batch.families if self._wanted(f, cold)]) for batch in output.batches
         ]
         whole = output.complete is not None and not any(map(request.may_want, output.complete.blind))
-        recomputed = whole and not (cold and self._has_rates)
+        recomputed = output.folded or (whole and not (cold and self._has_rates))
         results: list[Result] = [*output.documents, *(batch for batch in batches if batch.families)]
         return Step(header, results, read=True, recomputed=recomputed)

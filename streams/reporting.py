@@ -1,7 +1,7 @@
 """Tell the operator what the engine noticed."""
 
 from poolstream.core.backoff import QuietLog
-from poolstream.core.raw import Gap, Header
+from poolstream.core.raw import Gap, Header, is_workflow
 from poolstream.core.times import format_time
 from poolstream.streams.engine import Output
 
@@ -29,7 +29,10 @@ def report(header: Header, output: Output, log: QuietLog) -> None:
     source = f"{header.pool}/{header.source}"
     if output.ignored == "older_snapshot":  # the other two are routine with two producers, or after a restart
         log.warn((source, "older"), f"{source}: {describe_ignored(header, output.ignored)}")
-    if output.incomplete:
+    if output.incomplete and is_workflow(header.source):
+        remedy = "it gives no results until its producer sends it anew, within a day or at a restart"
+        log.warn((source, "incomplete"), f"{source}: some of the workflow's messages are missing; {remedy}")
+    elif output.incomplete:
         log.warn((source, "incomplete"), f"{source}: a snapshot lacks parts, so it gives no aggregates or rates")
     for gap in output.summary.gaps if output.summary else ():
         log.warn((source, gap), f"{source}: {describe_gap(gap)}")

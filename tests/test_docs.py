@@ -9,8 +9,11 @@ from poolstream.core import telemetry
 from poolstream.core.config import AdKind
 from poolstream.core.config_file import all_keys, load_config
 from poolstream.core.documents import DERIVED_TYPES
+from poolstream.core.workflows.document_types import WORKFLOW_TYPES
+from poolstream.core.workflows.model import JOB_STATES
 from poolstream.metric_defs.checking import KEYWORDS
 from poolstream.streams import own_points
+from poolstream.streams.workflows.points import METRICS as WORKFLOW_METRICS
 from tests.helpers import ROOT, cli, loaded, write
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -37,10 +40,11 @@ def test_each_example_loads(tmp_path):
         ("definitions", KEYWORDS),
         ("metrics", {definition.constant_text("Name") for definition in loaded(["builtin:htcondor"]).definitions}),
         ("managers", {definition.constant_text("Name") for definition in loaded(["builtin:cctools"]).definitions}),
+        ("workflows", [*WORKFLOW_METRICS, *JOB_STATES, *WORKFLOW_TYPES, *WORKFLOW_TYPES["workflow_job"]]),
         ("documents", [*DERIVED_TYPES, *get_args(AdKind)]),
         ("operating", [*telemetry.COUNTERS, *telemetry.GAUGES, *own_points.POLL_METRICS, *own_points.DROP_REASONS]),
     ],
-    ids=["config keys", "keywords", "default metrics", "managers", "documents", "own metrics"],
+    ids=["config keys", "keywords", "default metrics", "managers", "workflows", "documents", "own metrics"],
 )
 def test_each_name_is_documented(page, names):
     text = (ROOT / f"docs/{page}.md").read_text()

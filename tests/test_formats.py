@@ -81,6 +81,13 @@ def test_finished_jobs_and_documents_of_version_1(opensearch, unique):
     assert opensearch.documents(f"{unique}-job-*") == [saved["document"]]
 
 
+def test_workflow_messages_of_version_1():
+    engine, stored = Engine(loaded()), list(map(documents.decode, messages("documents-1-workflow.jsonl")))
+    made = [batch for record in messages("workflows-1.jsonl") for batch in engine.process(raw.decode(record)).documents]
+    assert made == stored and stored[0].documents[0].attrs["jobs_total"] == 2
+    assert Checkpoint(FORMATS / "state-1", "north", "workflows", dict[str, str]).load() == {"/runs/a.bp": "12@34"}
+
+
 def test_an_index_of_version_1_is_overwritten_in_place(opensearch, unique):
     """That takes the same index names, ids and digests, and a mapping that still fits."""
     saved, index = json.loads((FORMATS / "opensearch-metrics-1.json").read_text()), f"{unique}-metrics-2023.11.14"

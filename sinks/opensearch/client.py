@@ -131,7 +131,8 @@ class Client:
         again, why = [], ""
         for action, item in zip(actions, answer["items"]):
             [outcome] = item.values()
-            if error := outcome.get("error"):
+            # Only a versioned document can conflict, and then a newer one is stored.
+            if (error := outcome.get("error")) and error.get("type") != "version_conflict_engine_exception":
                 problem = f"{error.get('type')}: {error.get('reason')}"
                 if outcome["status"] == 400 and error.get("type") in _DOCUMENT_FAULTS:
                     rejected[problem] += 1

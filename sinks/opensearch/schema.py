@@ -11,12 +11,14 @@ from poolstream.core.config import OpenSearch
 from poolstream.core.documents import DERIVED_TYPES, HISTORY_GAP, Document, Documents
 from poolstream.core.points import Batch, series_id
 from poolstream.core.times import format_time
+from poolstream.core.workflows.document_types import WORKFLOW_TYPES
 
 VERSION = 1
 # The labels that our own metrics use. A site names further ones in its config.
 SHIPPED_LABELS: tuple[str, ...] = ("duplicate", "source", "reason", "role", "topic", "what")
 SHIPPED_LABELS += tuple("state site status group schedd quantile outcome host negotiator phase daemon le".split())
 SHIPPED_LABELS += tuple("project owner category event direction activity measure estimate allocation diagnosis".split())
+SHIPPED_LABELS += ("workflow", "label", "user")
 
 _KEYWORD = {"type": "keyword", "ignore_above": 8191}  # a longer term could reject the document
 _STORED_ONLY = {"type": "keyword", "index": False, "doc_values": False}
@@ -36,7 +38,7 @@ def pattern(settings: OpenSearch, kind: str) -> str:
 
 def period(settings: OpenSearch, kind: str) -> str:
     """Jobs are kept for years, and must stay where they are if the setting changes."""
-    return "month" if kind in ("job", HISTORY_GAP) else settings.index_period
+    return "month" if kind in ("job", HISTORY_GAP, *WORKFLOW_TYPES) else settings.index_period
 
 
 def index(settings: OpenSearch, kind: str, time: int) -> str:
@@ -61,7 +63,8 @@ def document_mapping(attributes: dict[str, str]) -> dict[str, Any]:
 def document_action(batch: Documents, document: Document) -> bytes:
     body = {"@timestamp": format_time(document.time), "pool": batch.pool, "source": batch.source, "kind": batch.kind}
     parts = {part: value for part in ("attrs", "derived", "mismatched", "ad") if (value := getattr(document, part))}
-    return b'{"index":{"_id":"%b"}}\n%b\n' % (document.id.encode(), msgspec.json.encode(body | parts))
+    rank = b"" if batch.version is None else b',"version_type":"external_gte","version":%d' % batch.version
+    return b'{"index":{"_id":"%b"%b}}\n%b\n' % (document.id.encode(), rank, msgspec.json.encode(body | parts))
 
 
 def metrics_mapping(settings: OpenSearch) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from poolstream.core.backoff import Backoff
 from poolstream.core.config import OpenSearch
 from poolstream.core.documents import GAP_TYPES, HISTORY_GAP, Documents
 from poolstream.core.points import Batch
+from poolstream.core.workflows.document_types import WORKFLOW_TYPES
 from poolstream.sinks.opensearch import schema
 from poolstream.sinks.opensearch.client import Client
 from poolstream.sinks.opensearch.retention import apply_policies
@@ -21,7 +22,7 @@ class OpenSearchSink(Sink):
 
     def __init__(self, settings: OpenSearch, documents: config.Documents | None = None) -> None:
         self.settings, self.client = settings, Client(settings)
-        lists = attribute_lists(documents or config.Documents()) | {HISTORY_GAP: GAP_TYPES}
+        lists = attribute_lists(documents or config.Documents()) | {HISTORY_GAP: GAP_TYPES} | WORKFLOW_TYPES
         self._mappings = {kind: schema.document_mapping(attributes) for kind, attributes in lists.items()}
         self._mappings["metrics"] = schema.metrics_mapping(settings)
         self._has_policies = False
@@ -46,9 +47,9 @@ class OpenSearchSink(Sink):
             return [Rejection(batch.size(), f"this release knows no documents of the kind {batch.kind}")]
         actions = defaultdict(list)
         for document in batch.documents:
-            actions[schema.index(self.settings, batch.kind, document.time)].append(
-                schema.document_action(batch, document)
-            )
+            actions[
+                schema.index(self.settings, batch.kind, document.time if batch.filed is None else batch.filed)
+            ].append(schema.document_action(batch, document))
         return [
             rejection for index, some in actions.items() for rejection in self._store(batch.kind, index, some, backoff)
         ]

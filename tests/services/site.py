@@ -89,7 +89,7 @@ class Site:
             self.send(raw.encode(part), topic)
 
     def lag(self, role):
-        topics = self.topics.raw if role == "stream" else [self.topics.metrics]
+        topics = self.topics.raw() + self.topics.workflows() if role == "stream" else [self.topics.metrics]
         topics += [self.topics.documents] * (role == "sink-opensearch")
         return sum(self.kafka.lag(f"{self.prefix}.{role}", topic) for topic in topics)
 

@@ -1,0 +1,32 @@
+"""The attributes of workflows' documents, and their types."""
+
+from poolstream.core.workflows.statistics import Counts, Summary, Times
+
+
+def _typed(**names: str) -> dict[str, str]:
+    return {name: type_name for type_name, some in names.items() for name in some.split()}
+
+
+_COUNTS = " ".join(f"{what}_{count}" for what in Summary._fields for count in Counts._fields)
+_SPREADS = "seconds_min seconds_max seconds_mean seconds_total failed_seconds_total memory_mb_max"
+_OWNER = _typed(string="workflow root label user")
+
+WORKFLOW_TYPES = {
+    "workflow": _OWNER
+    | _typed(
+        string="parent system state submit_hostname submit_dir dag_file_name dax_version planner_version",
+        boolean="is_root",
+        time="started ended last_event",
+        number=f"{_COUNTS} {' '.join(Times._fields)} restarts progress mean_queue_time",
+    ),
+    "workflow_job": _OWNER
+    | _typed(
+        string="job type state site host condor_id transformation sub_workflow",
+        boolean="is_latest",
+        time="started ended",
+        number="""attempt try_number kickstart multiplier kickstart_multiplied cpu_time post_time queue_time
+        resource_time runtime seqexec seqexec_delay exit_code""",
+    ),
+    "workflow_transformation": _OWNER
+    | _typed(string="transformation", number=f"invocations succeeded failed {_SPREADS}"),
+}

@@ -1,0 +1,63 @@
+"""One run's way onto the bus: a chain of polls, whose first holds all its events so far."""
+
+import uuid
+from collections import defaultdict
+from collections.abc import Iterator
+
+import msgspec
+
+from poolstream.core.raw import Link, Summary
+from poolstream.core.workflows import events, messages
+from poolstream.core.workflows.events import Event
+from poolstream.core.workflows.model import Workflow
+from poolstream.producers.poll import Poll
+from poolstream.producers.workflows.reader import Reader, Warn
+
+# Starting over bounds what a worker must read after a crash, whatever the topic's retention and the run's length.
+CHAIN_SECONDS = 86400
+LINGER_SECONDS = 600  # after its end, for late events, and for its last values to be seen
+
+
+class Chain:
+    def __init__(self, reader: Reader, tick: int) -> None:
+        self._reader, self._name, self.since = reader, uuid.uuid4().hex, tick
+        self._sequence = 0
+        self._root_of: dict[str, str] = {}
+        self._roots: dict[str, Workflow] = {}  # with just their starts and ends
+        self._newest = 0.0
+        self.signature = ""
+
+    def _note(self, event: Event) -> Event:
+        if isinstance(event, events.Planned):
+            self._root_of[event.workflow] = event.root
+            if event.root == event.workflow:
+                self._roots.setdefault(event.root, Workflow(event))
+            event = msgspec.structs.replace(event, planner_arguments="", grid_dn="")
+        if isinstance(event, events.Started) and event.workflow in self._roots:
+            self._roots[event.workflow].starts.add(event)
+        elif isinstance(event, events.Ended) and event.workflow in self._roots:
+            self._roots[event.workflow].ends.add(event)
+        if isinstance(event, (events.State, events.Planned, events.Started, events.Ended)):
+            self._newest = max(self._newest, event.time)
+        return event
+
+    def read(self, warn: Warn) -> dict[str, list[Event]] | None:
+        """Return the new events by root, or None if they are of a new root, which needs a new chain."""
+        signature, roots = self._reader.signature(), set(self._root_of.values())
+        by_root = defaultdict(list)
+        for event in list(map(self._note, self._reader.read(warn))) if signature != self.signature else ():
+            by_root[self._root_of.get(event.workflow, "")].append(event)
+        if orphans := by_root.pop("", None):
+            warn(f"{self._reader.path}: {len(orphans)} events are left out, as their workflow's wf.plan is missing")
+        self.signature = signature
+        return None if self._sequence and not by_root.keys() <= roots else by_root
+
+    def is_over(self, tick: int, abandoned_after: int) -> bool:
+        ended = all(root.ending for root in self._roots.values())
+        return tick - self._newest > (min(LINGER_SECONDS, abandoned_after) if ended else abandoned_after)
+
+    def polls(self, tick: int, by_root: dict[str, list[Event]], closes: bool) -> Iterator[Poll]:
+        link, self._sequence = Link(self.since, self._sequence, closes), self._sequence + 1
+        for root in sorted(set(self._root_of.values())):
+            chunks = list(messages.chunks(by_root.get(root, [])))
+            yield Poll(self._name, tick, chunks, Summary(), source=messages.source_of(root), link=link)
