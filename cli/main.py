@@ -9,6 +9,7 @@ from typing import Any, get_args
 import click
 
 from poolstream.cli import logs
+from poolstream.cli.commands.defs import defs
 from poolstream.cli.commands.options import (
     Time,
     config_argument,
@@ -291,6 +292,7 @@ def create(config: str, update: bool) -> None:
         click.echo(line)
 
 
+poolstream.add_command(defs)
 poolstream.add_command(workflow)
 
 

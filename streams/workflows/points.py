@@ -10,35 +10,35 @@ RATE_WINDOW = 600
 _MAX_LABEL = 200
 # name: (kind, unit, description)
 METRICS: dict[str, tuple[Kind, str, str]] = {
-    "WorkflowRunning": ("gauge", "", "1 while the workflow runs, and else 0"),
-    "WorkflowProgress": ("gauge", "ratio", "The share of its jobs and sub-workflows that have succeeded"),
-    "WorkflowJobs": ("gauge", "jobs", "Jobs, by the state of their latest attempt"),
-    "WorkflowTasks": ("gauge", "tasks", "Tasks, by state"),
-    "WorkflowSubWorkflows": ("gauge", "workflows", "Sub-workflows, by state"),
-    "WorkflowRetries": ("gauge", "retries", "Retries so far, by what was retried"),
-    "WorkflowJobTime": ("gauge", "seconds", "Run time of all attempts so far, times their cores, as DAGMan saw it"),
-    "WorkflowBadput": ("gauge", "seconds", "The part of WorkflowJobTime that failed attempts took"),
-    "WorkflowQueueTime": ("gauge", "seconds", "The mean wait in HTCondor's queue, of all attempts so far"),
-    "WorkflowJobsSucceeded": ("rate", "jobs", "The completion rate over the last ten minutes"),
+    "workflow.running": ("gauge", "", "1 while the workflow runs, and else 0"),
+    "workflow.progress": ("gauge", "ratio", "The share of its jobs and sub-workflows that have succeeded"),
+    "workflow.jobs": ("gauge", "jobs", "Jobs, by the state of their latest attempt"),
+    "workflow.tasks": ("gauge", "tasks", "Tasks, by state"),
+    "workflow.sub_workflows": ("gauge", "workflows", "Sub-workflows, by state"),
+    "workflow.retries": ("gauge", "retries", "Retries so far, by what was retried"),
+    "workflow.job_time": ("gauge", "seconds", "Run time of all attempts so far, times their cores, as DAGMan saw it"),
+    "workflow.badput": ("gauge", "seconds", "The part of workflow.job_time that failed attempts took"),
+    "workflow.queue_time": ("gauge", "seconds", "The mean wait in HTCondor's queue, of all attempts so far"),
+    "workflow.completions": ("rate", "jobs", "The completion rate over the last ten minutes"),
 }
 
 
 def _readings(totals: Totals, now: int) -> Iterator[tuple[str, dict[str, str], float | None]]:
     top, summary = totals.top, totals.summary
-    yield "WorkflowRunning", {}, int(top.state == "running")
-    yield "WorkflowProgress", {}, totals.progress
-    yield from (("WorkflowJobs", {"state": state}, totals.job_states[state]) for state in JOB_STATES)
+    yield "workflow.running", {}, int(top.state == "running")
+    yield "workflow.progress", {}, totals.progress
+    yield from (("workflow.jobs", {"state": state}, totals.job_states[state]) for state in JOB_STATES)
     for state in ("succeeded", "failed", "incomplete"):
-        yield "WorkflowTasks", {"state": state}, getattr(summary.tasks, state) if top.measured else None
-        yield "WorkflowSubWorkflows", {"state": state}, getattr(summary.sub_workflows, state)
-    yield "WorkflowRetries", {"what": "tasks"}, summary.tasks.retries if top.measured else None
-    yield "WorkflowRetries", {"what": "jobs"}, summary.jobs.retries
-    yield "WorkflowRetries", {"what": "sub_workflows"}, summary.sub_workflows.retries
-    yield "WorkflowRetries", {"what": "workflows"}, totals.restarts
-    yield "WorkflowJobTime", {}, totals.times.submit_side_job_time
-    yield "WorkflowBadput", {}, totals.times.submit_side_badput
-    yield "WorkflowQueueTime", {}, totals.mean_queue_time
-    yield "WorkflowJobsSucceeded", {}, sum(now - RATE_WINDOW < end <= now for end in totals.successes) / RATE_WINDOW
+        yield "workflow.tasks", {"state": state}, getattr(summary.tasks, state) if top.measured else None
+        yield "workflow.sub_workflows", {"state": state}, getattr(summary.sub_workflows, state)
+    yield "workflow.retries", {"what": "tasks"}, summary.tasks.retries if top.measured else None
+    yield "workflow.retries", {"what": "jobs"}, summary.jobs.retries
+    yield "workflow.retries", {"what": "sub_workflows"}, summary.sub_workflows.retries
+    yield "workflow.retries", {"what": "workflows"}, totals.restarts
+    yield "workflow.job_time", {}, totals.times.submit_side_job_time
+    yield "workflow.badput", {}, totals.times.submit_side_badput
+    yield "workflow.queue_time", {}, totals.mean_queue_time
+    yield "workflow.completions", {}, sum(now - RATE_WINDOW < end <= now for end in totals.successes) / RATE_WINDOW
 
 
 def families(totals: Totals, pool: str, now: int, ended: bool) -> list[Family]:

@@ -80,13 +80,13 @@ def test_the_documents_say_what_the_command_does(tmp_path):
 def test_points_follow_a_run_and_end_after_it(tmp_path):
     follower, running = Follower(tmp_path), TEXT.index("\n", TEXT.index("main.start")) + 1
     early = in_pieces(follower, [running])
-    jobs = {p["labels"]["state"]: p["value"] for p in points(early) if p["name"] == "WorkflowJobs" and p["value"]}
+    jobs = {p["labels"]["state"]: p["value"] for p in points(early) if p["name"] == "workflow.jobs" and p["value"]}
     assert jobs == {"running": 1, "waiting": 11}
     top = next(d["attrs"] for d in at_once(tmp_path / "other").values() if d["kind"] == "workflow")
     parts = early + in_pieces(follower, [None], start=top["ended"])
     last = {p["name"]: p["value"] for p in points(parts) if p["time"] == top["ended"]}
-    assert (last["WorkflowRunning"], last["WorkflowProgress"]) == (0, top["jobs_succeeded"] / 12)
-    assert last["WorkflowBadput"] == top["submit_side_badput"] > 0
+    assert (last["workflow.running"], last["workflow.progress"]) == (0, top["jobs_succeeded"] / 12)
+    assert last["workflow.badput"] == top["submit_side_badput"] > 0
     ends = sorted(d["attrs"]["ended"] for d in documents(parts).values() if d["attrs"].get("state") == "succeeded")
     more = follower.parts(ends[5])
     rates = {p["time"]: p["value"] for p in points(parts + more) if p["kind"] == "rate"}
@@ -102,7 +102,7 @@ def test_a_run_that_is_long_over_gives_documents_but_no_points_until_it_changes(
     rescue = next(line for line in LINES if "xwf.start" in line).replace("count=0", "count=1").partition(" ")[2]
     again = in_pieces(Follower(tmp_path), [None], f"{TEXT}ts={LATER + 50} {rescue}", LATER + 60)
     assert documents(again).keys() == documents(parts).keys()
-    assert [p["value"] for p in points(again) if p["name"] == "WorkflowRunning"] == [1]
+    assert [p["value"] for p in points(again) if p["name"] == "workflow.running"] == [1]
 
 
 def test_a_missing_message_gives_no_low_result_and_heals_within_a_day(tmp_path):
