@@ -9,6 +9,7 @@ from typing import Any, get_args
 import click
 
 from poolstream.cli import logs
+from poolstream.cli.commands import setting_up, viewing
 from poolstream.cli.commands.defs import defs
 from poolstream.cli.commands.options import (
     Time,
@@ -292,8 +293,8 @@ def create(config: str, update: bool) -> None:
         click.echo(line)
 
 
-poolstream.add_command(defs)
-poolstream.add_command(workflow)
+for command in (defs, workflow, *viewing.COMMANDS, *setting_up.COMMANDS):
+    poolstream.add_command(command)
 
 
 def main() -> None:

@@ -1,0 +1,5 @@
+"""`poolstream init`, `doctor` and `status`."""
+
+import click
+
+COMMANDS: list[click.Command] = []

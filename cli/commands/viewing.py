@@ -1,0 +1,5 @@
+"""`poolstream top` and `poolstream report`."""
+
+import click
+
+COMMANDS: list[click.Command] = []
