@@ -1,5 +1,6 @@
 """Which files tell of a run: monitord's event file, else the Stampede database, else DAGMan's logs."""
 
+import logging
 import os
 import re
 from collections.abc import Iterator
@@ -7,11 +8,16 @@ from pathlib import Path
 
 from poolstream.core.errors import Failure
 from poolstream.core.text import decode
+from poolstream.producers.workflows.dag_log import LOG_SUFFIX
+from poolstream.producers.workflows.dag_pegasus import BRAINDUMPS
+from poolstream.producers.workflows.dag_run import DagRun
+from poolstream.producers.workflows.dag_survey import is_sub_dag
 from poolstream.producers.workflows.database import MAGIC, Database
 from poolstream.producers.workflows.event_file import EventFile, is_event_file
 from poolstream.producers.workflows.reader import Reader
 
-_BRAINDUMPS = {"braindump.yml", "braindump.txt"}
+log = logging.getLogger("poolstream")
+
 _EVENT_SUFFIXES = (".bp", ".jsonl", ".json")
 _FILE_SINK = re.compile(r"^\s*pegasus\.catalog\.workflow\.(?:\w+\.)?url\s*[=:]\s*file\\?://(.*?)\s*$", re.MULTILINE)
 
@@ -45,9 +51,10 @@ def _pegasus_run(folder: Path, names: list[str]) -> list[Reader]:
 
 def runs_in(folder: Path, names: list[str]) -> list[Reader]:
     """Return the runs in one folder, given its files' names."""
-    if _BRAINDUMPS.intersection(names):
+    if BRAINDUMPS.intersection(names):
         return _pegasus_run(folder, names)
-    return _event_files(folder, names) or _databases(folder, names)
+    dags: list[Reader] = [DagRun(path) for path in _regular(folder, names, LOG_SUFFIX) if not is_sub_dag(path)]
+    return _event_files(folder, names) or _databases(folder, names) or dags
 
 
 def runs_below(top: Path, depth: int, problems: list[str]) -> Iterator[Reader]:
@@ -57,7 +64,7 @@ def runs_below(top: Path, depth: int, problems: list[str]) -> Iterator[Reader]:
         problems.append(f"can't read {error.filename}: {error.strerror}")
 
     for folder, inner, names in os.walk(top, onerror=note):
-        if _BRAINDUMPS.intersection(names) or len(Path(folder).relative_to(top).parts) >= depth:
+        if BRAINDUMPS.intersection(names) or len(Path(folder).relative_to(top).parts) >= depth:
             inner.clear()
         inner[:] = sorted(name for name in inner if not name.startswith("."))
         try:
@@ -66,18 +73,42 @@ def runs_below(top: Path, depth: int, problems: list[str]) -> Iterator[Reader]:
             problems.append(str(failure))
 
 
-def run_at(path: Path) -> Reader:
-    """Return the reader for a file or a folder that a user named."""
-    if not path.is_dir():
-        if path.exists() and not path.is_file():
-            raise Failure(f"{path} is neither a file nor a folder")
-        return Database(path) if _opening(path, len(MAGIC)) == MAGIC else EventFile(path)
-    try:
-        found = runs_in(path, os.listdir(path))
-    except OSError as error:
-        raise Failure(f"can't read {path}: {error.strerror}") from None
+def _named_dag(path: Path) -> Reader:
+    if any(os.path.exists(path.with_name(name)) for name in BRAINDUMPS):
+        log.warning("reading DAGMan's log %s; tasks and kickstart times need monitord's event file or database", path)
+    return DagRun(path, latest_only=True)
+
+
+def _run_of_file(path: Path) -> Reader:
+    opening = _opening(path, 2**12)
+    if opening.startswith(MAGIC):
+        return Database(path)
+    if path.name.endswith(LOG_SUFFIX) or b"(CONDOR_DAGMAN) STARTING UP" in opening:
+        return _named_dag(path)
+    if os.path.isfile(beside := Path(f"{path}{LOG_SUFFIX}")):
+        names = os.listdir(path.parent)
+        measured = _pegasus_run(path.parent, names) if BRAINDUMPS.intersection(names) else []
+        return measured[0] if measured else _named_dag(beside)
+    if path.suffix == ".dag":
+        raise Failure(f"{path} has no {beside.name} beside it; if it has been submitted, name DAGMan's log")
+    return EventFile(path)
+
+
+def _run_of_folder(path: Path) -> Reader:
+    names = os.listdir(path)
+    found = runs_in(path, names) or [DagRun(log) for log in _regular(path, names, LOG_SUFFIX)]
     if not found:
         raise Failure(f"{path} holds no event file, Stampede database or DAGMan log; name a run's submit folder")
     if len(found) > 1:
         raise Failure(f"{path} holds several runs; name one of {', '.join(run.path.name for run in found)}")
-    return found[0]
+    return _named_dag(found[0].path) if isinstance(found[0], DagRun) else found[0]
+
+
+def run_at(path: Path) -> Reader:
+    """Return the reader for a file or a folder that a user named."""
+    if path.exists() and not (path.is_file() or path.is_dir()):
+        raise Failure(f"{path} is neither a file nor a folder")
+    try:
+        return _run_of_folder(path) if path.is_dir() else _run_of_file(path)
+    except OSError as error:
+        raise Failure(f"can't read {path}: {error.strerror}") from None

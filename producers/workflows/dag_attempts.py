@@ -1,0 +1,322 @@
+"""From the entries of DAGMan's log to one workflow's attempts. Their numbers depend on that log alone."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from poolstream.core.workflows import events
+from poolstream.core.workflows.events import Event
+from poolstream.producers.workflows.dag_file import Node
+from poolstream.producers.workflows.dag_job_log import Usage
+from poolstream.producers.workflows.dag_log import Entry
+from poolstream.producers.workflows.dag_submit import NOOP_TRANSFORMATION, Description
+
+_ABORTED = 1  # Pegasus's status for a job that was removed, or could not be submitted
+_EVICTIONS = ("JOB_EVICTED", "SHADOW_EXCEPTION", "JOB_RECONNECT_FAILED")
+_PLAIN_STATES = ("GRID_SUBMIT", "GLOBUS_SUBMIT", "GLOBUS_SUBMIT_FAILED", "JOB_HELD", "JOB_RELEASED")
+
+
+@dataclass(slots=True, eq=False)
+class _Proc:
+    start: int | None = None  # the latest
+    end: int | None = None
+    status: int | None = None
+
+
+@dataclass(slots=True, eq=False)
+class _Attempt:
+    job: str
+    number: int
+    node: Node | None
+    states: int = 0
+    cluster: int | None = None
+    description: Description | None = None  # known once it is submitted
+    procs: dict[int, _Proc] = field(default_factory=dict)
+    starts: list[tuple[int, int]] = field(default_factory=list)  # proc and time
+    queued: int = 0  # procs that have no result
+    running: set[int] | None = None
+    more_procs: bool = False  # late materialization may add some
+    heard: int = 0  # HTCondor's events
+    to_replay: int = 0  # those of them that a recovering DAGMan has yet to report again
+    script_start: int | None = None
+    post_end: int | None = None
+    awaits_post: bool = False
+    failure: int = 0  # that of the first proc to fail
+    end: int | None = None
+    status: int | None = None
+    verdict: int | None = None
+
+    @property
+    def is_over(self) -> bool:
+        return self.verdict is not None or (self.status is not None and not self.awaits_post)
+
+
+class Attempts:
+    def __init__(self, workflow: str) -> None:
+        self.workflow = workflow
+        self.nodes: dict[str, Node] = {}
+        self.describe: Callable[[Node], Description] = lambda _: Description()
+        self.by_cluster: dict[int, _Attempt] = {}
+        self.lacks_events = False
+        self._count = 0
+        self._latest: dict[str, _Attempt] = {}
+        self._by_job: dict[tuple[str, int, int], _Attempt] = {}
+        self._submitting: _Attempt | None = None
+        self._subject: _Attempt | None = None  # of the latest event, whose result is on the next line
+        self._changed: dict[_Attempt, None] = {}
+        self._events: list[Event] = []
+
+    def resume(self, recovers: bool, stopped: int) -> None:
+        """A new DAGMan takes over from one that was last heard of at `stopped`."""
+        if not recovers:
+            self.abandon(stopped)
+            self._by_job.clear()
+        for attempt in self._latest.values():
+            attempt.to_replay = attempt.heard
+
+    def mark_done(self, names: list[str], count: int, time: int) -> None:
+        """The files name the nodes that DAGMan takes as done. The log gives their count, and so the numbers to use."""
+        following = self._count + count
+        for name in names if len(names) == count else ():
+            last = self._latest.get(name)
+            if not last or (last.status if last.verdict is None else last.verdict) != 0:
+                self._conclude(self._new(name), time, 0)
+        self._count = following
+
+    def abandon(self, time: int) -> None:
+        """DAGMan removes its jobs and kills its scripts as it exits, and logs no end for them."""
+        for attempt in [attempt for attempt in self._latest.values() if not attempt.is_over]:
+            status = 0 if attempt.node and attempt.node.command in ("SERVICE", "PROVISIONER") else _ABORTED
+            if attempt.status is None:
+                for proc in attempt.procs.values():
+                    proc.end = proc.end or time
+                self._state(attempt, "JOB_ABORTED", time)
+                self._conclude(attempt, time, attempt.failure or status)
+            else:
+                self._judge(attempt, time, status)
+            attempt.awaits_post = False
+
+    def add(self, entry: Entry, time: int) -> None:
+        match entry.kind:
+            case "event":
+                self._event(entry, time)
+            case "proc_result":
+                self._proc_result(entry, time)
+            case "submitting":
+                self._submitting = self._unsubmitted(entry.node)
+            case "assigned" if self._submitting:
+                self._assign(self._submitting, entry)
+            case "submit_failed" if self._submitting:
+                self._submit_failed(self._submitting, time, for_good=bool(entry.what))
+            case "script":
+                self._script(entry, time)
+            case "pre_result" if attempt := self._latest.get(entry.node):
+                self._pre_result(attempt, time, entry.status)
+            case "skip" if attempt := self._latest.get(entry.node):
+                self._conclude(attempt, time, 0)
+            case "post_result" if (attempt := self._subject) and attempt.job == entry.node:
+                self._post_result(attempt, time, entry.status)
+
+    def take(self, usage: dict[tuple[int, int], Usage], clusters: Iterable[int]) -> list[Event]:
+        """Return the new events. `clusters` are those whose usage has changed."""
+        self._changed |= {self.by_cluster[cluster]: None for cluster in clusters if cluster in self.by_cluster}
+        for attempt in self._changed:
+            used = [usage.get((attempt.cluster or 0, number)) or Usage() for number in attempt.procs]
+            self._events += self._placed(attempt, used) + self._ending(attempt, used)
+        taken, self._events, self._changed = self._events, [], {}
+        return taken
+
+    def spawned(self, cluster: int, child: str) -> Event:
+        return events.Spawned(*self._ids(self.by_cluster[cluster]), child)
+
+    def has_run(self, cluster: int) -> bool:
+        return any(
+            proc.start and proc.status not in (None, _ABORTED) for proc in self.by_cluster[cluster].procs.values()
+        )
+
+    def _ids(self, attempt: _Attempt) -> tuple[str, str, int]:
+        return self.workflow, attempt.job, attempt.number
+
+    def _state(self, attempt: _Attempt, state: str, time: int) -> None:
+        attempt.states += 1
+        self._events.append(events.State(*self._ids(attempt), state, time, attempt.states))
+
+    def _new(self, name: str) -> _Attempt:
+        self._count += 1
+        self._latest[name] = _Attempt(name, self._count, self.nodes.get(name))
+        return self._latest[name]
+
+    def _unsubmitted(self, name: str) -> _Attempt:
+        """A deferred script, a repeated submit and a PRE script that recovery runs again make no new attempt."""
+        last = self._latest.get(name)
+        return last if last and last.status is None and last.cluster is None else self._new(name)
+
+    def _described(self, attempt: _Attempt) -> Description:
+        if attempt.description is None:
+            noop = Description(NOOP_TRANSFORMATION * (attempt.cluster == 0))
+            attempt.description = self.describe(attempt.node) if attempt.node else noop
+        return attempt.description
+
+    def _assign(self, attempt: _Attempt, entry: Entry) -> None:
+        attempt.cluster = cluster = entry.job[0]
+        self._by_job[_job_key(entry._replace(node=attempt.job))] = attempt
+        site = self._described(attempt).site
+        if cluster > 0:  # a NOOP node's is 0
+            self.by_cluster[cluster] = attempt
+            self._events.append(events.Submitting(*self._ids(attempt), site, f"{cluster}.0"))
+
+    def _conclude(self, attempt: _Attempt, time: int, status: int) -> None:
+        attempt.end, attempt.status, self._changed[attempt] = time, status, None
+        self._state(attempt, "JOB_FAILURE" if status else "JOB_SUCCESS", time)
+
+    def _judge(self, attempt: _Attempt, time: int, status: int) -> None:
+        attempt.verdict, self._changed[attempt] = status, None
+        self._state(attempt, "POST_SCRIPT_FAILED" if status else "POST_SCRIPT_SUCCESS", time)
+
+    def _submit_failed(self, attempt: _Attempt, time: int, for_good: bool) -> None:
+        self._state(attempt, "SUBMIT_FAILED", time)
+        if for_good:
+            self._described(attempt)
+            self._conclude(attempt, time, _ABORTED)
+
+    def _script(self, entry: Entry, time: int) -> None:
+        attempt = self._unsubmitted(entry.node) if entry.what == "PRE" else self._latest.get(entry.node)
+        if attempt and attempt.verdict is None:
+            attempt.script_start = time
+            self._state(attempt, f"{entry.what}_SCRIPT_STARTED", time)
+            if entry.what == "POST":
+                attempt.awaits_post, self._changed[attempt] = True, None
+
+    def _script_ran(self, attempt: _Attempt, number: int, name: str, end: int, status: int) -> None:
+        start = min(attempt.script_start or end, end)
+        self._events.append(events.Invocation(*self._ids(attempt), number, name, start, end - start, status))
+        attempt.script_start = None
+
+    def _pre_result(self, attempt: _Attempt, time: int, status: int) -> None:
+        self._state(attempt, "PRE_SCRIPT_TERMINATED", time)
+        self._state(attempt, "PRE_SCRIPT_FAILED" if status else "PRE_SCRIPT_SUCCESS", time)
+        self._script_ran(attempt, events.PRE_SCRIPT, events.PRE_TRANSFORMATION, time, status)
+        if status:
+            attempt.end, attempt.status, self._changed[attempt] = time, status, None
+
+    def _post_result(self, attempt: _Attempt, time: int, status: int) -> None:
+        if attempt.verdict is None and attempt.post_end is not None:
+            self._script_ran(attempt, events.POST_SCRIPT, events.POST_TRANSFORMATION, attempt.post_end, status)
+            self._judge(attempt, time, status)
+
+    def _attempt_of(self, entry: Entry) -> _Attempt | None:
+        attempt = self._by_job.get(_job_key(entry))
+        if entry.what == "POST_SCRIPT_TERMINATED" and not (attempt and entry.replayed):
+            last = self._latest.get(entry.node)  # it may never have had a job
+            return last if last and last.awaits_post and not (entry.replayed and last.cluster is not None) else None
+        if attempt is None and entry.what in ("SUBMIT", "CLUSTER_SUBMIT"):
+            attempt = self._unsubmitted(entry.node)
+            self._assign(attempt, entry)
+        return attempt
+
+    def _event(self, entry: Entry, time: int) -> None:
+        self._subject = attempt = self._attempt_of(entry)
+        if attempt is None or attempt.verdict is not None:
+            return
+        if entry.what == "POST_SCRIPT_TERMINATED":
+            if attempt.post_end is None:
+                attempt.post_end = time
+                self._state(attempt, entry.what, time)
+        elif entry.replayed and attempt.to_replay:
+            attempt.to_replay -= 1
+        elif attempt.status is None:
+            attempt.heard += 1
+            self._job_event(attempt, entry.what, entry.job[1], time)
+
+    def _job_event(self, attempt: _Attempt, what: str, number: int, time: int) -> None:
+        """A node of several procs is submitted with the first, runs while any does, and ends with the last."""
+        running = attempt.running = attempt.running or set()
+        proc = attempt.procs.get(number)
+        if what in ("CLUSTER_SUBMIT", "CLUSTER_REMOVE"):
+            attempt.more_procs = what == "CLUSTER_SUBMIT"
+            self._end_if_last(attempt, time)
+        elif what == "SUBMIT" and proc is None:
+            if not attempt.procs:
+                self._state(attempt, what, time)
+            attempt.procs[number] = _Proc()
+            attempt.queued += 1
+        elif proc is None or proc.end is not None:
+            return
+        elif what == "EXECUTE":
+            if not running or running == {number}:
+                self._state(attempt, what, time)
+            running.add(number)
+            proc.start = time
+            attempt.starts.append((number, time))
+            self._changed[attempt] = None
+        elif what in _EVICTIONS:
+            if running == {number}:
+                self._state(attempt, "JOB_EVICTED", time)
+            running.discard(number)
+        elif what in ("JOB_TERMINATED", "JOB_ABORTED"):
+            running.discard(number)
+            proc.end = time
+            if what == "JOB_ABORTED":
+                self._proc_ended(attempt, proc, time, _ABORTED)
+        elif what in _PLAIN_STATES:
+            if what == "JOB_HELD":
+                running.discard(number)
+            self._state(attempt, what, time)
+
+    def _proc_result(self, entry: Entry, time: int) -> None:
+        attempt = self._by_job.get(_job_key(entry))
+        proc = attempt.procs.get(entry.job[1]) if attempt else None
+        if attempt is None or proc is None or proc.end is None:
+            self.lacks_events = True
+        elif proc.status is None and attempt.status is None:
+            self._proc_ended(attempt, proc, time, entry.status)
+
+    def _proc_ended(self, attempt: _Attempt, proc: _Proc, time: int, status: int) -> None:
+        proc.status, attempt.failure = status, attempt.failure or status
+        attempt.queued -= 1
+        self._end_if_last(attempt, time)
+
+    def _end_if_last(self, attempt: _Attempt, time: int) -> None:
+        if attempt.queued or attempt.more_procs:
+            return
+        end = max((proc.end or time for proc in attempt.procs.values()), default=time)
+        status = attempt.failure if attempt.procs else _ABORTED
+        self._state(attempt, "JOB_ABORTED" if status == _ABORTED else "JOB_TERMINATED", end)
+        self._conclude(attempt, time, status)
+        attempt.awaits_post, attempt.running = bool(attempt.node and attempt.node.has_post), None
+
+    def _placed(self, attempt: _Attempt, used: list[Usage]) -> list[Event]:
+        """Of procs that start in one second the fold keeps the first that it hears of, so go in the log's order."""
+        hosts = dict(zip(attempt.procs, (iter(one.hosts) for one in used)))
+        known = [(time, host) for number, time in attempt.starts if (host := next(hosts[number], ""))]
+        time, host = max(known, key=lambda pair: pair[0], default=(0, ""))
+        return [events.Placed(*self._ids(attempt), host, time)] if host else []
+
+    def _ending(self, attempt: _Attempt, used: list[Usage]) -> list[Event]:
+        if attempt.status is None or attempt.end is None:
+            return []
+        ids, description = self._ids(attempt), attempt.description
+        spans = [(proc.start, proc.end) for proc in attempt.procs.values() if proc.start and proc.end]
+        runtime = sum(max(0, end - start) for start, end in spans) if spans else None
+        cores = next((one.cores for one in used if one.cores), description and description.cores)
+        # Until the POST script has spoken, the job's own exit code must not pass for the outcome.
+        code = attempt.status if attempt.is_over else None
+        found: list[Event] = [events.Finished(*ids, code, description and description.site, runtime, cores)]
+        if description is not None:
+            measured = [one.cpu_time for one in used if one.cpu_time is not None] if spans else []
+            cpu = sum(measured) if measured and len(measured) == len(spans) else None
+            memory = max((one.memory_mb * 1024 for one in used if one.memory_mb), default=None)
+            start, share = (
+                min(spans)[0] if spans else attempt.end,
+                cpu / runtime if cpu is not None and runtime else None,
+            )
+            name = description.transformation
+            found.append(
+                events.Invocation(*ids, 1, name, start, runtime or 0, attempt.status, None, cpu, share, memory)
+            )
+        return found if attempt.verdict is None else [*found, events.Judged(*ids, attempt.verdict)]
+
+
+def _job_key(entry: Entry) -> tuple[str, int, int]:
+    """NOOP nodes share a cluster, and differ by subproc."""
+    cluster, _, subproc = entry.job
+    return entry.node, cluster, 0 if cluster else subproc

@@ -1,0 +1,231 @@
+"""A DAG's nodes and edges, from its .dag files and those that they include or splice."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from poolstream.core.text import decode
+from poolstream.producers.workflows.dag_access import open_regular
+
+LONGEST_NAME = 2000
+_NODE_COMMANDS = ("JOB", "NODE", "FINAL", "SERVICE", "PROVISIONER", "SUBDAG")
+# A few small files that each splice the next one twice would never end.
+_MOST_BYTES, _MOST_FILES, _DEEPEST = 2**29, 100_000, 40
+
+Lines = Iterator[tuple[int, str]]
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    name: str
+    command: str  # one of _NODE_COMMANDS
+    folder: Path
+    file: str  # its submit file, or the DAG file of a SUBDAG
+    description: str | None = None  # a submit description that stands in the DAG file
+    noop: bool = False
+    done: bool = False
+    has_post: bool = False
+    category: str = ""
+    variables: tuple[str, ...] = ()  # its VARS lines, after its name
+
+
+class Dependency(NamedTuple):
+    parents: list[str]
+    children: list[str]
+    join: str | None  # the node that DAGMan puts between several parents and several children
+
+
+@dataclass
+class Dag:
+    nodes: dict[str, Node] = field(default_factory=dict)
+    dependencies: list[Dependency] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+
+
+@dataclass
+class _Scope:
+    """One DAG file of a submission, or one splice."""
+
+    prefix: str
+    folder: Path
+    nodes: dict[str, Node] = field(default_factory=dict)
+    splices: dict[str, tuple[list[str], list[str]]] = field(default_factory=dict)  # the first and the last nodes
+    descriptions: dict[str, str] = field(default_factory=dict)
+    later: list[tuple[str, str]] = field(default_factory=list)  # place and line: these may precede their nodes
+
+
+def logical_lines(text: str) -> Lines:
+    """Yield lines, with their numbers, as HTCondor reads them: continued after a backslash, and without comments."""
+    held, first = list[str](), 0
+    for number, line in enumerate(text.split("\n"), 1):
+        if (line := line.strip()).startswith("#"):
+            continue
+        first = first if held else number
+        held.append(line.removesuffix("\\"))
+        if not line.endswith("\\"):
+            if whole := "".join(held).strip():
+                yield first, whole
+            held.clear()
+    if whole := "".join(held).strip():
+        yield first, whole
+
+
+def _block(opener: str, lines: Lines) -> str | None:
+    """Take the lines of a description that `{` or `@=TAG` opens. What follows its end is its last line."""
+    if opener != "{" and not opener.startswith("@="):
+        return None
+    closer, taken = "}" if opener == "{" else f"@{opener[2:]}", list[str]()
+    for _, line in lines:
+        if line.split(None, 1)[0] == closer:
+            return "\n".join([*taken, line.removeprefix(closer)])
+        taken.append(line)
+    return "\n".join([*taken, ""])
+
+
+def _options(words: list[str]) -> tuple[str, set[str]]:
+    """Return the folder after DIR, and the other options."""
+    upper = [word.upper() for word in words]
+    if "DIR" not in upper[:-1]:
+        return "", set(upper)
+    at = upper.index("DIR")
+    return words[at + 1], {*upper[:at], *upper[at + 2 :]}
+
+
+def _script(words: list[str]) -> list[str]:
+    """Return a SCRIPT line's words from PRE, POST or HOLD on."""
+    words = words[1:]
+    while words and words[0].upper() in ("DEFER", "DEBUG"):
+        words = words[3:]
+    return words
+
+
+class _Parser:
+    def __init__(self, owner: int, locate: Callable[[Path, str], Path]) -> None:
+        self.dag, self._owner, self._locate = Dag(), owner, locate
+        self._open: list[tuple[int, int]] = []
+        self._bytes_left, self._joins = _MOST_BYTES, 0
+
+    def scope(self, path: Path, place: str, prefix: str, folder: Path) -> None:
+        scope = _Scope(prefix, folder)
+        self._file(path, place, scope)
+        for where, line in scope.later:
+            try:
+                self._about_nodes(line, scope)
+            except (IndexError, ValueError):
+                self.dag.faults.append(f"{where}: a line is left out: it is incomplete")
+            except KeyError:
+                self.dag.faults.append(f"{where}: a line is left out: it names an unknown node")
+        for node in scope.nodes.values():
+            node.description = node.description or scope.descriptions.get(node.file)
+
+    def _file(self, path: Path, place: str, scope: _Scope) -> None:
+        """`place` stands for the file in a warning, since its name may be the content of another."""
+        try:
+            if len(self.dag.files) >= _MOST_FILES or len(self._open) >= _DEEPEST:
+                raise OSError(0, "the DAG has too many files")
+            if "\0" in str(path):
+                raise OSError(0, "its name is not valid")
+            self.dag.files.append(path)
+            with open_regular(path, self._owner) as file:
+                status = os.fstat(file.fileno())
+                if (identity := (status.st_dev, status.st_ino)) in self._open:
+                    raise OSError(0, "it includes itself")
+                if status.st_size > self._bytes_left:
+                    raise OSError(0, "the DAG is too large")
+                self._bytes_left -= status.st_size
+                lines = logical_lines(decode(file.read(status.st_size)))
+        except OSError as error:
+            self.dag.faults.append(f"{place} is left out: {error.strerror}")
+            return
+        self._open.append(identity)
+        for number, line in lines:
+            try:
+                self._command(f"{path}:{number}", line, lines, scope)
+            except (IndexError, ValueError):
+                self.dag.faults.append(f"{path}:{number}: a line is left out: it is incomplete, or a name is too long")
+        self._open.pop()
+
+    def _command(self, place: str, line: str, lines: Lines, scope: _Scope) -> None:
+        words = line.split()
+        command = words[0].upper().replace("_", "-")
+        if command in _NODE_COMMANDS:
+            self._node(command, words[2:] if command == "SUBDAG" else words[1:], lines, scope)
+        elif command in ("PARENT", "VARS", "CATEGORY", "SCRIPT", "DONE"):
+            scope.later.append((place, line))
+        elif command == "SUBMIT-DESCRIPTION":
+            scope.descriptions.setdefault(words[1], _block(words[2], lines) or "")
+        elif command == "INCLUDE":
+            self._file(self._locate(scope.folder, words[1]), f"{place}: the included file", scope)
+        elif command == "SPLICE":
+            self._splice(place, words, scope)
+
+    def _node(self, command: str, words: list[str], lines: Lines, scope: _Scope) -> None:
+        name, file, *rest = words
+        if (description := _block(file, lines)) is not None:
+            description, _, after = description.rpartition("\n")
+            rest += after.split()
+        if len(scope.prefix + name) > LONGEST_NAME:
+            raise ValueError
+        inner, options = _options(rest)
+        folder = self._locate(scope.folder, inner) if inner else scope.folder
+        node = Node(scope.prefix + name, command, folder, file, description, "NOOP" in options, "DONE" in options)
+        scope.nodes[name] = self.dag.nodes[node.name] = node
+
+    def _splice(self, place: str, words: list[str], scope: _Scope) -> None:
+        folder = self._locate(scope.folder, _options(words[3:])[0])
+        outer, self.dag.nodes, known = self.dag.nodes, {}, len(self.dag.dependencies)
+        try:
+            path = self._locate(folder, words[2])
+            self.scope(path, f"{place}: the spliced file", f"{scope.prefix}{words[1]}+", folder)
+        finally:
+            inner, self.dag.nodes = self.dag.nodes, outer
+        outer |= inner
+        parents = {name for dependency in self.dag.dependencies[known:] for name in dependency.parents}
+        children = {name for dependency in self.dag.dependencies[known:] for name in dependency.children}
+        scope.splices[words[1]] = [n for n in inner if n not in children], [n for n in inner if n not in parents]
+
+    def _dependency(self, words: list[str], scope: _Scope) -> None:
+        def named(some: list[str], end: int) -> list[str]:
+            groups = (scope.splices[name][end] if name in scope.splices else [scope.nodes[name].name] for name in some)
+            return [name for group in groups for name in group]
+
+        at = [word.upper() for word in words].index("CHILD")
+        parents, children, join = named(words[1:at], 1), named(words[at + 1 :], 0), None
+        if len(parents) > 1 and len(children) > 1:
+            self._joins += 1
+            join = f"{scope.prefix}_condor_join_node{self._joins}"[-LONGEST_NAME:]
+        self.dag.dependencies.append(Dependency(parents, children, join))
+
+    def _about_nodes(self, line: str, scope: _Scope) -> None:
+        words = line.split()
+        if (command := words[0].upper()) == "PARENT":
+            self._dependency(words, scope)
+            return
+        words = _script(words) if command == "SCRIPT" else words
+        if words[1].upper() == "ALL_NODES":
+            nodes = [node for node in scope.nodes.values() if node.command not in ("FINAL", "SERVICE")]
+        else:
+            nodes = [scope.nodes[words[1]]]
+        for node in nodes:
+            if command == "VARS":
+                node.variables += (line.split(None, 2)[2],)
+            elif command == "CATEGORY":
+                node.category = words[2].removeprefix("+")
+            elif command == "DONE":
+                node.done = True
+            elif words[0].upper() == "POST":
+                node.has_post = True
+
+
+def read_dag(files: list[tuple[Path, Path]], renamed: bool, owner: int, locate: Callable[[Path, str], Path]) -> Dag:
+    """Read a submission's files, each given with the folder that its names are relative to.
+
+    With `renamed`, the nodes of the first file have "0." before their names, and so on.
+    """
+    parser = _Parser(owner, locate)
+    for number, (path, folder) in enumerate(files):
+        parser.scope(path, f"{path}, with the nodes that never ran and the edges,", f"{number}." * renamed, folder)
+    return parser.dag

@@ -1,0 +1,74 @@
+"""A DAG as its files have it now: the jobs and edges to declare, and where its sub-DAGs log."""
+
+from collections.abc import Iterator
+from itertools import product
+from pathlib import Path
+
+from poolstream.core.workflows.events import Event, JobDeclared, JobEdge
+from poolstream.producers.workflows.dag_file import Node, logical_lines
+from poolstream.producers.workflows.dag_folder import Folder
+from poolstream.producers.workflows.dag_log import LOG_SUFFIX, Launch
+from poolstream.producers.workflows.dag_pegasus import Planning, tries_of
+from poolstream.producers.workflows.dag_submit import Descriptions
+from poolstream.producers.workflows.reader import Warn, signature_of
+
+_MOST_EDGES = 2_000_000
+_SUBMIT_SUFFIX = ".condor.sub"
+
+
+class Graph:
+    def __init__(self, folder: Folder) -> None:
+        self.folder, self.dag = folder, folder.read_dag()
+        self.planning = Planning(folder.beside(""), folder.owner)
+        self._signature = signature_of(self.dag.files)
+        self._joins = [dependency.join for dependency in self.dag.dependencies if dependency.join]
+        self._counted = sum(node.command != "SERVICE" for node in self.dag.nodes.values())
+        self._sub_dags = {name: node for name, node in self.dag.nodes.items() if self._type(node) in ("dag", "dax")}
+
+    def is_of(self, folder: Folder) -> bool:
+        return folder.dag_files() == self.folder.dag_files() and signature_of(self.dag.files) == self._signature
+
+    def matches(self, launch: Launch) -> bool:
+        return launch.total_nodes in (None, self._counted, self._counted + len(self._joins))
+
+    def _type(self, node: Node) -> str:
+        if node.name in self.planning.job_types:
+            return self.planning.job_types[node.name]
+        if node.command == "SUBDAG" or node.file.endswith(_SUBMIT_SUFFIX):
+            return "dag"
+        return "compute" if node.command in ("JOB", "NODE") else node.command.lower()
+
+    def declarations(self, workflow: str, launch: Launch, warn: Warn) -> list[Event]:
+        for fault in self.dag.faults:
+            warn(fault)
+        if not self.dag.faults and not self.matches(launch):
+            warn(f"{self.folder.beside('')} has {self._counted} nodes now, but DAGMan ran {launch.total_nodes}")
+        joined = launch.total_nodes == self._counted + len(self._joins)
+        found: list[Event] = [JobDeclared(workflow, name, self._type(node)) for name, node in self.dag.nodes.items()]
+        found += [JobDeclared(workflow, name, "join") for name in self._joins if joined]
+        room = _MOST_EDGES
+        for parents, children, join in self.dag.dependencies:
+            for above, below in [(parents, [join]), ([join], children)] if join and joined else [(parents, children)]:
+                if (room := room - len(above) * len(below)) < 0:
+                    warn(f"{self.folder.beside('')}: edges are left out, as it has over {_MOST_EDGES}")
+                    return found
+                found += [JobEdge(workflow, parent, child) for parent, child in product(above, below)]
+        return found
+
+    def done_nodes(self, launch: Launch) -> list[str]:
+        rescue = self.folder.rescue_file(launch.rescued_from) if launch.rescued_from else ""
+        lines = (line.split() for _, line in logical_lines(rescue))
+        listed = {words[1] for words in lines if len(words) == 2 and words[0].upper() == "DONE"}
+        own = [name for name, node in self.dag.nodes.items() if node.done or name in listed]
+        return own + [name for name in self._joins if name in listed]
+
+    def logs_of(self, name: str) -> list[Path]:
+        """Return the logs of the DAGMans that a node runs, if it is a sub-DAG."""
+        if (node := self._sub_dags.get(name)) is None or node.noop:
+            return []
+        if self.planning and (log := Descriptions(self.folder).dagman_log(node)):
+            return tries_of(log)
+        return [self.folder.locate(node.folder, node.file.removesuffix(_SUBMIT_SUFFIX) + LOG_SUFFIX)]
+
+    def sub_dag_logs(self) -> Iterator[Path]:
+        return (path for name in self._sub_dags for path in self.logs_of(name))

@@ -1,0 +1,169 @@
+"""DAGMan's .dagman.out, as launches and their entries. Every DAGMan of a DAG appends to it, so it has all history."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from poolstream.producers.workflows.dag_clock import Stamp, Stamps, seconds_of
+
+LOG_SUFFIX = ".dagman.out"
+
+_TIME = r"(?:\d\d/\d\d/\d\d(?:\d\d)?|\d{4}-\d\d-\d\d)[ T]\d\d:\d\d:\d\d"
+_LINE = re.compile(rf"({_TIME})\S*+\s++(?:\([\w:|]++\) )*+")  # D_PID and the like add words in brackets
+_NODE = r"(?P<node>\S{1,2000})"
+_ID = r"\((?P<cluster>-?\d{1,10})\.(?P<proc>-?\d{1,10})(?:\.(?P<subproc>-?\d{1,10}))?\)"
+_RESULT = r"(?:completed successfully|failed with status (?P<code>-?\d{1,10})|\w+ \w+ signal (?P<signal>\d{1,3}))"
+# For a line's first word, the kinds of entry that it may be.
+_ENTRIES = {
+    "Event:": {"event": rf"ULOG_(?P<what>\w{{1,50}}) for \w*Condor Node {_NODE} {_ID}(?: \{{(?P<at>{_TIME})\}})?"},
+    "Node": {"proc_result": rf"{_NODE} job proc {_ID} {_RESULT}"},
+    "Running": {"script": rf"(?P<what>PRE|POST) script of Node {_NODE}\.\.\."},
+    "PRE": {"pre_result": rf"Script of (?:[Nn]ode|Job) {_NODE} {_RESULT}"},
+    "POST": {"post_result": rf"Script of (?:[Nn]ode|Job) {_NODE} {_RESULT}"},
+    "PRE_SKIP": {"skip": rf"return value .* with node {_NODE}"},
+    "Submitting": {"submitting": rf"\w*Condor Node {_NODE} job"},
+    "assigned": {"assigned": rf"\w*Condor ID {_ID}"},
+    "ERROR:": {"submitting": rf"condor_submit_dag -no_submit failed for node {_NODE}\."},
+    "Job": {"submit_failed": r"submit (?:try \S+ failed|(?P<what>failed after))"},
+}
+_PATTERNS = {word: [(kind, re.compile(text)) for kind, text in kinds.items()] for word, kinds in _ENTRIES.items()}
+_START = re.compile(r"\*\* (?:\S*?\.(\d{1,10})\.\d+|\S+) \(CONDOR_DAGMAN\) STARTING UP")
+_EXIT = re.compile(r"\*\*\*\* \S+ \(condor_DAGMAN\) (?:pid (\d{1,10}) )?EXITING WITH STATUS (\d{1,3})")
+_HEADING = re.compile(
+    r"\*\* PID = (?P<pid>\d{1,10})(?: RealUID = (?P<uid>\d{1,9}))?"
+    r"|Default node log file is: <(?P<node_log>/[^\0]{1,4000})>"
+    r"|Parsing (?!Splice )(?P<dag>[^\0]{1,4000}) \.\.\.$"
+    r"|(?:USING RESCUE DAG|Loading saved progress from) (?P<rescue>[^\0]{1,4000}?)(?: for DAG\.?)?$"
+    r"|(?P<recovery>Lock file .* detected|Running in recovery mode because)"
+    r'|(?P<dag_dirs>(?i:argv\[\d+\] == "-UseDagDir"))'
+    r"|(?P<own_names>DAGMAN_MUNGE_NODE_NAMES setting: False)"
+    r"|D(?:ag|AG) contains (?P<total>\d{1,9}) total"
+    r"|Number of pre-completed nodes: (?P<done>\d{1,7})"
+)
+_RESCUE = re.compile(r"Writing Rescue DAG to ([^\0]{1,4000})\.\.\.")
+
+
+class Entry(NamedTuple):
+    kind: str
+    stamp: Stamp  # of an event, its own time and not the line's
+    node: str = ""
+    what: str = ""
+    job: tuple[int, int, int] = (-1, 0, 0)  # cluster, proc and subproc
+    status: int = 0  # a wait status
+    replayed: bool = False
+
+
+@dataclass(eq=False)
+class Launch:
+    """One DAGMan process."""
+
+    start: Stamp
+    last: Stamp
+    cluster: int | None
+    pid: int | None = None
+    uid: int | None = None
+    dag_files: list[str] = field(default_factory=list)
+    node_log: str = ""
+    uses_dag_dirs: bool = False
+    renames_nodes: bool = True
+    rescued_from: str | None = None
+    recovers: bool = False
+    total_nodes: int | None = None
+    done_nodes: int = 0
+    entries: list[Entry] = field(default_factory=list)  # whoever takes them empties it
+    rescue_written: tuple[Stamp, str] | None = None
+    exit_code: int | None = None
+
+    @property
+    def is_over(self) -> bool:
+        """After any other exit the schedd starts it again, as when it has been held."""
+        return self.exit_code is not None and (self.exit_code <= 2 or self.rescue_written is not None)
+
+
+class DagmanLog:
+    def __init__(self) -> None:
+        self.launches: list[Launch] = []  # those that have said what they run
+        self.starting: Launch | None = None
+        self.stamps = Stamps()
+        self._running: Launch | None = None
+        self._time = ""
+
+    def add(self, lines: Iterable[str]) -> None:
+        for line in lines:
+            if not (head := _LINE.match(line)):
+                continue
+            if head[1] != self._time:
+                if (local := seconds_of(head[1])) is None:
+                    continue
+                self._time = head[1]
+                self.stamps.line(local, self._running is not None)
+            self._message(line[head.end() :].rstrip())
+
+    def _message(self, text: str) -> None:
+        word, _, rest = text.partition(" ")
+        if word == "**" and (start := _START.match(text)):
+            self.starting = Launch(self.stamps.now, self.stamps.now, int(start[1]) if start[1] else None)
+        elif word == "****" and (end := _EXIT.match(text)):
+            self._exit(int(end[1]) if end[1] else None, int(end[2]))
+        elif word in _PATTERNS and (entry := self._entry(word, rest)):
+            if self.starting and not self._running:
+                self._begin(self.starting)
+            if self._running:
+                self._running.entries.append(entry)
+        elif self.starting:
+            self._heading(self.starting, text)
+        elif self._running and word == "Writing" and (rescue := _RESCUE.match(text)):
+            self._running.rescue_written = self.stamps.now, rescue[1]
+        # Lines between a crash and the next start's first are the new process's.
+        if self._running and not self.starting and not word.startswith("*****"):
+            self._running.last = self.stamps.now
+
+    def _entry(self, word: str, rest: str) -> Entry | None:
+        for kind, pattern in _PATTERNS[word]:
+            if match := pattern.match(rest):
+                found = match.groupdict("")
+                at = seconds_of(found["at"]) if found.get("at") else None
+                code, signal = int(found.get("code") or 0), int(found.get("signal") or 0)
+                ids = found.get("cluster") or -1, found.get("proc") or 0, found.get("subproc") or 0
+                return Entry(
+                    kind,
+                    self.stamps.now if at is None else self.stamps.earlier(at),
+                    found.get("node", ""),
+                    found.get("what", ""),
+                    (int(ids[0]), int(ids[1]), int(ids[2])),
+                    signal or (code and (code & 255 or 255) << 8),
+                    rest.endswith("[recovery mode]"),
+                )
+        return None
+
+    def _heading(self, launch: Launch, text: str) -> None:
+        if not (found := _HEADING.match(text)):
+            return
+        if found["pid"]:
+            launch.pid, launch.uid = int(found["pid"]), int(found["uid"]) if found["uid"] else None
+        launch.dag_files += [found["dag"]] if found["dag"] else []
+        launch.node_log = found["node_log"] or launch.node_log
+        launch.rescued_from = found["rescue"] or launch.rescued_from
+        launch.recovers |= bool(found["recovery"])
+        launch.uses_dag_dirs |= bool(found["dag_dirs"])
+        launch.renames_nodes &= not found["own_names"]
+        if found["total"]:
+            launch.total_nodes = int(found["total"])
+        if found["done"]:
+            launch.done_nodes = int(found["done"])
+            self._begin(launch)
+
+    def _begin(self, launch: Launch) -> None:
+        self.launches.append(launch)
+        self._running, self.starting = launch, None
+
+    def _exit(self, pid: int | None, code: int) -> None:
+        if (new := self.starting) and (new.pid in (pid, None) or not self._running):
+            if self._running and new.recovers and new.cluster != self._running.cluster:
+                self.starting = None  # it found the DAG running already
+                return
+            self._begin(new)
+        if self._running:
+            self._running.last, self._running.exit_code = self.stamps.now, code
+            self._running = None

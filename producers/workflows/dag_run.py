@@ -1,0 +1,234 @@
+"""A DAGMan run, with its sub-DAGs, as events."""
+
+import hashlib
+import os
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from poolstream.core.errors import Failure
+from poolstream.core.workflows import events
+from poolstream.core.workflows.events import Event
+from poolstream.producers.workflows.dag_access import Tail, open_regular, owner_of
+from poolstream.producers.workflows.dag_attempts import Attempts
+from poolstream.producers.workflows.dag_clock import Anchor, Clock, anchor
+from poolstream.producers.workflows.dag_folder import Folder
+from poolstream.producers.workflows.dag_graph import Graph
+from poolstream.producers.workflows.dag_job_log import JobLog
+from poolstream.producers.workflows.dag_log import DagmanLog, Launch
+from poolstream.producers.workflows.dag_submit import Descriptions
+from poolstream.producers.workflows.dag_survey import logs_from
+from poolstream.producers.workflows.dag_zone import anchor_of
+from poolstream.producers.workflows.reader import Warn, signature_of
+
+_IDS = uuid.UUID("6f1d3c52-8a47-4b0e-9d35-c2e7a90b14f8")
+_DEEPEST = 40
+
+
+@dataclass(eq=False)
+class _Submission:
+    """One workflow: a launch, and the rescue runs and recoveries that follow it."""
+
+    plan: events.Planned
+    attempts: Attempts
+    launch: Launch  # the latest
+    graph: Graph
+    clock: Clock
+    restarts: int = 0
+    ended: bool = False
+
+
+Callers = dict[int, _Submission]  # for the cluster of a sub-DAG's DAGMan, the workflow that submitted it
+
+
+def _continues(launch: Launch, former: Launch) -> bool:
+    if launch.rescued_from or launch.recovers or (launch.cluster == former.cluster and not former.is_over):
+        return True
+    # One that fails before it looks for a rescue file must not come between a run and its next rescue.
+    return launch.total_nodes is None and bool(launch.exit_code) and former.exit_code != 0
+
+
+class DagRun:
+    """`path` is DAGMan's log. With `latest_only`, the submissions before the last fresh one are left out."""
+
+    def __init__(self, path: Path, latest_only: bool = False, above: tuple[str, ...] = ()) -> None:
+        self.path, self._latest_only = path, latest_only
+        self._lineage = (*above, os.path.realpath(path))
+        self._graph: Graph | None = None
+        self._children: dict[Path, DagRun] = {}
+        self._forget()
+
+    def _forget(self) -> None:
+        self._tail, self._log, self._jobs = Tail(), DagmanLog(), JobLog()
+        self._submissions: list[_Submission] = []
+        self._taken = 0  # launches
+        self._written: Anchor | None = None
+        self._sub_dags: dict[Path, Callers] = {}
+        self._warned: set[str] = set()
+        self._children.clear()
+
+    def _child(self, path: Path) -> "DagRun | None":
+        if path not in self._children:
+            if len(self._lineage) > _DEEPEST or "\0" in str(path) or os.path.realpath(path) in self._lineage:
+                return None
+            self._children[path] = DagRun(path, above=self._lineage)
+        return self._children[path]
+
+    def _graph_of(self, launch: Launch) -> Graph:
+        folder = Folder(self.path, launch)
+        if self._graph is None or not self._graph.is_of(folder):
+            self._graph = Graph(folder)
+        return self._graph
+
+    def signature(self) -> str:
+        return hashlib.sha256(signature_of(logs_from(self.path)).encode()).hexdigest()[:32]
+
+    def read(self, warn: Warn) -> list[Event]:
+        try:
+            self._follow()
+        except OSError as error:
+            raise Failure(f"can't read {self.path}: {error.strerror}") from None
+        launches = self._log.launches
+        if self._latest_only and not self._taken:
+            fresh = (n for n in range(1, len(launches)) if not _continues(launches[n], launches[n - 1]))
+            self._taken = max(fresh, default=0)
+        if self._latest_only and not launches:
+            raise Failure(f"{self.path} shows no DAGMan that has started, in lines that begin with a date and a time")
+        faults = list[str]()
+        found = self._events(None, faults.append)
+        for fault in dict.fromkeys(fault for fault in faults if fault not in self._warned):
+            warn(fault)
+        self._warned.update(faults)
+        return found
+
+    def _follow(self) -> None:
+        with open_regular(self.path, owner_of(self.path)) as file:
+            if self._tail.was_replaced(file):
+                self._forget()
+            status = os.fstat(file.fileno())
+            self._log.add(self._tail.lines(file, status.st_size))
+        self._written = anchor(self._log.stamps.now, status.st_mtime, 3)
+
+    def _events(self, callers: Callers | None, warn: Warn) -> list[Event]:
+        if not self._log.launches:
+            return []
+        # It is read second, so it has every event that DAGMan's log reports.
+        changed = self._read_jobs(Folder(self.path, self._log.launches[-1]), warn)
+        found = self._progress()
+        for launch, known in self._new_launches(callers):
+            found += self._begin(launch, known, callers[launch.cluster or 0] if callers else None, warn)
+            found += self._progress()
+        for submission in self._submissions:
+            found += submission.attempts.take(self._jobs.usage, changed)
+            if submission.attempts.lacks_events:
+                warn(f"{self.path}: jobs are left out, as their events are missing; DAGMAN_VERBOSITY must be 3")
+        # Ends come last, so that whoever sees one has all that went before.
+        ends = [event for event in found if isinstance(event, events.Ended)]
+        return [event for event in found if not isinstance(event, events.Ended)] + self._below(warn) + ends
+
+    def _read_jobs(self, folder: Folder, warn: Warn) -> set[int]:
+        try:
+            return self._jobs.read(folder.node_log, folder.owner)
+        except FileNotFoundError:
+            return set()
+        except OSError as error:
+            warn(f"{self.path}: hosts and usage are left out, as its node log can't be read: {error.strerror}")
+            return set()
+
+    def _new_launches(self, callers: Callers | None) -> list[tuple[Launch, Anchor | None]]:
+        """A sub-DAG's launch waits until the log above shows it, and is passed over once a later one is shown."""
+        launches = self._log.launches
+        ours = [n for n in range(self._taken, len(launches)) if callers is None or launches[n].cluster in callers]
+        if not ours:
+            return []
+        new, self._taken = [launches[n] for n in ours], ours[-1] + 1
+        anchors = [
+            anchor_of(launch, Folder(self.path, launch), self._jobs, self._written if launch is launches[-1] else None)
+            for launch in new
+        ]
+        nearest = (next(filter(None, [*anchors[n:], *reversed(anchors[:n])]), None) for n in range(len(new)))
+        return list(zip(new, nearest))
+
+    def _plan(self, launch: Launch, graph: Graph, time: int, caller: _Submission | None) -> events.Planned:
+        folder = graph.folder
+        own = str(uuid.uuid5(_IDS, ascii((folder.dag_name, launch.start.local, launch.cluster, launch.pid))))
+        plan = events.Planned(
+            own,
+            time,
+            own,
+            system="dagman",
+            label=Path(folder.dag_name).stem,
+            user=folder.user(),
+            submit_hostname=folder.submit_host(),
+            submit_dir=folder.original,
+            dag_file_name=folder.dag_name,
+        )
+        plan = graph.planning.applied_to(plan)
+        root, parent = (caller.plan.root, caller.plan.workflow) if caller else (plan.workflow, None)
+        return msgspec.structs.replace(plan, root=root, parent=parent)
+
+    def _begin(self, launch: Launch, known: Anchor | None, caller: _Submission | None, warn: Warn) -> list[Event]:
+        graph, found = self._graph_of(launch), list[Event]()
+        if known is None and (offset := graph.planning.utc_offset) is not None:
+            known = Anchor(launch.start, offset)
+        clock = Clock(launch.start, known)
+        time = clock.epoch(launch.start)
+        current = self._submissions[-1] if self._submissions else None
+        same = current and current.plan.parent == (caller.plan.workflow if caller else None)
+        goes_on = bool(current and same and (_continues(launch, current.launch) or graph.planning))
+        if current:
+            stopped = current.clock.epoch(current.launch.last)
+            current.attempts.resume(goes_on and launch.recovers, stopped)
+            if not current.ended:  # it crashed, or was held
+                found.append(events.Ended(current.plan.workflow, stopped, current.restarts, None if goes_on else 1))
+        if current and goes_on:
+            current.launch, current.graph, current.clock, current.ended = launch, graph, clock, False
+            current.restarts += 1
+        else:
+            plan = self._plan(launch, graph, time, caller)
+            current = _Submission(plan, Attempts(plan.workflow), launch, graph, clock)
+            self._submissions.append(current)
+            found.append(plan)
+        workflow, attempts = current.plan.workflow, current.attempts
+        found.append(events.Started(workflow, time, current.restarts))
+        if caller:
+            found.append(caller.attempts.spawned(launch.cluster or 0, workflow))
+        # The files may have been edited since an earlier launch read them.
+        if (is_last := launch is self._log.launches[-1]) or graph.matches(launch):
+            found += graph.declarations(workflow, launch, warn if is_last else lambda _: None)
+        attempts.nodes, attempts.describe = graph.dag.nodes, Descriptions(graph.folder).of
+        attempts.mark_done(graph.done_nodes(launch), launch.done_nodes, time)
+        return found
+
+    def _progress(self) -> list[Event]:
+        if not self._submissions or (current := self._submissions[-1]).ended:
+            return []
+        launch = current.launch
+        for entry in launch.entries:
+            current.attempts.add(entry, current.clock.epoch(entry.stamp))
+            if entry.what == "SUBMIT" and entry.job[0] in current.attempts.by_cluster:
+                for path in current.graph.logs_of(entry.node):
+                    self._sub_dags.setdefault(path, {})[entry.job[0]] = current
+        launch.entries.clear()
+        if not launch.is_over:
+            return []
+        current.ended, time = True, current.clock.epoch(launch.last)
+        current.attempts.abandon(time)
+        return [events.Ended(current.plan.workflow, time, current.restarts, (launch.exit_code or 0) << 8)]
+
+    def _below(self, warn: Warn) -> list[Event]:
+        found = list[Event]()
+        for path, callers in self._sub_dags.items():
+            if (child := self._child(path)) is None:
+                continue
+            try:
+                child._follow()
+            except OSError as error:
+                if not isinstance(error, FileNotFoundError) or any(c.attempts.has_run(n) for n, c in callers.items()):
+                    name = f"the sub-DAG that ran as job {min(callers)}"
+                    warn(f"{self.path}: {name} is left out, as its log can't be read: {error.strerror}")
+                continue
+            found += child._events(callers, warn)
+        return found
