@@ -61,7 +61,7 @@ class Attempts:
         self._latest: dict[str, _Attempt] = {}
         self._by_job: dict[tuple[str, int, int], _Attempt] = {}
         self._submitting: _Attempt | None = None
-        self._subject: _Attempt | None = None  # of the latest event, whose result is on the next line
+        self._subject: dict[str, _Attempt | None] = {}  # of each node's latest event, which may be a replay
         self._changed: dict[_Attempt, None] = {}
         self._events: list[Event] = []
 
@@ -113,7 +113,7 @@ class Attempts:
                 self._pre_result(attempt, time, entry.status)
             case "skip" if attempt := self._latest.get(entry.node):
                 self._conclude(attempt, time, 0)
-            case "post_result" if (attempt := self._subject) and attempt.job == entry.node:
+            case "post_result" if attempt := self._subject.get(entry.node):
                 self._post_result(attempt, time, entry.status)
 
     def take(self, usage: dict[tuple[int, int], Usage], clusters: Iterable[int]) -> list[Event]:
@@ -152,8 +152,8 @@ class Attempts:
 
     def _described(self, attempt: _Attempt) -> Description:
         if attempt.description is None:
-            noop = Description(NOOP_TRANSFORMATION * (attempt.cluster == 0))
-            attempt.description = self.describe(attempt.node) if attempt.node else noop
+            guess = Description(NOOP_TRANSFORMATION if attempt.cluster == 0 else "unknown")
+            attempt.description = self.describe(attempt.node) if attempt.node else guess
         return attempt.description
 
     def _assign(self, attempt: _Attempt, entry: Entry) -> None:
@@ -214,7 +214,7 @@ class Attempts:
         return attempt
 
     def _event(self, entry: Entry, time: int) -> None:
-        self._subject = attempt = self._attempt_of(entry)
+        self._subject[entry.node] = attempt = self._attempt_of(entry)
         if attempt is None or attempt.verdict is not None:
             return
         if entry.what == "POST_SCRIPT_TERMINATED":

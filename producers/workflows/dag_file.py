@@ -107,6 +107,7 @@ class _Parser:
         self.dag, self._owner, self._locate = Dag(), owner, locate
         self._open: list[tuple[int, int]] = []
         self._bytes_left, self._joins = _MOST_BYTES, 0
+        self.tag = ""  # comes before each name of a node or a splice
 
     def scope(self, path: Path, place: str, prefix: str, folder: Path) -> None:
         scope = _Scope(prefix, folder)
@@ -167,11 +168,11 @@ class _Parser:
         if (description := _block(file, lines)) is not None:
             description, _, after = description.rpartition("\n")
             rest += after.split()
-        if len(scope.prefix + name) > LONGEST_NAME:
+        if len(full_name := scope.prefix + self.tag + name) > LONGEST_NAME:
             raise ValueError
         inner, options = _options(rest)
         folder = self._locate(scope.folder, inner) if inner else scope.folder
-        node = Node(scope.prefix + name, command, folder, file, description, "NOOP" in options, "DONE" in options)
+        node = Node(full_name, command, folder, file, description, "NOOP" in options, "DONE" in options)
         scope.nodes[name] = self.dag.nodes[node.name] = node
 
     def _splice(self, place: str, words: list[str], scope: _Scope) -> None:
@@ -179,7 +180,7 @@ class _Parser:
         outer, self.dag.nodes, known = self.dag.nodes, {}, len(self.dag.dependencies)
         try:
             path = self._locate(folder, words[2])
-            self.scope(path, f"{place}: the spliced file", f"{scope.prefix}{words[1]}+", folder)
+            self.scope(path, f"{place}: the spliced file", f"{scope.prefix}{self.tag}{words[1]}+", folder)
         finally:
             inner, self.dag.nodes = self.dag.nodes, outer
         outer |= inner
@@ -227,5 +228,6 @@ def read_dag(files: list[tuple[Path, Path]], renamed: bool, owner: int, locate: 
     """
     parser = _Parser(owner, locate)
     for number, (path, folder) in enumerate(files):
-        parser.scope(path, f"{path}, with the nodes that never ran and the edges,", f"{number}." * renamed, folder)
+        parser.tag = f"{number}." * renamed
+        parser.scope(path, f"{path}, with the nodes that never ran and the edges,", "", folder)
     return parser.dag
