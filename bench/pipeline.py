@@ -1,0 +1,176 @@
+"""The live pipeline and replay beside condor_gangliad, and the same pipeline on a pool ten times as large."""
+
+import json
+import re
+import time
+from statistics import median
+
+from bench import agreement, gangliad, large
+from bench.deployment import POOL, SLOT_DOCUMENTS, Deployment, documents_in, points_at
+from bench.measuring import RUNS, cpu_seconds, medians_in_turn, run_for_cpu, say
+from bench.pool import SLOTS, Pool
+from bench.recordings import Recordings
+from tests.helpers import PROGRAM, pool_points
+
+KEYS = (
+    "pipeline_v2", "pipeline_v0", "replay_v2", "pipeline_v2_documents", "bus_bytes_per_slot", "idle_cpu_s_per_minute",
+    "poll_to_store_s", "growth_10x", "producer_mb_200k", *large.KEYS,
+)  # fmt: skip
+_SHORT_REPLAY, _LONG_REPLAY = 4, 24  # snapshots
+_IDLE_SECONDS = 10
+
+
+def _steady(deployment, figure):
+    return median(getattr(cycle, figure) for cycle in deployment.cycles[1 : RUNS + 1])
+
+
+def _published_by_gangliad(pool, folder, verbosity):
+    """Logging each metric is slow, so this is not the gangliad that is timed."""
+    with gangliad.Gangliad(pool.collector, folder, verbosity, logging=True) as peer:
+        peer.cycle()
+        return peer.published()
+
+
+def _cycles(pool, peer, deployments):
+    """Run a cycle for warming up and then the measured ones. Return the peer's median CPU time."""
+    seconds = []
+    for _ in range(RUNS + 1):
+        pool.change()
+        seconds.append(peer.cycle())
+        cycles = [deployment.cycle() for deployment in deployments]
+        ours = ", ".join(f"{cycle.producer_cpu:.2f} + {cycle.worker_cpu:.2f}" for cycle in cycles)
+        say(f"  gangliad {seconds[-1]:.2f} s; producer + worker {ours} s")
+    return median(seconds[1:])
+
+
+def _costs(deployment, name):
+    return {f"{role}_s_{name}": _steady(deployment, f"{role}_cpu") for role in ("producer", "worker")}
+
+
+def _idle(deployment):
+    """A Faust worker's timers run between cycles too."""
+    before = cpu_seconds(deployment.worker)
+    time.sleep(_IDLE_SECONDS)
+    return (cpu_seconds(deployment.worker) - before) * 60 / _IDLE_SECONDS
+
+
+def _replay_seconds(lab, deployment, published):
+    """CPU time a snapshot: the difference between a long replay and a short one, which have the same start-up."""
+    site, last = deployment.site, deployment.cycles[-1].time
+    path = site.folder / "replayed.jsonl"
+    site.cli("replay", "--from", last, "--to", last, config=site.variant("replay", **{"sinks.file": {"path": path}}))
+    agreement.with_gangliad(map(json.loads, path.read_text().splitlines()), published)
+
+    recordings = Recordings([cycle.parts for cycle in deployment.cycles])
+    times = [last - 60 * age for age in reversed(range(_LONG_REPLAY))]
+    copy = lab.site(**{table: site.tables[table] for table in ("definitions", "documents")})
+    copy.publish(*(recordings.snapshot(number, POOL, moment) for number, moment in enumerate(times)))
+
+    def replay(count):
+        words = [PROGRAM, "replay", copy.config, "--from", times[0], "--to", times[count - 1], "--dry-run"]
+        seconds, output = run_for_cpu(words)
+        points = int(re.findall(r"(\d+) points and", output)[-1])
+        enough = {"points": count * len(published)}
+        agreement.agree("a replay's count, at least gangliad's", {"points": points}, enough, int.__ge__)
+        return seconds
+
+    short, long = medians_in_turn(lambda _: replay(_SHORT_REPLAY), lambda _: replay(_LONG_REPLAY))
+    return (long - short) / (_LONG_REPLAY - _SHORT_REPLAY)
+
+
+def _verbosity_2(lab, pool, folder):
+    say(f"{pool.slots} slots at verbosity 2")
+    definitions = {"paths": [folder], "verbosity": 2}
+    with (
+        gangliad.Gangliad(pool.collector, folder, 2) as peer,
+        Deployment(lab, pool, definitions) as plain,
+        Deployment(lab, pool, definitions, SLOT_DOCUMENTS) as documented,
+    ):
+        deployments = [plain, *[documented] * lab.wants("pipeline_v2_documents")]
+        theirs, published = _cycles(pool, peer, deployments), _published_by_gangliad(pool, folder, 2)
+        for deployment in deployments:
+            agreement.with_gangliad(points_at(deployment.site, deployment.cycles[-1].time), published)
+        figures = {"pipeline_v2": theirs / _steady(plain, "cpu"), "gangliad_s_v2": theirs, **_costs(plain, "v2")}
+        figures |= {"points_v2": len(published), "bus_bytes_per_slot": _bus_bytes(plain) / pool.slots}
+        if documented.cycles:
+            polls = len({part.header.time for part in documented.site.raw_parts()})
+            agreement.agree("slot documents", {"count": documents_in(documented.site)}, {"count": polls * pool.slots})
+            figures |= {"pipeline_v2_documents": theirs / _steady(documented, "cpu")} | _costs(documented, "documents")
+            figures["bus_bytes_per_slot_documents"] = _bus_bytes(documented) / pool.slots
+        if lab.wants("idle_cpu_s_per_minute"):
+            figures["idle_cpu_s_per_minute"] = _idle(plain)
+        if lab.wants("replay_v2"):
+            say("  replay")
+            seconds = _replay_seconds(lab, plain, published)
+            figures |= {"replay_v2": theirs / seconds, "replay_s_v2": seconds}
+        return figures
+
+
+def _bus_bytes(deployment):
+    """Of a cycle, on all topics, with keys and headers."""
+    site = deployment.site
+    topics = [*site.topics.raw(), site.topics.metrics, site.topics.documents]
+    messages = [message for topic in topics for message in site.kafka.read(topic)]
+    total = sum(len(m.key()) + len(m.value()) + sum(len(name) + len(v) for name, v in m.headers()) for m in messages)
+    return total / len({part.header.time for part in site.raw_parts()})
+
+
+def _verbosity_0(lab, pool, folder):
+    say(f"{pool.slots} slots at verbosity 0")
+    with gangliad.Gangliad(pool.collector, folder, 0) as peer, Deployment(lab, pool, {"paths": [folder]}) as ours:
+        theirs = _cycles(pool, peer, [ours])
+        agreement.with_gangliad(points_at(ours.site, ours.cycles[-1].time), _published_by_gangliad(pool, folder, 0))
+        return {"pipeline_v0": theirs / _steady(ours, "cpu"), "gangliad_s_v0": theirs, **_costs(ours, "v0")}
+
+
+def _poll_to_store(lab, pool):
+    """By the wall clock, with the default pack: from a poll's start until a search finds its aggregates."""
+    say("the delay from poll to stored point")
+    store, delays = lab.opensearch, []
+    with Deployment(lab, pool, {}, **{"sinks.opensearch": {"endpoint": store.url, "index_prefix": "delay"}}) as ours:
+        ours.site.start("sink opensearch")
+
+        def wait_until_stored(cycle):
+            def cores():
+                found = store.documents("delay-metrics-*", name="htcondor.pool.cores", **{"@timestamp": moment})
+                return sum(point["value"] for point in found)
+
+            moment = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(cycle.time))
+            ours.site.wait_for(lambda: cores() == pool.cores, "the pool's cores in OpenSearch")
+            delays.append(cycle.began and time.monotonic() - cycle.began)
+
+        while len(measured := list(filter(None, delays[1:]))) < RUNS:
+            ours.cycle(then=wait_until_stored)
+    return {"poll_to_store_s": median(measured)}
+
+
+def _tenfold(lab, pool, folder, small):
+    say(f"growing the pool to {10 * lab.scaled(SLOTS)} slots")
+    pool.grow(10 * lab.scaled(SLOTS))
+    with Deployment(lab, pool, {"paths": [folder], "verbosity": 2}) as ours:
+        for run in range(RUNS + 1):
+            if run:
+                pool.change()
+            cycle = ours.cycle(memory=bool(run))
+            say(f"  producer + worker {cycle.producer_cpu:.2f} + {cycle.worker_cpu:.2f} s")
+        by_state = [p for p in pool_points(points_at(ours.site, cycle.time)) if re.fullmatch(r"Cpus\w+", p["name"])]
+        agreement.agree("cores against the input", {POOL: sum(p["value"] for p in by_state)}, {POOL: pool.cores})
+        growth = _steady(ours, "cpu") / 10 / (small["producer_s_v2"] + small["worker_s_v2"])
+        return {"growth_10x": growth, "producer_mb_200k": max(ours.producer_peaks), **_costs(ours, "200k")}
+
+
+def measure(lab):
+    """One collector serves them all, growing from each to the next."""
+    with lab.condor.scratch_collector() as collector, gangliad.definitions(lab.condor) as folder:
+        pool, small = Pool(collector), {}
+        pool.grow(lab.scaled(SLOTS))
+        if lab.wants(*set(KEYS) - {"pipeline_v0", "poll_to_store_s", *large.KEYS}):
+            yield (small := _verbosity_2(lab, pool, folder))
+        if lab.wants("pipeline_v0"):
+            yield _verbosity_0(lab, pool, folder)
+        if lab.wants("poll_to_store_s"):
+            yield _poll_to_store(lab, pool)
+        if lab.wants(*large.KEYS):
+            yield from large.measure(lab, pool)
+        if lab.wants("growth_10x", "producer_mb_200k"):
+            yield _tenfold(lab, pool, folder, small)
