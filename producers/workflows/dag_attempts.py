@@ -91,9 +91,9 @@ class Attempts:
                     proc.end = proc.end or time
                 self._state(attempt, "JOB_ABORTED", time)
                 self._conclude(attempt, time, attempt.failure or status)
-            else:
+            elif attempt.script_start is not None:
                 self._judge(attempt, time, status)
-            attempt.awaits_post = False
+            attempt.awaits_post, self._changed[attempt] = False, None
 
     def add(self, entry: Entry, time: int) -> None:
         match entry.kind:
@@ -141,6 +141,8 @@ class Attempts:
         self._events.append(events.State(*self._ids(attempt), state, time, attempt.states))
 
     def _new(self, name: str) -> _Attempt:
+        if (last := self._latest.get(name)) and not last.is_over:  # its POST script came with a later edit
+            last.awaits_post, self._changed[last] = False, None
         self._count += 1
         self._latest[name] = _Attempt(name, self._count, self.nodes.get(name))
         return self._latest[name]
@@ -171,6 +173,7 @@ class Attempts:
     def _judge(self, attempt: _Attempt, time: int, status: int) -> None:
         attempt.verdict, self._changed[attempt] = status, None
         self._state(attempt, "POST_SCRIPT_FAILED" if status else "POST_SCRIPT_SUCCESS", time)
+        self._events.append(events.Judged(*self._ids(attempt), status))
 
     def _submit_failed(self, attempt: _Attempt, time: int, for_good: bool) -> None:
         self._state(attempt, "SUBMIT_FAILED", time)
@@ -313,7 +316,7 @@ class Attempts:
             found.append(
                 events.Invocation(*ids, 1, name, start, runtime or 0, attempt.status, None, cpu, share, memory)
             )
-        return found if attempt.verdict is None else [*found, events.Judged(*ids, attempt.verdict)]
+        return found
 
 
 def _job_key(entry: Entry) -> tuple[str, int, int]:

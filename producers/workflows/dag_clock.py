@@ -40,7 +40,7 @@ def anchor(stamp: Stamp, epoch: float | None, tolerance: float) -> Anchor | None
     if epoch is None:
         return None
     offset = round((stamp.local - epoch) / _QUARTER) * _QUARTER
-    fits = abs(stamp.local - epoch - offset) <= tolerance and -12 * _HOUR <= offset <= 14 * _HOUR
+    fits = abs(stamp.local - epoch - offset) <= tolerance and abs(offset) <= 14 * _HOUR
     return Anchor(stamp, offset) if fits else None
 
 
@@ -84,22 +84,21 @@ def _machine_offsets(quarter: int, _zone: object) -> list[int]:
 
 
 class Clock:
-    """Goes by this machine's zone, whose rules are known, unless the anchor contradicts it."""
+    """Goes by this machine's zone, whose rules are known, unless the anchor or a jump in the log contradicts it."""
 
     def __init__(self, start: Stamp, known: Anchor | None) -> None:
         self._zone = time.tzname, time.timezone
         self._ours = known is None or known.offset in self._offsets(known.stamp)
-        stamp, offset = known if known and not self._ours else (start, self._offsets(start)[0])
-        self._lead = stamp.steady - stamp.local + offset
+        stamp, self._offset = known or (start, self._offsets(start)[0])
+        if self._ours and len(at_start := self._offsets(start)) == 1:
+            stamp, self._offset = start, at_start[0]
+        self._lead = stamp.steady - stamp.local + self._offset
 
     def _offsets(self, stamp: Stamp) -> list[int]:
         return _machine_offsets(stamp.local // _QUARTER, self._zone)
 
     def epoch(self, stamp: Stamp) -> int:
-        expected = stamp.steady - self._lead
-        if not self._ours:
-            return max(0, expected)
-        if len(offsets := self._offsets(stamp)) > 1:
-            return min((stamp.local - offset for offset in offsets), key=lambda epoch: abs(epoch - expected))
-        self._lead = stamp.steady - stamp.local + offsets[0]
-        return stamp.local - offsets[0]
+        expected = max(0, stamp.steady - self._lead)
+        if not self._ours or (offsets := self._offsets(stamp)) == [self._offset]:
+            return expected
+        return min((stamp.local - offset for offset in offsets), key=lambda epoch: abs(epoch - expected))

@@ -37,6 +37,14 @@ class Dependency(NamedTuple):
     join: str | None  # the node that DAGMan puts between several parents and several children
 
 
+class Layout(NamedTuple):
+    """How a submission was read."""
+
+    files: list[tuple[Path, Path]]  # each with the folder that the names in it are relative to
+    numbered: bool  # whether the nodes of the first file have "0." before their names, and so on
+    first_join: int
+
+
 @dataclass
 class Dag:
     nodes: dict[str, Node] = field(default_factory=dict)
@@ -103,10 +111,10 @@ def _script(words: list[str]) -> list[str]:
 
 
 class _Parser:
-    def __init__(self, owner: int, locate: Callable[[Path, str], Path]) -> None:
+    def __init__(self, owner: int, locate: Callable[[Path, str], Path], first_join: int) -> None:
         self.dag, self._owner, self._locate = Dag(), owner, locate
         self._open: list[tuple[int, int]] = []
-        self._bytes_left, self._joins = _MOST_BYTES, 0
+        self._bytes_left, self._joins = _MOST_BYTES, first_join
         self.tag = ""  # comes before each name of a node or a splice
 
     def scope(self, path: Path, place: str, prefix: str, folder: Path) -> None:
@@ -190,14 +198,15 @@ class _Parser:
 
     def _dependency(self, words: list[str], scope: _Scope) -> None:
         def named(some: list[str], end: int) -> list[str]:
-            groups = (scope.splices[name][end] if name in scope.splices else [scope.nodes[name].name] for name in some)
+            once = dict.fromkeys(some)
+            groups = (scope.splices[name][end] if name in scope.splices else [scope.nodes[name].name] for name in once)
             return [name for group in groups for name in group]
 
         at = [word.upper() for word in words].index("CHILD")
         parents, children, join = named(words[1:at], 1), named(words[at + 1 :], 0), None
         if len(parents) > 1 and len(children) > 1:
-            self._joins += 1
             join = f"{scope.prefix}_condor_join_node{self._joins}"[-LONGEST_NAME:]
+            self._joins += 1
         self.dag.dependencies.append(Dependency(parents, children, join))
 
     def _about_nodes(self, line: str, scope: _Scope) -> None:
@@ -221,13 +230,9 @@ class _Parser:
                 node.has_post = True
 
 
-def read_dag(files: list[tuple[Path, Path]], renamed: bool, owner: int, locate: Callable[[Path, str], Path]) -> Dag:
-    """Read a submission's files, each given with the folder that its names are relative to.
-
-    With `renamed`, the nodes of the first file have "0." before their names, and so on.
-    """
-    parser = _Parser(owner, locate)
-    for number, (path, folder) in enumerate(files):
-        parser.tag = f"{number}." * renamed
+def read_dag(layout: Layout, owner: int, locate: Callable[[Path, str], Path]) -> Dag:
+    parser = _Parser(owner, locate, layout.first_join)
+    for number, (path, folder) in enumerate(layout.files):
+        parser.tag = f"{number}." * layout.numbered
         parser.scope(path, f"{path}, with the nodes that never ran and the edges,", "", folder)
     return parser.dag

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from poolstream.producers.workflows.dag_access import opening, owner_of
-from poolstream.producers.workflows.dag_file import Dag, read_dag
+from poolstream.producers.workflows.dag_file import Layout
 from poolstream.producers.workflows.dag_job_log import host_in
 from poolstream.producers.workflows.dag_log import LOG_SUFFIX, Launch
 
@@ -22,8 +22,9 @@ class Folder:
         # The node log's name is the one absolute path that DAGMan always gives.
         by_default = launch.node_log.endswith(f"/{self.dag_name}.nodes.log")
         self.original = os.path.dirname(os.path.normpath(launch.node_log)) if by_default else here
-        logged_apart = [os.path.isfile(f"{place}/{self.dag_name}") for place in (here, self.original)] == [False, True]
-        self._home = self.original if logged_apart else here
+        # The files may have been renamed too; and with -outfile_dir, the others are not beside the log.
+        places = [(here, log.name.removesuffix(LOG_SUFFIX)), (here, self.dag_name), (self.original, self.dag_name)]
+        self._home, self._stem = next((pair for pair in places if os.path.isfile(os.path.join(*pair))), places[1])
         self._then = self.original  # where DAGMan ran
         if not os.path.isabs(first) and (inner := os.path.dirname(first)):
             tail = f"/{first}.nodes.log"
@@ -38,7 +39,7 @@ class Folder:
         return inside / name
 
     def beside(self, suffix: str) -> Path:
-        return Path(self._home, self.dag_name + suffix)
+        return Path(self._home, self._stem + suffix)
 
     @property
     def node_log(self) -> Path:
@@ -51,14 +52,11 @@ class Folder:
         path = Path(self._home, os.path.basename(name))
         return opening(path if os.path.exists(path) else Path(f"{path}.old"), self.owner, 2**26)
 
-    def dag_files(self) -> list[tuple[Path, Path]]:
-        """Each comes with the folder that the names in it are relative to."""
-        paths = [self.beside(""), *(self.locate(self._now, name) for name in self._names[1:])]
-        return [(path, path.parent if self._launch.uses_dag_dirs else self._now) for path in paths]
-
-    def read_dag(self) -> Dag:
-        files = self.dag_files()
-        return read_dag(files, len(files) > 1 and self._launch.renames_nodes, self.owner, self.locate)
+    @property
+    def layout(self) -> Layout:
+        launch, paths = self._launch, [self.beside(""), *(self.locate(self._now, name) for name in self._names[1:])]
+        files = [(path, path.parent if launch.uses_dag_dirs else self._now) for path in paths]
+        return Layout(files, len(files) > 1 and launch.renames_nodes, launch.first_join)
 
     def submit_host(self) -> str:
         openings = (opening(path, self.owner, 2000) for path in (self.beside(".dagman.log"), self.node_log))

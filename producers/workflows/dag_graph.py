@@ -5,7 +5,7 @@ from itertools import product
 from pathlib import Path
 
 from poolstream.core.workflows.events import Event, JobDeclared, JobEdge
-from poolstream.producers.workflows.dag_file import Node, logical_lines
+from poolstream.producers.workflows.dag_file import Node, logical_lines, read_dag
 from poolstream.producers.workflows.dag_folder import Folder
 from poolstream.producers.workflows.dag_log import LOG_SUFFIX, Launch
 from poolstream.producers.workflows.dag_pegasus import Planning, tries_of
@@ -18,7 +18,7 @@ _SUBMIT_SUFFIX = ".condor.sub"
 
 class Graph:
     def __init__(self, folder: Folder) -> None:
-        self.folder, self.dag = folder, folder.read_dag()
+        self.folder, self.dag = folder, read_dag(folder.layout, folder.owner, folder.locate)
         self.planning = Planning(folder.beside(""), folder.owner)
         self._signature = signature_of(self.dag.files)
         self._joins = [dependency.join for dependency in self.dag.dependencies if dependency.join]
@@ -26,7 +26,7 @@ class Graph:
         self._sub_dags = {name: node for name, node in self.dag.nodes.items() if self._type(node) in ("dag", "dax")}
 
     def is_of(self, folder: Folder) -> bool:
-        return folder.dag_files() == self.folder.dag_files() and signature_of(self.dag.files) == self._signature
+        return folder.layout == self.folder.layout and signature_of(self.dag.files) == self._signature
 
     def matches(self, launch: Launch) -> bool:
         return launch.total_nodes in (None, self._counted, self._counted + len(self._joins))

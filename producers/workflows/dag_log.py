@@ -5,19 +5,22 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from poolstream.producers.workflows.dag_clock import Stamp, Stamps, seconds_of
+from poolstream.producers.workflows.dag_clock import Stamp, Stamps, anchor, seconds_of
 
 LOG_SUFFIX = ".dagman.out"
 
+_LONGEST_LINE = 8000
+_SUBMIT_SECONDS = 60  # between a submit event and DAGMan's line about it, at most
 _TIME = r"(?:\d\d/\d\d/\d\d(?:\d\d)?|\d{4}-\d\d-\d\d)[ T]\d\d:\d\d:\d\d"
 _LINE = re.compile(rf"({_TIME})\S*+\s++(?:\([\w:|]++\) )*+")  # D_PID and the like add words in brackets
 _NODE = r"(?P<node>\S{1,2000})"
 _ID = r"\((?P<cluster>-?\d{1,10})\.(?P<proc>-?\d{1,10})(?:\.(?P<subproc>-?\d{1,10}))?\)"
 _RESULT = r"(?:completed successfully|failed with status (?P<code>-?\d{1,10})|\w+ \w+ signal (?P<signal>\d{1,3}))"
+_SUBMIT_FAILED = r"submit (?:try \S+ failed|(?P<what>failed after))"
 # For a line's first word, the kinds of entry that it may be.
 _ENTRIES = {
     "Event:": {"event": rf"ULOG_(?P<what>\w{{1,50}}) for \w*Condor Node {_NODE} {_ID}(?: \{{(?P<at>{_TIME})\}})?"},
-    "Node": {"proc_result": rf"{_NODE} job proc {_ID} {_RESULT}"},
+    "Node": {"proc_result": rf"{_NODE} job proc {_ID} {_RESULT}", "submit_failed": _SUBMIT_FAILED},
     "Running": {"script": rf"(?P<what>PRE|POST) script of Node {_NODE}\.\.\."},
     "PRE": {"pre_result": rf"Script of (?:[Nn]ode|Job) {_NODE} {_RESULT}"},
     "POST": {"post_result": rf"Script of (?:[Nn]ode|Job) {_NODE} {_RESULT}"},
@@ -25,7 +28,7 @@ _ENTRIES = {
     "Submitting": {"submitting": rf"\w*Condor Node {_NODE} job"},
     "assigned": {"assigned": rf"\w*Condor ID {_ID}"},
     "ERROR:": {"submitting": rf"condor_submit_dag -no_submit failed for node {_NODE}\."},
-    "Job": {"submit_failed": r"submit (?:try \S+ failed|(?P<what>failed after))"},
+    "Job": {"submit_failed": _SUBMIT_FAILED},
 }
 _PATTERNS = {word: [(kind, re.compile(text)) for kind, text in kinds.items()] for word, kinds in _ENTRIES.items()}
 _START = re.compile(r"\*\* (?:\S*?\.(\d{1,10})\.\d+|\S+) \(CONDOR_DAGMAN\) STARTING UP")
@@ -38,6 +41,9 @@ _HEADING = re.compile(
     r"|(?P<recovery>Lock file .* detected|Running in recovery mode because)"
     r'|(?P<dag_dirs>(?i:argv\[\d+\] == "-UseDagDir"))'
     r"|(?P<own_names>DAGMAN_MUNGE_NODE_NAMES setting: False)"
+    r"|(?P<new_parser>DAGMAN_USE_OLD_FILE_PARSER setting: False)"
+    r"|Workflow batch-id: <(?P<batch>\d{1,10})\.\d+>"
+    r"|(?P<no_node>Warning: failed to get attribute DAGNodeName)"
     r"|D(?:ag|AG) contains (?P<total>\d{1,9}) total"
     r"|Number of pre-completed nodes: (?P<done>\d{1,7})"
 )
@@ -67,8 +73,10 @@ class Launch:
     node_log: str = ""
     uses_dag_dirs: bool = False
     renames_nodes: bool = True
+    first_join: int = 1  # the number in the name of the first node that DAGMan adds
     rescued_from: str | None = None
     recovers: bool = False
+    is_sub_dag: bool = False
     total_nodes: int | None = None
     done_nodes: int = 0
     entries: list[Entry] = field(default_factory=list)  # whoever takes them empties it
@@ -88,6 +96,8 @@ class DagmanLog:
         self.stamps = Stamps()
         self._running: Launch | None = None
         self._time = ""
+        self._assigned: dict[int, Stamp] = {}  # for the clusters whose submit event is yet to come
+        self._schedd_lead = 0
 
     def add(self, lines: Iterable[str]) -> None:
         for line in lines:
@@ -98,7 +108,7 @@ class DagmanLog:
                     continue
                 self._time = head[1]
                 self.stamps.line(local, self._running is not None)
-            self._message(line[head.end() :].rstrip())
+            self._message(line[head.end() : _LONGEST_LINE].rstrip())
 
     def _message(self, text: str) -> None:
         word, _, rest = text.partition(" ")
@@ -123,19 +133,26 @@ class DagmanLog:
         for kind, pattern in _PATTERNS[word]:
             if match := pattern.match(rest):
                 found = match.groupdict("")
+                what, code, signal = found.get("what", ""), int(found.get("code") or 0), int(found.get("signal") or 0)
+                job = int(found.get("cluster") or -1), int(found.get("proc") or 0), int(found.get("subproc") or 0)
+                if kind == "assigned":
+                    self._assigned[job[0]] = self.stamps.now
                 at = seconds_of(found["at"]) if found.get("at") else None
-                code, signal = int(found.get("code") or 0), int(found.get("signal") or 0)
-                ids = found.get("cluster") or -1, found.get("proc") or 0, found.get("subproc") or 0
-                return Entry(
-                    kind,
-                    self.stamps.now if at is None else self.stamps.earlier(at),
-                    found.get("node", ""),
-                    found.get("what", ""),
-                    (int(ids[0]), int(ids[1]), int(ids[2])),
-                    signal or (code and (code & 255 or 255) << 8),
-                    rest.endswith("[recovery mode]"),
-                )
+                stamp = self.stamps.now if at is None else self._event_stamp(what, job[0], at)
+                status = signal or (code and (code & 255 or 255) << 8)
+                return Entry(kind, stamp, found.get("node", ""), what, job, status, rest.endswith("[recovery mode]"))
         return None
+
+    def _event_stamp(self, what: str, cluster: int, local: int) -> Stamp:
+        """An event's time is in its writer's zone. DAGMan has its user's TZ, which need not be the schedd's."""
+        if cluster <= 0 or what == "POST_SCRIPT_TERMINATED":
+            return self.stamps.earlier(local)
+        if what == "SUBMIT" and (assigned := self._assigned.pop(cluster, None)):
+            if abs(self.stamps.earlier(local).steady - assigned.steady) <= _SUBMIT_SECONDS:
+                self._schedd_lead = 0
+            elif found := anchor(Stamp(local, local), assigned.local, _SUBMIT_SECONDS):
+                self._schedd_lead = found.offset
+        return self.stamps.earlier(local - self._schedd_lead)
 
     def _heading(self, launch: Launch, text: str) -> None:
         if not (found := _HEADING.match(text)):
@@ -148,6 +165,10 @@ class DagmanLog:
         launch.recovers |= bool(found["recovery"])
         launch.uses_dag_dirs |= bool(found["dag_dirs"])
         launch.renames_nodes &= not found["own_names"]
+        if found["batch"] or found["no_node"]:  # a sub-DAG is a node, and has the batch of the DAG above it
+            launch.is_sub_dag = not found["no_node"] and launch.cluster not in (None, int(found["batch"]))
+        if found["new_parser"]:
+            launch.first_join = 0
         if found["total"]:
             launch.total_nodes = int(found["total"])
         if found["done"]:

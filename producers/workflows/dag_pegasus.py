@@ -12,8 +12,8 @@ from poolstream.producers.workflows.dag_access import opening
 
 BRAINDUMPS = {"braindump.yml", "braindump.txt"}
 
-_SETTING = re.compile(r"^(\w+):? +(.*?) *$", re.MULTILINE)
-_JOB = re.compile(r'event=(?:stampede\.)?job\.info .*?\bjob\.id="?([^"\s]+).*? type_desc="?([\w-]{1,100})')
+_SETTING = re.compile(r"^(\w++):? (.*)", re.MULTILINE)
+_JOB = re.compile(r'^(?>.*?\bjob\.info )(?>.*?\bjob\.id="?([^"\s]+)).*? type_desc="?([\w-]{1,100})', re.MULTILINE)
 _FIELDS = {
     "workflow": "wf_uuid",
     "label": "dax_label",

@@ -43,6 +43,11 @@ class _Submission:
 Callers = dict[int, _Submission]  # for the cluster of a sub-DAG's DAGMan, the workflow that submitted it
 
 
+def _text(name: str) -> str:
+    """A file's name need not be UTF-8, and an event must be."""
+    return name.encode(errors="replace").decode()
+
+
 def _continues(launch: Launch, former: Launch) -> bool:
     if launch.rescued_from or launch.recovers or (launch.cluster == former.cluster and not former.is_over):
         return True
@@ -51,10 +56,10 @@ def _continues(launch: Launch, former: Launch) -> bool:
 
 
 class DagRun:
-    """`path` is DAGMan's log. With `latest_only`, the submissions before the last fresh one are left out."""
+    """`path` is DAGMan's log. Of a DAG that a user has `named`, the latest submission is read, even a sub-DAG's."""
 
-    def __init__(self, path: Path, latest_only: bool = False, above: tuple[str, ...] = ()) -> None:
-        self.path, self._latest_only = path, latest_only
+    def __init__(self, path: Path, named: bool = False, above: tuple[str, ...] = ()) -> None:
+        self.path, self._named = path, named
         self._lineage = (*above, os.path.realpath(path))
         self._graph: Graph | None = None
         self._children: dict[Path, DagRun] = {}
@@ -91,10 +96,10 @@ class DagRun:
         except OSError as error:
             raise Failure(f"can't read {self.path}: {error.strerror}") from None
         launches = self._log.launches
-        if self._latest_only and not self._taken:
+        if self._named and not self._taken:
             fresh = (n for n in range(1, len(launches)) if not _continues(launches[n], launches[n - 1]))
             self._taken = max(fresh, default=0)
-        if self._latest_only and not launches:
+        if self._named and not launches:
             raise Failure(f"{self.path} shows no DAGMan that has started, in lines that begin with a date and a time")
         faults = list[str]()
         found = self._events(None, faults.append)
@@ -137,10 +142,14 @@ class DagRun:
             warn(f"{self.path}: hosts and usage are left out, as its node log can't be read: {error.strerror}")
             return set()
 
+    def _is_ours(self, launch: Launch, callers: Callers | None) -> bool:
+        """One DAG may have run both on its own and below another."""
+        return launch.cluster in callers if callers is not None else self._named or not launch.is_sub_dag
+
     def _new_launches(self, callers: Callers | None) -> list[tuple[Launch, Anchor | None]]:
         """A sub-DAG's launch waits until the log above shows it, and is passed over once a later one is shown."""
         launches = self._log.launches
-        ours = [n for n in range(self._taken, len(launches)) if callers is None or launches[n].cluster in callers]
+        ours = [n for n in range(self._taken, len(launches)) if self._is_ours(launches[n], callers)]
         if not ours:
             return []
         new, self._taken = [launches[n] for n in ours], ours[-1] + 1
@@ -159,11 +168,11 @@ class DagRun:
             time,
             own,
             system="dagman",
-            label=Path(folder.dag_name).stem,
-            user=folder.user(),
+            label=_text(Path(folder.dag_name).stem),
+            user=_text(folder.user()),
             submit_hostname=folder.submit_host(),
-            submit_dir=folder.original,
-            dag_file_name=folder.dag_name,
+            submit_dir=_text(folder.original),
+            dag_file_name=_text(folder.dag_name),
         )
         plan = graph.planning.applied_to(plan)
         root, parent = (caller.plan.root, caller.plan.workflow) if caller else (plan.workflow, None)

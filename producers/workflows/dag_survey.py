@@ -8,30 +8,33 @@ from pathlib import Path
 from poolstream.producers.workflows.dag_access import opening, owner_of
 from poolstream.producers.workflows.dag_folder import Folder
 from poolstream.producers.workflows.dag_graph import Graph
-from poolstream.producers.workflows.dag_log import LOG_SUFFIX, DagmanLog
+from poolstream.producers.workflows.dag_log import LOG_SUFFIX, DagmanLog, Launch
 from poolstream.producers.workflows.reader import signature_of
 
 _HEAD_BYTES = 2**16
+_SUBMITTED = re.compile(r"^000 \(.*\n(.*)\n", re.MULTILINE)
+
+
+def _first_launches(log: Path) -> list[Launch]:
+    head = DagmanLog()
+    head.add(opening(log, owner_of(log), _HEAD_BYTES).split("\n")[:-1])
+    return head.launches
 
 
 def is_sub_dag(log: Path) -> bool:
-    """Whether another DAGMan submitted this log's."""
-    owner = owner_of(log)
-    if submitted := opening(log.with_suffix(".log"), owner, 2000):
-        return "DAG Node: " in submitted.partition("\n...")[0]
-    text = opening(log, owner)
-    own, batch = re.search(r"_exec\.(\S+) \(", text), re.search(r"Workflow batch-id: <(\d+\.\d+)>", text)
-    return bool(own and batch and own[1] != batch[1])
+    """Whether only other DAGMans have submitted this log's."""
+    submitted = opening(log.with_suffix(".log"), owner_of(log))
+    if notes := _SUBMITTED.findall(submitted):
+        return all("DAG Node: " in note for note in notes)
+    return any(launch.is_sub_dag for launch in _first_launches(log)[:1])
 
 
 @lru_cache(maxsize=2**16)
 def _named_by(log: Path, _version: tuple[int, int, str]) -> tuple[list[Path], list[Path]]:
     """Return a log's node log, once it is known, and the logs of its sub-DAGs."""
-    head = DagmanLog()
-    head.add(opening(log, owner_of(log), _HEAD_BYTES).split("\n")[:-1])
-    if not head.launches:
+    if not (launches := _first_launches(log)):
         return [], []
-    graph = Graph(Folder(log, head.launches[0]))
+    graph = Graph(Folder(log, launches[0]))
     return [graph.folder.node_log], list(graph.sub_dag_logs())
 
 

@@ -76,7 +76,7 @@ def runs_below(top: Path, depth: int, problems: list[str]) -> Iterator[Reader]:
 def _named_dag(path: Path) -> Reader:
     if any(os.path.exists(path.with_name(name)) for name in BRAINDUMPS):
         log.warning("reading DAGMan's log %s; tasks and kickstart times need monitord's event file or database", path)
-    return DagRun(path, latest_only=True)
+    return DagRun(path, named=True)
 
 
 def _run_of_file(path: Path) -> Reader:
