@@ -1,8 +1,9 @@
 """One checked definition, and the set of them that a pipeline runs."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from poolstream.core.catalog_records import CCTOOLS_TYPES
 from poolstream.metric_defs.document_rules import DocumentRules
@@ -89,6 +90,10 @@ class Definition:
     def is_aggregate(self) -> bool:
         return "Aggregate" in self.texts and self.constant_text("Aggregate") != ""
 
+    @cached_property
+    def always_aggregates(self) -> bool:
+        return bool(self.constant_text("Aggregate"))
+
     def targets(self, ad_type: str) -> bool:
         """`ad_type` is in lower case, here and below."""
         by_any = "any" in self.target_types and ad_type not in NOT_OF_A_COLLECTOR
@@ -98,12 +103,12 @@ class Definition:
     def sees_silent(self) -> bool:
         return any("silent" in expression.attributes for expression in self.expressions)
 
-    @property
+    @cached_property
     def look_back(self) -> int:
         """How much older than a snapshot the messages can be that decide which series it has."""
         return self.window + LATE_FINISH if self.on_history else 0
 
-    @property
+    @cached_property
     def on_history(self) -> bool:
         return "jobhistory" in self.target_types
 
@@ -169,7 +174,12 @@ class Ruleset:
         return frozenset(map(str.lower, listed)).union(*filter(None, needs))
 
     def for_type(self, ad_type: str) -> list[Definition]:
-        return [definition for definition in self.definitions if definition.targets(ad_type)]
+        return self._for_type(ad_type)
+
+    @cached_property
+    def _for_type(self) -> Callable[[str], list[Definition]]:
+        definitions = self.definitions
+        return lru_cache(maxsize=100)(lambda ad_type: [d for d in definitions if d.targets(ad_type)])
 
     def can_constrain(self, projection: frozenset[str] | None) -> bool:
         constraint = self.constraint

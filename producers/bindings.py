@@ -46,7 +46,11 @@ def _json(ad: Any) -> bytes:
 
 def _batches(found: list[Any]) -> Iterator[list[ads.Ad]]:
     while found:
-        some = ads.from_json(b"[%b]" % b",".join(map(_json, found[:_BATCH])))
+        try:
+            data = ",".join(map(classad2.ClassAd.printJson, found[:_BATCH])).encode()
+        except UnicodeDecodeError:
+            data = b",".join(map(_json, found[:_BATCH]))
+        some = ads.from_json(b"[%b]" % data)
         del found[:_BATCH]
         yield some
 

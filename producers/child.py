@@ -1,5 +1,6 @@
 """Run a query in a process that can be killed. The bindings hold the GIL, and some calls ignore their timeout."""
 
+import gc
 import math
 import multiprocessing
 import signal
@@ -23,6 +24,7 @@ class DeadlinePassed(Failure):
 def _serve(pipe: Connection, seconds: float, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.alarm(math.ceil(seconds) + 5)  # ends the child even if the producer was killed meanwhile
+    gc.disable()  # the process is short-lived, and looking for cycles among its ads is a tenth of its work
     try:
         pipe.send((function(*arguments), None))
     except Exception as error:

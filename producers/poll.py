@@ -4,6 +4,7 @@ import fnmatch
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from threading import Event
 from typing import Protocol
 
@@ -48,11 +49,19 @@ def fits(name: str, globs: Sequence[str]) -> bool:
     return any(fnmatch.fnmatchcase(name.lower(), glob.lower()) for glob in globs)
 
 
-def pack(some: list[ads.Ad], projection: frozenset[str] | None, redacted: Sequence[str] = ()) -> list[raw.Chunk]:
-    """Redact ads, in place, and pack them by type, in the order in which they came."""
+def _by_type(some: list[ads.Ad]) -> dict[str, list[ads.Ad]]:
+    named = list(map(dict.get, some, repeat("MyType")))
+    if named.count("Machine") == len(some) > 0 and not any(map(dict.get, some, repeat("type"))):
+        return {"Machine": some}
     by_type = defaultdict(list)
     for ad in some:
         by_type[ads.type_of(ad)].append(ad)
+    return by_type
+
+
+def pack(some: list[ads.Ad], projection: frozenset[str] | None, redacted: Sequence[str] = ()) -> list[raw.Chunk]:
+    """Redact ads, in place, and pack them by type, in the order in which they came."""
+    by_type = _by_type(some)
     redact(some, orjson.dumps(some), redacted)
     return [chunk for ad_type, alike in by_type.items() for chunk in raw.chunks(ad_type, projection, alike)]
 

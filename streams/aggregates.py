@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
@@ -34,13 +34,13 @@ _FUNCTIONS: dict[str, Callable[[list[Any]], Any]] = {
 
 
 def _outcomes(first: Readings, values: list[Any]) -> Iterator[tuple[Metric, Any]]:
-    metric = first.metric
-    if first.aggregate in _FUNCTIONS:
-        yield metric, scaled(_FUNCTIONS[first.aggregate](values), first.scale)
+    metric, aggregate = first.head.metric, first.head.aggregate
+    if aggregate in _FUNCTIONS:
+        yield metric, scaled(_FUNCTIONS[aggregate](values), first.scale)
         return
     ordered = sorted(scaled(value, first.scale) for value in values)
-    if first.aggregate != "HISTOGRAM":  # the nearest rank, so that a percentile is a value which some ad had
-        yield metric, ordered[max(1, math.ceil(Fraction(first.aggregate[1:]) * len(ordered) / 100)) - 1]
+    if aggregate != "HISTOGRAM":  # the nearest rank, so that a percentile is a value which some ad had
+        yield metric, ordered[max(1, math.ceil(Fraction(aggregate[1:]) * len(ordered) / 100)) - 1]
         return
     for bound in (*first.definition.buckets, math.inf):
         labels = dict(metric.labels) | {"le": "+Inf" if bound == math.inf else str(bound).removesuffix(".0")}
@@ -51,8 +51,8 @@ def _outcomes(first: Readings, values: list[Any]) -> Iterator[tuple[Metric, Any]
 class _Group:
     first: Readings  # supplies the function, the scale, the machine and the texts
     place: tuple[int, ...]
-    values: list[Any] = field(default_factory=list)
-    definitions: set[Definition] = field(default_factory=set)
+    values: list[Any]
+    definitions: set[Definition]
 
 
 class Aggregates:
@@ -60,11 +60,13 @@ class Aggregates:
         self._groups: dict[object, _Group] = {}
 
     def __contains__(self, readings: Readings) -> bool:
-        return (readings.aggregate_group, readings.metric.kind) in self._groups
+        return readings.head.aggregate_group in self._groups
 
     def add(self, readings: Readings, values: list[Any], place: tuple[int, ...]) -> None:
         """`place` orders readings as the log does. Counters add their rates, and so perhaps no values yet."""
-        group = self._groups.setdefault((readings.aggregate_group, readings.metric.kind), _Group(readings, place))
+        if (group := self._groups.get(readings.head.aggregate_group)) is None:
+            self._groups[readings.head.aggregate_group] = _Group(readings, place, list(values), {readings.definition})
+            return
         if place < group.place:
             group.first, group.place = readings, place
         group.values += values
@@ -75,8 +77,8 @@ class Aggregates:
         short = {d.constant_text("AggregateGroup") or d.constant_text("Name") for d in blind if "Aggregate" in d.texts}
         for group in sorted(self._groups.values(), key=lambda group: group.place):
             first = group.first
-            known = group.values and group.definitions.isdisjoint(blind) and first.aggregate_group[0] not in short
-            definition, adds_up = first.definition, first.aggregate in ("SUM", "COUNT", "HISTOGRAM")
+            known = group.values and group.definitions.isdisjoint(blind) and first.head.aggregate_group[0] not in short
+            definition, adds_up = first.definition, first.head.aggregate in ("SUM", "COUNT", "HISTOGRAM")
             for metric, value in _outcomes(first, group.values or [0]):
                 value = value / definition.window if definition.on_history and definition.derivative else value
                 values: list[Any] = [value if known else None]

@@ -17,6 +17,7 @@ from poolstream.streams.documents import documents_of, gap_documents
 from poolstream.streams.finished import FinishedJobs
 from poolstream.streams.ordering import Ordering
 from poolstream.streams.rates import RateBook
+from poolstream.streams.readings import Readers
 from poolstream.streams.series import Entry
 from poolstream.streams.snapshot import Mode, Snapshot
 from poolstream.streams.workflows.book import WorkflowBook
@@ -55,7 +56,7 @@ class Source:
     def __init__(self, rules: Ruleset) -> None:
         self._rules = rules
         self.ordering = Ordering()
-        self._rates = RateBook()
+        self._rates, self._readers = RateBook(), Readers()
         self._finished = FinishedJobs(max((d.window for d in rules.for_type("jobhistory")), default=0), rules.horizon)
         self._open: Snapshot | None = None
         # The series of the last complete snapshot and of the partial ones since, with their times.
@@ -111,7 +112,8 @@ class Source:
         self._rates.forget_before(oldest)
         self._earlier = [(time, entries) for time, entries in self._earlier if time >= oldest]
         self._finished.forget(header.time)
-        self._open = Snapshot(self._rules, header, self._rates, self._finished)
+        self._readers.next_snapshot()
+        self._open = Snapshot(self._rules, header.time, self._readers, self._rates, self._finished)
 
     def _close(self) -> None:
         if self._open:

@@ -1,23 +1,20 @@
 """What one definition reads off a table of ads, before any aggregate or rate."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from poolstream.core.catalog_records import CCTOOLS_TYPES
 from poolstream.core.classad_syntax import ERROR
-from poolstream.core.points import Kind, Labels, Metric
+from poolstream.core.points import Labels
+from poolstream.core.raw import Header
 from poolstream.metric_defs import patterns
-from poolstream.metric_defs.definition import ITEM, TYPES, Definition, is_aggregate_name, parse_exports
+from poolstream.metric_defs.definition import ITEM, Definition
 from poolstream.metric_defs.expressions.table import AdTable, only_strings
-from poolstream.metric_defs.labels import parse_labels
+from poolstream.streams.heads import LABEL, MAX_TEXT, UNKNOWN, Head, Heads
 
-MAX_TEXT = 8000  # characters in a name, label or string value; OpenSearch can't index a longer term
-
-_LABEL, _UNKNOWN = "label ", "unknown"
-_GROUPS = {"scheduler": "Schedd", "machine": "Startd", "daemonmaster": "Master"}
 _MACHINE_ATTRIBUTES = {"collector": "machine", "submitter": "scheddname", "accounting": "negotiatorname"}
 _MACHINE_ATTRIBUTES |= dict.fromkeys(CCTOOLS_TYPES, "endpoint")
 _Columns = tuple[Sequence[int], list[str], list[Any]]  # rows, machines, values
@@ -25,16 +22,17 @@ _Columns = tuple[Sequence[int], list[str], list[Any]]  # rows, machines, values
 
 @dataclass(slots=True)
 class Readings:
-    """The values of some ads that share all their texts. `rows` are the ads' places in the chunk."""
+    """The values of some ads that share all their texts. `rows` are the ads' places in the chunk.
+
+    For an aggregate, only the first machine counts, and unless it is of rates only the first row.
+    """
 
     definition: Definition
-    metric: Metric
+    head: Head
     rows: Sequence[int]
     machines: list[str]
     values: list[Any]
     scale: int | float  # still to be applied
-    aggregate: str
-    aggregate_group: tuple[str, Labels]
     attribute: str  # the one that a Regex matched
 
 
@@ -58,7 +56,7 @@ def _label_values(column: list[Any]) -> list[str]:
     if set(map(type, column)) == {str} and all(column):
         return column
     return [
-        (v if type(v) is str else str(v).lower() if type(v) in (int, float, bool) else "") or _UNKNOWN for v in column
+        (v if type(v) is str else str(v).lower() if type(v) in (int, float, bool) else "") or UNKNOWN for v in column
     ]
 
 
@@ -73,11 +71,17 @@ def _fault_in(value: Any, fitting: frozenset[type]) -> str | None:
     return None
 
 
+def _sound_kinds(values: list[Any]) -> set[type]:
+    """Return the values' types if all are finite numbers, and else none."""
+    kinds = set(map(type, values))
+    return kinds if kinds <= {int, float} and (float not in kinds or math.isfinite(sum(values))) else set()
+
+
 def _sort_out(columns: _Columns, fitting: frozenset[type], drops: Counter[str]) -> tuple[_Columns, _Columns]:
     """Part the numbers from the strings, and count what is neither."""
     _, machines, values = columns
-    sound_machines = None not in machines and max(map(len, machines)) <= MAX_TEXT
-    if sound_machines and set(map(type, values)) <= fitting - {str} and all(map(math.isfinite, values)):
+    kinds = _sound_kinds(values)
+    if kinds and kinds <= fitting and None not in machines and max(map(len, machines)) <= MAX_TEXT:
         return columns, ([], [], [])
     numbers: list[tuple[int, str, Any]] = []
     strings: list[tuple[int, str, Any]] = []
@@ -100,7 +104,14 @@ class Reader:
 
     def __init__(self, definition: Definition, ad_type: str, pool: str, labels: Labels = ()) -> None:
         """`labels` are the source's own, which every point gets."""
-        self._definition, self._ad_type, self._pool, self._labels = definition, ad_type, pool, labels
+        self._definition, self._pools = definition, [pool]
+        keywords = definition.texts | {LABEL + name: expression for name, expression in definition.labels.items()}
+        self._constant = {keyword: e for keyword, e in keywords.items() if e.is_constant}
+        self._varying = {keyword: e for keyword, e in keywords.items() if not e.is_constant}
+        self._grouping_name = tuple((keyword.startswith(LABEL), e.identity) for keyword, e in self._varying.items())
+        self.heads = Heads(definition, ad_type, labels, [*self._constant, *self._varying])
+        by_host = ad_type.lower() == "machine" and definition.names_first_slot
+        self._machine = "machine" if by_host else _MACHINE_ATTRIBUTES.get(ad_type.lower(), "name")
 
     def read(self, table: AdTable) -> Iterator[Readings]:
         definition = self._definition
@@ -127,64 +138,55 @@ class Reader:
                 having = having.keeping([v is True for v in having.with_alias("regex", name).values(requirements)])
             yield from self._read(having, _Match(pattern, name, having.with_alias("regex", name)))
 
+    def _constants(self, table: AdTable) -> tuple[str | None, ...]:
+        found = ((keyword, table.constant(expression)) for keyword, expression in self._constant.items())
+        return tuple(_label_values([v])[0] if k.startswith(LABEL) else v if type(v) is str else None for k, v in found)
+
+    def _groups(self, table: AdTable) -> dict[Any, Sequence[int]]:
+        def keys() -> list[list[Any]]:
+            return [
+                table.once(("label", e.identity), lambda e: _label_values(table.values(e)), e)
+                if keyword.startswith(LABEL)
+                else only_strings(table.values(e))
+                for keyword, e in self._varying.items()
+            ]
+
+        return table.groups(self._grouping_name, keys)
+
     def _read(self, table: AdTable, match: _Match | None) -> Iterator[Readings]:
         if not table:
             return
-        constant, columns = {}, {}
-        for keyword, expression in self._definition.texts.items():
-            if expression.is_constant:
-                constant[keyword] = table.constant(expression)
+        definition, attribute = self._definition, match.attribute if match else ""
+        groups = self._groups(table)
+        heads = self.heads.of(self._constants(table), (match.pattern, attribute) if match else None, groups)
+        given = only_strings(table.values(definition.machine)) if definition.machine else None
+        # As a rule all the ads have a number, and then no group needs to be sorted out.
+        column = table.values(definition.value) if definition.value and not match and given is None else []
+        kinds, machines = _sound_kinds(column), None
+        if kinds and not definition.always_aggregates and max(map(len, table.strings(self._machine))) <= MAX_TEXT:
+            machines = table.strings(self._machine)
+        for head, indices in zip(heads, groups.values()):
+            if isinstance(head, str):
+                table.drops[head] += len(indices)
+            elif kinds and head.aggregate not in ("", "COUNT") and kinds <= head.fitting:
+                rows = _picked(table.rows, indices) if definition.derivative else (table.rows[indices[0]],)
+                yield Readings(
+                    definition, head, rows, self._pools, _picked(column, indices), definition.scale, attribute
+                )
+            elif machines and not head.aggregate and kinds <= head.fitting:
+                picked = _picked(table.rows, indices), _picked(machines, indices), _picked(column, indices)
+                yield Readings(definition, head, *picked, definition.scale, attribute)
             else:
-                columns[keyword] = only_strings(table.values(expression))
-        for name, expression in self._definition.labels.items():
-            if expression.is_constant:
-                [constant[_LABEL + name]] = _label_values([table.constant(expression)])
-            else:
-                columns[_LABEL + name] = _label_values(table.values(expression))
-        groups: dict[tuple[Any, ...], Any] = defaultdict(list) if columns else {(): range(len(table))}
-        for index, key in enumerate(zip(*columns.values())):
-            groups[key].append(index)
-        machine = self._definition.machine
-        machines = only_strings(table.values(machine)) if machine else None
-        for key, indices in groups.items():
-            texts = constant | dict(zip(columns, key))
-            if not all(type(text) is str for text in texts.values()):
-                table.drops["bad_keyword"] += len(indices)
-                continue
-            if match:
-                texts = {k: patterns.substitute(text, match.pattern, match.attribute) for k, text in texts.items()}
-                texts |= {k: _UNKNOWN for k, text in texts.items() if k.startswith(_LABEL) and not text}
-            yield from self._read_group(table, match, texts, indices, machines)
+                yield from self._read_group(table, match, head, indices, given)
 
-    def _grouping(self, texts: dict[str, str]) -> Labels:
-        return tuple((name, texts[_LABEL + name]) for name in sorted(self._definition.labels))
-
-    def _metric(self, texts: dict[str, str], name: str, kind: Kind, aggregate: str) -> Metric:
-        given = parse_labels(texts["PrometheusLabels"]) if "PrometheusLabels" in texts else ()
-        subject = "Pool" if aggregate else _GROUPS.get(self._ad_type.lower(), self._ad_type)
-        group = "CCTools" if self._ad_type in CCTOOLS_TYPES else f"HTCondor {subject}"
-        return Metric(
-            name=name,
-            kind=kind,
-            labels=tuple(sorted(dict((*self._labels, *given, *self._grouping(texts))).items())),
-            unit=texts.get("Units", ""),
-            group=texts.get("Group", group),
-            title=texts.get("Title", ""),
-            description=texts.get("Desc", ""),
-            cluster=texts.get("Cluster", ""),
-            ip=texts.get("IP", ""),
-            definition=self._definition.digest,
-            sinks=parse_exports(texts["ExportMetric"]) if "ExportMetric" in texts else (),
-        )
-
-    def _values(self, table: AdTable, match: _Match | None, name: str, typed: bool, indices: Sequence[int]) -> Any:
-        value, fallback = self._definition.value, (match.attribute if match else name).lower()
+    def _values(self, table: AdTable, match: _Match | None, head: Head, indices: Sequence[int]) -> Any:
+        value, fallback = self._definition.value, (match.attribute if match else head.metric.name).lower()
         if value is None and len(indices) == len(table):
             return table.attribute(fallback)
         values = _picked((match.table if match else table).values(value), indices) if value else [None] * len(indices)
         if match:
             values = [patterns.substitute(v, match.pattern, match.attribute) if type(v) is str else v for v in values]
-        if fallback in table.spellings and not (value and typed) and None in values:
+        if fallback in table.spellings and not (value and head.type_name) and None in values:
             return [table.attribute_at(index, fallback) if v is None else v for index, v in zip(indices, values)]
         return values
 
@@ -196,52 +198,48 @@ class Reader:
             return (
                 [m and patterns.substitute(m, match.pattern, match.attribute) for m in machines] if match else machines
             )
-        if aggregate:
-            return [self._pool] * len(indices)
-        ad_type = self._ad_type.lower()
-        by_host = ad_type == "machine" and self._definition.names_first_slot
-        return _picked(table.strings("machine" if by_host else _MACHINE_ATTRIBUTES.get(ad_type, "name")), indices)
+        return self._pools * len(indices) if aggregate else _picked(table.strings(self._machine), indices)
 
     def _read_group(
-        self, table: AdTable, match: _Match | None, texts: dict[str, str], indices: Any, given: list[Any] | None
+        self, table: AdTable, match: _Match | None, head: Head, indices: Sequence[int], given: list[Any] | None
     ) -> Iterator[Readings]:
         definition, attribute = self._definition, match.attribute if match else ""
-        name, type_name = texts.get("Name", attribute), texts.get("Type", "").lower()
-        aggregate = texts.get("Aggregate", "").upper()
-        kind: Kind = "gauge" if not definition.derivative else "rate" if aggregate else "counter"
-        try:
-            metric = self._metric(texts, name, kind, aggregate)
-        except ValueError:
-            metric = None
-        if metric is None or type_name not in TYPES or (aggregate and not is_aggregate_name(aggregate)):
-            table.drops["bad_keyword"] += len(indices)
-            return
-        if max(map(len, (name, *texts.values()))) > MAX_TEXT:
-            table.drops["too_long"] += len(indices)
-            return
-        fitting = TYPES[type_name]
-        counts = aggregate == "COUNT"
-        if (
-            aggregate and not counts
-        ):  # condor_gangliad checks the Type of a Value, but adds up any number that it finds by name
-            fitting = (fitting if definition.value or type_name == "string" else TYPES["double"]) - {str}
+        counts = head.aggregate == "COUNT"
         columns = (
             _picked(table.rows, indices),
-            self._machines(table, match, indices, given, aggregate),
-            [1] * len(indices)
-            if counts and not definition.value
-            else self._values(table, match, name, bool(type_name), indices),
+            self._machines(table, match, indices, given, head.aggregate),
+            [1] * len(indices) if counts and not definition.value else self._values(table, match, head, indices),
         )
-        (rows, machines, values), strings = _sort_out(columns, fitting, table.drops)
-        group = (texts["AggregateGroup"], self._grouping(texts)) if "AggregateGroup" in texts else (name, metric.labels)
+        (rows, machines, values), strings = _sort_out(columns, head.fitting, table.drops)
         if counts:
             rows, machines, values = [*rows, *strings[0]], machines + strings[1], [1] * (len(values) + len(strings[0]))
         elif strings[0]:
-            yield Readings(definition, self._metric(texts, name, "info", ""), *strings, 1, "", group, attribute)
+            yield Readings(definition, head.for_strings(), *strings, 1, attribute)
         scale = definition.scale
         if bool in set(map(type, values)):
-            if kind == "gauge" and not aggregate and type_name in ("", "boolean"):  # where true stays 1
+            if head.metric.kind == "gauge" and not head.aggregate and head.type_name in ("", "boolean"):  # true stays 1
                 values, scale = [v if type(v) is bool else scaled(v, scale) for v in values], 1
             values = [int(value) if type(value) is bool else value for value in values]
         if rows:
-            yield Readings(definition, metric, rows, machines, values, scale, aggregate, group, attribute)
+            yield Readings(definition, head, rows, machines, values, scale, attribute)
+
+
+class Readers:
+    """One source's readers, which last as long as their type of ad keeps coming."""
+
+    def __init__(self) -> None:
+        self._readers: dict[tuple[Definition, str], Reader] = {}
+        self._before: dict[tuple[Definition, str], Reader] = {}
+
+    def next_snapshot(self) -> None:
+        self._before, self._readers = self._readers, {}
+        for reader in self._before.values():
+            reader.heads.turn()
+
+    def get(self, definition: Definition, header: Header) -> Reader:
+        if (reader := self._readers.get(key := (definition, header.ad_type))) is None:
+            # Each tailed history file is a source, whose sums must not overwrite another's.
+            labels = (("schedd", schedd),) if (schedd := header.source.partition("@")[2]) else ()
+            reader = self._before.get(key) or Reader(definition, header.ad_type, header.pool, labels)
+            self._readers[key] = reader
+        return reader

@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Any
 
 import msgspec
@@ -28,7 +29,7 @@ class Entry:
 
     @property
     def look_back(self) -> int:
-        return max(definition.look_back for definition in self.definitions)
+        return max([definition.look_back for definition in self.definitions])
 
     def picking(self, indices: list[int], metric: Metric | None = None) -> "Entry":
         family = self.family
@@ -38,18 +39,28 @@ class Entry:
         return replace(self, family=picked, rows=[self.rows[i] for i in indices])
 
     def points(self, drops: Counter[str]) -> Family:
-        family: Any = self.family
+        family = self.family
+        values: list[Any] = family.values
         if family.metric.kind == "info":
-            return self.family
-        values = family.values
+            return family
         if self.scale != 1:
-            values = [value and scaled(value, self.scale) for value in values]
-        entry = replace(self, family=Family(family.metric, family.machines, values, family.starts))
-        if None not in values and all(map(math.isfinite, values)):
-            return entry.family
+            values = _all_scaled(values, self.scale)
+            family = Family(family.metric, family.machines, values, family.starts)
+        try:
+            if math.isfinite(sum(values)):
+                return family
+        except TypeError:  # some are None
+            pass
         sound = [index for index, value in enumerate(values) if value is not None and math.isfinite(value)]
         drops["not_finite"] += len(values) - len(sound) - values.count(None)
-        return entry.picking(sound).family
+        return replace(self, family=family).picking(sound).family
+
+
+def _all_scaled(values: list[Any], scale: int | float) -> list[Any]:
+    products = [value and value * scale for value in values]
+    if None not in products and min(products) >= -(2**63) and max(products) < 2**63:
+        return products
+    return [value and scaled(value, scale) for value in values]
 
 
 def _key(metric: Metric) -> _Key:
@@ -67,7 +78,7 @@ class SeriesBook:
     def __init__(self, drops: Counter[str]) -> None:
         self.entries: list[Entry] = []
         self._drops = drops
-        self._uses: dict[_Key, dict[str, int]] = defaultdict(dict)
+        self._uses: dict[_Key, dict[str, int]] = {}
 
     def claim(self, entries: list[Entry]) -> list[Family]:
         """Return the entries' points. Where a series is taken, the later ones in the log are labelled 2, 3…"""
@@ -75,11 +86,14 @@ class SeriesBook:
         for entry in entries:
             alike[_key(entry.family.metric)].append(entry)
         claimed: list[Entry] = []
+        listed: list[str] = []
+        fresh: dict[str, int] = {}
         for key, rivals in alike.items():
-            uses = self._uses[key]
-            machines = [machine for entry in rivals for machine in entry.family.machines]
-            fresh = dict.fromkeys(machines, 1)
-            if len(fresh) == len(machines) and uses.keys().isdisjoint(fresh):
+            machines = rivals[0].family.machines if len(rivals) == 1 else [m for e in rivals for m in e.family.machines]
+            if machines is not listed:  # one definition after another has the same list
+                listed, fresh = machines, dict.fromkeys(machines, 1)
+            uses = self._uses.setdefault(key, {})
+            if len(fresh) == len(machines) and (not uses or uses.keys().isdisjoint(fresh)):
                 uses.update(fresh)
                 claimed += rivals
             else:
@@ -104,10 +118,18 @@ class SeriesBook:
 
     def endings(self, earlier: list[Entry], blind: set[Definition]) -> Iterator[Family]:
         """Yield a zero or a stale marker for each series among `earlier`, newest first, that this snapshot lacks."""
-        present: dict[_Key, set[object]] = defaultdict(set)
-        for entry in self.entries:
-            present[_key(entry.family.metric)].update(_members(entry.family))
-        for entry in earlier:
+        families = [entry.family for entry in self.entries]
+        # As a rule little has changed, and comparing lists is far quicker than making sets.
+        doubtful = [
+            entry
+            for entry, now in zip_longest(earlier, families[: len(earlier)])
+            if now is None or entry.family.metric is not now.metric or _members(entry.family) != _members(now)
+        ]
+        present: dict[_Key, set[object]] = {_key(entry.family.metric): set() for entry in doubtful}
+        for family in families if present else ():
+            if (here := present.get(_key(family.metric))) is not None:
+                here.update(_members(family))
+        for entry in doubtful:
             family, members = entry.family, _members(entry.family)
             here = present[_key(family.metric)]
             if here.issuperset(members) or not blind.isdisjoint(entry.definitions):

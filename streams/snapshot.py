@@ -1,27 +1,30 @@
 """The evaluation of one snapshot, chunk by chunk."""
 
 import enum
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
 
+from poolstream.core.ads import Ad
 from poolstream.core.catalog_records import CATEGORY_OF, CCTOOLS_TYPES, RECORD_TYPES
 from poolstream.core.documents import Documents
 from poolstream.core.points import Family
-from poolstream.core.raw import Header, Part
+from poolstream.core.raw import CHUNK_BYTES, Header, Part
 from poolstream.metric_defs.definition import FIRST_SLOT, NOT_OF_A_COLLECTOR, REPORTING, Definition, Ruleset
+from poolstream.metric_defs.document_rules import DocumentRules, kind_of
 from poolstream.metric_defs.expressions.table import AdTable
 from poolstream.streams.aggregates import Aggregates
 from poolstream.streams.autoclusters import Autoclusters
+from poolstream.streams.decoding import Decoder
 from poolstream.streams.documents import documents_of
 from poolstream.streams.finished import FinishedJobs
 from poolstream.streams.identities import finish_times
 from poolstream.streams.managers import as_ad, category_ads
 from poolstream.streams.rates import RateBook, Sample, Stamps, stamps_of
-from poolstream.streams.readings import Reader, Readings
+from poolstream.streams.readings import Readers, Readings
 from poolstream.streams.series import Entry, SeriesBook
 
 _CENTRAL = ("scheduler", "negotiator", "collector")
@@ -35,13 +38,20 @@ class Mode(enum.Enum):
     RATES = enum.auto()  # just what later rates depend on
 
 
+@dataclass
+class _Gathered:
+    header: Header  # the first chunk's
+    definitions: list[Definition]
+    ads: list[Ad]
+    size: int = 0
+
+
 class Snapshot:
-    def __init__(self, rules: Ruleset, header: Header, rates: RateBook, finished: FinishedJobs) -> None:
-        self._rules, self._pool, self.time = rules, header.pool, header.time
-        self._rates, self._finished = rates, finished
-        # Each tailed history file is a source, whose sums must not overwrite another's.
-        schedd = header.source.partition("@")[2]
-        self._labels = (("schedd", schedd),) if schedd else ()
+    def __init__(self, rules: Ruleset, time: int, readers: Readers, rates: RateBook, finished: FinishedJobs) -> None:
+        self._rules, self.time = rules, time
+        self._readers, self._rates, self._finished = readers, rates, finished
+        self._decoders: dict[str, Decoder] = {}
+        self._gathered: _Gathered | None = None
         self.documents: list[Documents] = []  # those that are ready; the caller takes them away
         self._documented: Counter[Hashable] = Counter()
         self._autoclusters = Autoclusters(rules) if rules.wants_autoclusters else None
@@ -52,7 +62,7 @@ class Snapshot:
         self.blind: dict[Definition, list[str]] = {}
         self._aggregates = Aggregates()
         self._rate_entries: list[list[Entry]] = []
-        self._series_counts: Counter[Definition] = Counter()
+        self._series_counts: dict[Definition, int] = defaultdict(int)
         self._identities: Counter[Hashable] = Counter()
         self._slot_hosts: set[str] = set()
         self._central_hosts: set[str] = set()
@@ -66,7 +76,8 @@ class Snapshot:
         definitions = self._definitions(ad_type, mode)
         if mode is Mode.RATES and not definitions and per_node:
             return []
-        table = AdTable.of(part.ads(), self.time, self.drops)
+        narrow = self._narrow(part, mode)
+        table = AdTable.of(narrow[0] if narrow else part.ads(), self.time, self.drops)
         self.ad_count += len(table)
         if ad_type == "autocluster":  # a saved file has its own, which would count the jobs again
             self._autoclusters = None
@@ -84,7 +95,39 @@ class Snapshot:
                 return []
             if ad_type == "machine" or ad_type in _CENTRAL:
                 (self._slot_hosts if ad_type == "machine" else self._central_hosts).update(table.strings("machine"))
+        if narrow and all(d.always_aggregates and not d.derivative for d in self._rules.for_type(ad_type)):
+            self._gather(part.header, table, narrow[1], definitions)
+            return []
+        self._evaluate_gathered()
         return self._evaluate(part.header, part.projection, table, definitions)
+
+    def _narrow(self, part: Part, mode: Mode) -> tuple[list[Ad], int] | None:
+        ad_type = part.header.ad_type.lower()
+        documents = self._documents_for(part.header, mode)
+        if part.header.projection is not None or (documents and kind_of(ad_type) in documents.lists):
+            return None
+        if ad_type not in self._decoders:
+            self._decoders[ad_type] = Decoder(self._rules, ad_type)
+        return self._decoders[ad_type].narrow(part)
+
+    def _gather(self, header: Header, table: AdTable, size: int, definitions: list[Definition]) -> None:
+        """A chunk has few whole ads, and aggregates can wait, so several chunks are evaluated as one."""
+        if self._gathered and (self._gathered.header.ad_type != header.ad_type or self._gathered.size > CHUNK_BYTES):
+            self._evaluate_gathered()
+        self._gathered = self._gathered or _Gathered(header, definitions, [])
+        self._gathered.ads += table.ads
+        self._gathered.size += size
+
+    def _evaluate_gathered(self) -> None:
+        if gathered := self._gathered:
+            self._gathered, table = None, AdTable.of(gathered.ads, self.time, self.drops)
+            self._evaluate(gathered.header, None, table, gathered.definitions)
+
+    def _made_up(self, header: Header, ad_type: str, ads: list[Ad], mode: Mode) -> tuple[Header, AdTable]:
+        """Take ads that the engine has made of others."""
+        header, table = msgspec.structs.replace(header, ad_type=ad_type), AdTable.of(ads, self.time, self.drops)
+        self._document(header, table, mode)
+        return header, table
 
     def _add_records(self, part: Part, mode: Mode) -> list[Family]:
         record_type, families = part.header.ad_type.lower(), []
@@ -95,30 +138,26 @@ class Snapshot:
                 ad for manager in found[record_type] for ad in category_ads(manager, category_type, self.drops)
             ]
         for ad_type, ads in found.items():
-            header, table = (
-                msgspec.structs.replace(part.header, ad_type=ad_type),
-                AdTable.of(ads, self.time, self.drops),
-            )
-            self._document(header, table, mode)
+            header, table = self._made_up(part.header, ad_type, ads, mode)
             families += self._evaluate(header, None, table, self._definitions(ad_type, mode))
         return families
 
     def _definitions(self, ad_type: str, mode: Mode) -> list[Definition]:
         return [d for d in self._rules.for_type(ad_type) if d.derivative or mode is not Mode.RATES]
 
+    def _documents_for(self, header: Header, mode: Mode) -> DocumentRules | None:
+        return self._rules.documents if mode is Mode.LIVE and not header.metrics_only else None
+
     def _document(self, header: Header, table: AdTable, mode: Mode) -> None:
-        if self._rules.documents and mode is Mode.LIVE and not header.metrics_only:
-            self.documents += documents_of(table, header, self._rules.documents, self._documented)
+        if rules := self._documents_for(header, mode):
+            self.documents += documents_of(table, header, rules, self._documented)
 
     def finish(self, last: Header, mode: Mode) -> tuple[list[Family], list[Family]]:
         """Return the per-ad points that had to wait for the whole snapshot, and the aggregates."""
+        self._evaluate_gathered()
         per_ad = [family for held in self._masters for family in self._evaluate(*held)]
         if self._autoclusters and (grouped := self._autoclusters.ads()):
-            header, table = (
-                msgspec.structs.replace(last, ad_type="Autocluster"),
-                AdTable.of(grouped, self.time, self.drops),
-            )
-            self._document(header, table, mode)
+            header, table = self._made_up(last, "Autocluster", grouped, mode)
             per_ad += self._evaluate(header, self._autoclusters.projection, table, self._rules.for_type("autocluster"))
         for table, projection in self._finished.tables(self.time, self.drops):
             header = msgspec.structs.replace(last, ad_type="JobHistory")
@@ -141,7 +180,7 @@ class Snapshot:
             if missing := self._rules.lacks(definition, projection):
                 self.blind[definition] = missing
                 continue
-            for readings in Reader(definition, header.ad_type, self._pool, self._labels).read(some):
+            for readings in self._readers.get(definition, header).read(some):
                 if kept := self._within_limit(readings):
                     entries += self._route(kept, stamps, (header.part, kept.rows[0], order))
         return self.series.claim(entries)
@@ -161,7 +200,7 @@ class Snapshot:
         return table.keeping([host in self._central_hosts or host not in self._slot_hosts for host in hosts])
 
     def _within_limit(self, readings: Readings) -> Readings | None:
-        wanted = int(readings not in self._aggregates) if readings.aggregate else len(readings.rows)
+        wanted = int(readings not in self._aggregates) if readings.head.aggregate else len(readings.rows)
         granted = min(wanted, readings.definition.max_series - self._series_counts[readings.definition])
         self._series_counts[readings.definition] += granted
         if granted == wanted:
@@ -172,18 +211,18 @@ class Snapshot:
 
     def _route(self, readings: Readings, stamps: Stamps | None, place: tuple[int, ...]) -> list[Entry]:
         """Send readings on to their aggregate or their rate. Return those that are points already."""
-        definition, metric = readings.definition, readings.metric
+        definition, metric = readings.definition, readings.head.metric
         values, starts = readings.values, None
         if stamps and metric.kind in ("counter", "rate"):
             samples, rates = self._observe(readings, stamps)
-            if readings.aggregate:
+            if readings.head.aggregate:
                 values = [rate for rate in rates if rate is not None]
             else:
                 values = [sample.value for sample in samples]
                 starts = [sample.start and min(sample.start, self.time) for sample in samples]
                 family = Family(msgspec.structs.replace(metric, kind="rate"), readings.machines, rates)
                 self._rate_entries[-1].append(Entry(family, readings.scale, readings.rows, (definition,)))
-        if readings.aggregate:
+        if readings.head.aggregate:
             self._aggregates.add(readings, values, place)
             return []
         return [Entry(Family(metric, readings.machines, values, starts), readings.scale, readings.rows, (definition,))]

@@ -1,18 +1,28 @@
-"""Many ads evaluated together, a column at a time, so that what definitions share is computed once."""
+"""Many ads evaluated together, a column at a time, so that what ads or definitions share is computed once."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Sequence
 from itertools import compress, repeat
 from typing import Any
 
 from poolstream.core.ads import EXPRESSION, Ad
 from poolstream.core.classad_syntax import ERROR
+from poolstream.metric_defs.expressions import columns
+from poolstream.metric_defs.expressions.columns import Column
 from poolstream.metric_defs.expressions.evaluator import Evaluator, look_up
-from poolstream.metric_defs.expressions.expression import Expression
+from poolstream.metric_defs.expressions.expression import Expression, of_an_ad
 from poolstream.metric_defs.expressions.values import Context, LimitExceeded, Scope, Spellings, Value, spellings_of
 
-_NONE = type(None)
-_PLAIN = frozenset({int, float, bool, str, _NONE})
+FEW_ADS = 24  # for fewer, setting up columns costs more than it saves
+_FEW_SOURCES = 32
+_NUMBERS = frozenset({int, float, bool})
+_PLAIN = _NUMBERS | {str, type(None)}
+
+
+class _Limits:
+    """Shared by a table and those cut from it."""
+
+    were_hit = False
 
 
 class AdTable:
@@ -20,12 +30,13 @@ class AdTable:
 
     def __init__(self, ads: list[Ad], rows: Sequence[int], spellings: Spellings, now: int, drops: Counter[str]) -> None:
         self.ads, self.rows, self.spellings, self.now, self.drops = ads, rows, spellings, now, drops
-        self._attributes: dict[str, list[Value]] = {}
-        self._values: dict[str, list[Value]] = {}
-        self._strings: dict[str, list[Value]] = {}
+        self._columns: dict[Hashable, Column] = {}
+        # The columns of the table that this was cut from. Holding that table would make a cycle, which only the
+        # garbage collector could free.
+        self._wider: tuple[dict[Hashable, Column], Sequence[bool]] = ({}, ())
         self._selections: dict[str, AdTable] = {}
-        # The attributes whose values can key a dict: all plain, and no 1 beside a 1.0 or a true.
-        self._keyable: set[str] = set()
+        self._groupings: dict[Hashable, dict[Any, Sequence[int]]] = {}
+        self._limits = _Limits()
 
     @classmethod
     def of(cls, ads: list[Ad], now: int, drops: Counter[str]) -> "AdTable":
@@ -38,16 +49,18 @@ class AdTable:
         if all(wanted):
             return self
         ads, rows = list(compress(self.ads, wanted)), list(compress(self.rows, wanted))
-        return AdTable(ads, rows, self.spellings, self.now, self.drops)
+        kept = AdTable(ads, rows, self.spellings, self.now, self.drops)
+        kept._wider, kept._limits = (self._columns, wanted), self._limits
+        return kept
 
     def where(self, condition: Expression) -> "AdTable":
         """Keep the ads for which `condition` is true; a number won't do."""
-        if condition.key not in self._selections:
+        if condition.identity not in self._selections:
             kept = self.keeping([value is True for value in self.values(condition)])
             if kept is self:
-                return self  # remembering it would make a cycle, which only the garbage collector could free
-            self._selections[condition.key] = kept
-        return self._selections[condition.key]
+                return self
+            self._selections[condition.identity] = kept
+        return self._selections[condition.identity]
 
     def with_alias(self, alias: str, spelling: str) -> "AdTable":
         return AdTable(self.ads, self.rows, self.spellings | {alias: (spelling,)}, self.now, self.drops)
@@ -65,24 +78,35 @@ class AdTable:
         spellings = self.spellings | {alias: (alias,)}
         return AdTable([ad for ad, _ in pairs], [row for _, row in pairs], spellings, self.now, self.drops)
 
-    def attribute(self, name: str) -> list[Value]:
-        """Return each ad's value for a name, given in lower case."""
-        if name not in self._attributes:
-            self._attributes[name] = self._read(name)
-        return self._attributes[name]
+    def once(self, key: Hashable, compute: Callable[..., Column], *arguments: Any) -> Column:
+        """Return the column that `key` stands for, computing it if need be."""
+        if (column := self._columns.get(key)) is None:
+            wider, wanted = self._wider
+            column = self._columns[key] = list(compress(wider[key], wanted)) if key in wider else compute(*arguments)
+        return column
 
-    def values(self, expression: Expression) -> list[Value]:
+    def attribute(self, name: str) -> Column:
+        """Return each ad's value for a name, given in lower case."""
+        return self.once(name, self._read, name)
+
+    def strings(self, name: str) -> Column:
+        """Like `attribute`, with "" for whatever is no string."""
+        return self.once(("string", name), lambda: only_strings(self.attribute(name), ""))
+
+    def values(self, expression: Expression) -> Column:
         if expression.attribute:
             return self.attribute(expression.attribute)
-        if expression.key not in self._values:
-            self._values[expression.key] = self._compute(expression)
-        return self._values[expression.key]
+        return self.once(("value", expression.identity), self._compute, expression)
 
-    def strings(self, name: str) -> list[Value]:
-        """Like `attribute`, with "" for whatever is no string."""
-        if name not in self._strings:
-            self._strings[name] = only_strings(self.attribute(name), "")
-        return self._strings[name]
+    def operand(self, expression: Expression) -> Column:
+        """Like `values`, for a part of an expression. A limit ends the whole of that, so here it raises."""
+        if expression.attribute:
+            column = self.attribute(expression.attribute)
+        else:
+            column = self.once(("value", expression.identity), self._by_columns, expression)
+        if self._limits.were_hit:
+            raise LimitExceeded
+        return column
 
     def constant(self, expression: Expression) -> Value:
         """Evaluate an expression that reads no attribute, though perhaps the time."""
@@ -91,34 +115,76 @@ class AdTable:
     def attribute_at(self, index: int, name: str) -> Value:
         return self._evaluate(lambda scope: look_up(scope, name), [self.ads[index]])[0]
 
-    def _read(self, name: str) -> list[Value]:
+    def groups(self, name: Hashable, keys: Callable[[], list[Column]]) -> dict[Any, Sequence[int]]:
+        """Return the indices that have each tuple of values in some columns, in the order of the first of each."""
+        if name not in self._groupings:
+            self._groupings[name] = _grouped(keys(), len(self))
+        return self._groupings[name]
+
+    def _held(self, name: str) -> list[Any]:
         spellings = self.spellings.get(name, ())
         if name == "currenttime" or not spellings:
-            self._keyable.add(name)
             return [self.now if name == "currenttime" else None] * len(self)
         held: list[Any] = list(map(dict.get, self.ads, repeat(spellings[0])))
         for spelling in spellings[1:]:
             held = [ad.get(spelling) if value is None else value for ad, value in zip(self.ads, held)]
-        kinds = set(map(type, held))
-        if not _all_plain(held, kinds):
-            return self._evaluate(lambda scope: look_up(scope, name), self.ads)
-        if len(kinds & {int, float, bool}) < 2:
-            self._keyable.add(name)
         return held
 
-    def _compute(self, expression: Expression) -> list[Value]:
+    def _read(self, name: str) -> Column:
+        def evaluate(scope: Scope) -> Value:
+            return look_up(scope, name)
+
+        if _all_plain(held := self._held(name)):
+            return held
+        # Glideins all have the same few expressions, and those mostly read the same values.
+        if len(self) >= FEW_ADS and (names := _read_by(held)) is not None:
+            inputs = [self._held(other) for other in names if other in self.spellings]
+            if all(map(_all_plain, inputs)) and (keys := _keys([held, *inputs])) is not None:
+                return self._by_example(evaluate, keys, {})
+        return self._evaluate(evaluate, self.ads)
+
+    def _compute(self, expression: Expression) -> Column:
+        if not self._limits.were_hit:
+            counted = self.drops["expression_limit"]
+            try:
+                return self._by_columns(expression)
+            except LimitExceeded:
+                self.drops["expression_limit"] = counted
+        return self._by_ads(expression)
+
+    def _by_columns(self, expression: Expression) -> Column:
         if expression.is_constant:
             return [self.constant(expression)] * len(self)
-        columns = [self.attribute(name) for name in expression.attributes if name in self.spellings]
-        if expression.reads_any or not self._keyable.issuperset(expression.attributes & self.spellings.keys()):
-            return self._evaluate(expression.evaluate, self.ads)
-        # Most expressions read a few attributes with few values, such as State: one ad can stand for its like.
-        keys = columns[0] if len(columns) == 1 else list(zip(*columns)) if columns else [()] * len(self)
-        examples = dict(zip(keys, self.ads))
-        results = dict(zip(examples, self._evaluate(expression.evaluate, list(examples.values()))))
-        return list(map(results.__getitem__, keys))
+        if len(self) < FEW_ADS or not expression.operands:
+            return self._by_ads(expression)
+        if len(expression.attributes) == 1:
+            [column] = map(self.attribute, expression.attributes)
+            if (keys := _keys([column[:FEW_ADS]])) is not None and len(set(keys)) < FEW_ADS // 2:
+                return self._by_ads(expression)
+        return columns.evaluate(expression, self)
 
-    def _evaluate(self, evaluate: Evaluator, ads: list[Ad]) -> list[Value]:
+    def _by_ads(self, expression: Expression) -> Column:
+        """Most expressions read a few attributes with few values, such as State: one ad can stand for its like."""
+        if not expression.by_value:
+            return self._evaluate(expression.evaluate, self.ads)
+        inputs = [self.attribute(name) for name in expression.attributes]
+        if (keys := _keys(inputs or [[None] * len(self)])) is None:
+            return self._evaluate(expression.evaluate, self.ads)
+        lasts = expression.is_worth_remembering and all(set(map(type, column)) == {str} for column in inputs)
+        return self._by_example(expression.evaluate, keys, expression.memory(keys) if lasts else {})
+
+    def _by_example(self, evaluate: Evaluator, keys: list[Any], known: dict[Any, Value]) -> Column:
+        examples = dict(zip(keys, self.ads))
+        fresh = [key for key in examples if key not in known] if known else examples
+        results = dict(zip(fresh, self._evaluate(evaluate, [examples[key] for key in fresh])))
+        known.update(results)
+        column = list(map(known.__getitem__, keys))
+        for key, result in results.items():  # an error may be a limit, which is counted each time
+            if type(result) not in _PLAIN or (type(result) is str and len(result) > 200):
+                del known[key]
+        return column
+
+    def _evaluate(self, evaluate: Evaluator, ads: list[Ad]) -> Column:
         context, values = Context(self.now), []
         for ad in ads:
             context.steps = 0
@@ -126,19 +192,54 @@ class AdTable:
                 values.append(evaluate(Scope(ad, self.spellings, None, context)))
             except (LimitExceeded, RecursionError):
                 self.drops["expression_limit"] += 1
+                self._limits.were_hit = True
                 values.append(ERROR)
                 context = Context(self.now)
         return values
 
 
-def only_strings(column: list[Value], otherwise: str | None = None) -> list[Value]:
+def only_strings(column: Column, otherwise: str | None = None) -> Column:
     return column if set(map(type, column)) == {str} else [v if type(v) is str else otherwise for v in column]
 
 
-def _all_plain(held: list[Any], kinds: set[type]) -> bool:
+def _all_plain(held: list[Any]) -> bool:
     """Whether these are their own values: no expression, list or record, and no integer beyond 64 bits."""
-    if not kinds <= _PLAIN:
+    if not (kinds := set(map(type, held))) <= _PLAIN:
         return False
     if str in kinds and EXPRESSION in "".join(held if len(kinds) == 1 else [v for v in held if type(v) is str]):
         return False
     return int not in kinds or bool(max(held if len(kinds) == 1 else [v for v in held if type(v) is int]) < 2**63)
+
+
+def _read_by(held: list[Any]) -> set[str] | None:
+    """Return the attributes that the expressions in a column read, if they are few and that is known."""
+    if not set(map(type, held)) <= _PLAIN:
+        return None
+    sources = [value[1:] for value in set(held) if type(value) is str and value.startswith(EXPRESSION)]
+    names: set[str] = set()
+    for source in sources:
+        if len(sources) > _FEW_SOURCES or (expression := of_an_ad(source)) is None or not expression.by_value:
+            return None
+        names |= expression.attributes
+    return names
+
+
+def _keys(inputs: list[Column]) -> list[Any] | None:
+    """Return a key for each row that tells its values apart, or None if some can't key a dict."""
+    parts = []
+    for column in inputs:
+        if not (kinds := set(map(type, column))) <= _PLAIN:
+            return None
+        parts.append(column)
+        if len(kinds & _NUMBERS) > 1:  # to a dict, 1 is 1.0 and true
+            parts.append(list(map(type, column)))
+    return parts[0] if len(parts) == 1 else list(zip(*parts))
+
+
+def _grouped(keys: list[Column], size: int) -> dict[Any, Sequence[int]]:
+    if all(column.count(column[0]) == size for column in keys):
+        return {tuple(column[0] for column in keys): range(size)}
+    groups: dict[Any, Any] = defaultdict(list)
+    for index, key in enumerate(zip(*keys)):
+        groups[key].append(index)
+    return groups

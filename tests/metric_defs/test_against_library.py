@@ -1,6 +1,7 @@
 """Generated expressions must mean what HTCondor's library says they mean."""
 
 import math
+import random
 from collections import Counter
 
 import classad2
@@ -11,7 +12,8 @@ from hypothesis import strategies as st
 from poolstream.core.adfiles import new_form
 from poolstream.core.classad_syntax import ERROR, ParseError, parse
 from poolstream.metric_defs.expressions.expression import Expression
-from poolstream.metric_defs.expressions.table import AdTable
+from poolstream.metric_defs.expressions.library import _stored
+from poolstream.metric_defs.expressions.table import FEW_ADS, AdTable
 from poolstream.metric_defs.expressions.values import Scope
 
 AD = """[ I = 7; Neg = -3; Zero = 0; R = 2.5; Big = 9223372036854775807; Exact = 9007199254740993; T = true; F = false;
@@ -66,14 +68,16 @@ def comparable(value):
     return "nan" if isinstance(value, float) and math.isnan(value) else (type(value), value)
 
 
+def by_library(source, ad):
+    try:
+        return classad2.ExprTree(source).eval(ad)
+    except RuntimeError:
+        return classad2.Value.Error
+
+
 def check(source):
     ours = Expression.parse(source).of(new_form.read(AD)[0])
-    tree, ad = classad2.ExprTree(source), classad2.ClassAd(AD)
-    try:
-        theirs = tree.eval(ad)
-    except RuntimeError:
-        theirs = classad2.Value.Error
-    assert comparable(ours) == comparable(theirs), source
+    assert comparable(ours) == comparable(by_library(source, classad2.ClassAd(AD))), source
 
 
 @settings(max_examples=3000)
@@ -126,3 +130,40 @@ def test_a_table_gives_what_each_ad_gives_alone(ads, source):
     expression = Expression.parse(source)
     together = AdTable.of(ads, 0, Counter()).values(expression)
     assert comparable(together) == comparable([expression.of(ad) for ad in ads])
+
+
+def varied_ads(seed):
+    """The sample ad, with some of its plain attributes swapped, left out, or spelled another way."""
+    rng, [sample] = random.Random(seed), new_form.read(AD)
+    plain = "I Neg Zero R Big T F S Num Empty U E".split()
+    for _ in range(4 * FEW_ADS):
+        changes = {name: sample[rng.choice(plain)] for name in rng.sample(plain, seed % 7)}
+        yield {rng.choice([name, name.upper()]): value for name, value in (sample | changes).items() if name != "U"}
+
+
+TABLES = [list(varied_ads(seed)) for seed in (0, 1, 3, 6)]
+LIBRARY_ADS = [[_stored(ad) for ad in ads[:3]] for ads in TABLES]
+
+
+@settings(max_examples=600)
+@given(expressions, st.integers(0, len(TABLES) - 1))
+def test_columns_give_what_each_ad_gives_alone_and_what_the_library_does(source, number):
+    expression, ads = Expression.parse(source), TABLES[number]
+    alone = comparable([expression.of(ad) for ad in ads])
+    for _ in range(2):  # the second time, some values are remembered
+        assert comparable(AdTable.of(ads, 0, Counter()).values(expression)) == alone, source
+    assert alone[:3] == [comparable(by_library(source, ad)) for ad in LIBRARY_ADS[number]], source
+
+
+def test_a_remembered_value_is_not_of_another_time_or_type():
+    timed, typed = Expression.parse('strcat(Name, time(), "")'), Expression.parse("string(x)")
+    assert [AdTable.of([{"Name": "a"}], now, Counter()).values(timed) for now in (1, 2)] == [["a1"], ["a2"]]
+    found = [AdTable.of([{"x": value}], 0, Counter()).values(typed)[0] for value in (1, True, "1.5", 1)]
+    assert found == ["1", "true", "1.5", "1"]
+
+
+def test_over_columns_too_a_limit_ends_the_whole_expression_for_that_ad_alone():
+    bomb = {f"b{n}": f"\0b{n + 1} + b{n + 1}" for n in range(30)} | {"b30": 1, "x": "\0b0"}
+    table = AdTable.of([bomb, *({"x": n, "y": n} for n in range(FEW_ADS))], 0, Counter())
+    assert table.values(Expression.parse("x =?= error || y == 0")) == [ERROR, True, *[False] * (FEW_ADS - 1)]
+    assert table.drops == {"expression_limit": 1}

@@ -1,0 +1,86 @@
+"""Operators and conditions over whole columns. As for one ad, an operand is evaluated only where it is reached."""
+
+from collections.abc import Callable, Sequence
+from itertools import repeat
+from typing import Protocol, Self
+
+from poolstream.core import classad_syntax as syntax
+from poolstream.core.classad_syntax import ERROR
+from poolstream.metric_defs.expressions import operators
+from poolstream.metric_defs.expressions.expression import Expression
+from poolstream.metric_defs.expressions.values import Context, Value
+
+Column = list[Value]
+_TRUTHS = {bool, type(None)}
+
+
+class Table(Protocol):
+    now: int
+
+    def __len__(self) -> int: ...
+    def keeping(self, wanted: Sequence[bool]) -> Self: ...
+    def operand(self, expression: Expression) -> Column: ...
+
+
+class _Unmetered(Context):
+    """One operator's work is bounded by the size of its operands, and that is still limited."""
+
+    def spend(self, steps: int) -> None:
+        pass
+
+
+def _truths(column: Column) -> Column:
+    return column if set(map(type, column)) <= _TRUTHS else list(map(operators.truth, column))
+
+
+def _where(table: Table, column: Column, reached: list[bool], operand: Expression) -> Column:
+    """Return `column`, with the operand's values in the rows that reach it."""
+    if True not in reached:
+        return column
+    found = table.keeping(reached).operand(operand)
+    if len(found) == len(column):
+        return found
+    take = iter(found).__next__
+    return [take() if here else value for here, value in zip(reached, column)]
+
+
+def _conditional(table: Table, condition: Expression, then: Expression, otherwise: Expression) -> Column:
+    chosen = _truths(table.operand(condition))
+    column = _where(table, chosen, [value is True for value in chosen], then)
+    return _where(table, column, [value is False for value in chosen], otherwise)
+
+
+def _logic(table: Table, decisive: bool, operands: Sequence[Expression]) -> Column:
+    column, passing = _truths(table.operand(operands[0])), not decisive
+    for operand in operands[1:]:
+        if True not in (reached := [value is not decisive and value is not ERROR for value in column]):
+            break
+        later = _truths(_where(table, column, reached, operand))
+        column = [old if new is passing else new for old, new in zip(column, later)] if None in column else later
+    return column
+
+
+def _mapped(apply: Callable[..., Value], table: Table, *columns: object) -> Column:
+    return list(map(apply, *columns, repeat(_Unmetered(table.now))))  # type: ignore[call-overload]
+
+
+def evaluate(expression: Expression, table: Table) -> Column:
+    """`expression` is one that has operands. This may raise LimitExceeded."""
+    node, operands = expression.node, expression.operands
+    match node:
+        case syntax.Conditional() | syntax.Call("ifthenelse"):
+            return _conditional(table, *operands)
+        case syntax.Chain(_, (("&&" | "||" as joiner, _), *_)):
+            return _logic(table, joiner == "||", operands)
+    column = table.operand(operands[0])
+    match node:
+        case syntax.Fallback():
+            return _where(table, column, [value is None for value in column], operands[1])
+        case syntax.Unary(symbol):
+            return _mapped(operators.unary, table, repeat(symbol), column)
+        case syntax.Call(function):
+            return _mapped(operators.call, table, repeat(function), ([value] for value in column))
+        case syntax.Chain(_, rest):
+            for (symbol, _), operand in zip(rest, operands[1:]):
+                column = _mapped(operators.BINARY[symbol], table, column, table.operand(operand))
+    return column
