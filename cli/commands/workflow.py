@@ -31,3 +31,27 @@ def stats(path: str, form: str, out: str | None, wanted: str | None) -> None:
     from poolstream.cli import workflow_files
 
     workflow_files.stats(path, wanted, form, out)
+
+
+@workflow.command()
+@path_argument
+@click.option(
+    "-o",
+    "--output",
+    default="report.html",
+    show_default=True,
+    type=click.Path(dir_okay=False),
+    help="The page to write.",
+)
+@workflow_option
+def report(path: str, output: str, wanted: str | None) -> None:
+    """Write a run's tables, graphs, charts and critical path as one HTML page, which works offline.
+
+    PATH is a submit folder, monitord's event file, a Stampede database or a .dag file.
+
+    \b
+    poolstream workflow report run0001 -o report.html
+    """
+    from poolstream.cli import workflow_report
+
+    workflow_report.report(path, wanted, output)

@@ -1,0 +1,27 @@
+"""`poolstream workflow report`: a run's page, from its files."""
+
+import logging
+from pathlib import Path
+
+from poolstream.cli.workflow_files import reading, write
+from poolstream.core.errors import Failure, SetupError
+from poolstream.sinks.pages import shell, workflow
+
+log = logging.getLogger("poolstream")
+
+
+def report(path: str, wanted: str | None, output: str) -> None:
+    shell.chart_library()  # fail before a long read
+    target, workflows = Path(output), None
+    if target.exists() and Path(path).exists() and target.samefile(path):
+        raise SetupError(f"the report would overwrite {path}; give --output another file")
+    try:
+        with reading(path, wanted) as workflows:
+            pass
+    except Failure as failure:
+        if workflows:  # it will be read by people who never saw the warning
+            write(target, workflow.report(workflows, warning=str(failure)))
+            log.info("wrote %s", output)
+        raise
+    write(target, workflow.report(workflows))
+    log.info("wrote %s", output)

@@ -1,0 +1,146 @@
+// Bars on rows against time, for any number of them. What is too fine to see is merged, and parts again on zooming in.
+
+/**
+ * `content()` gives {labels, layers, items}: a label for each row; layers {name, colour, height}, bottom first; and
+ * items {row, start, end, bars: {layer name: [start, length]}, outline?, hover(), open()}.
+ */
+function timeline(element, content, axisTitle) {
+  const MOST_ITEMS = 500, MOST_BANDS = 110, MOST_LABELS = 45, STEPS = 120;
+  const reset = h("button", { onclick: () => zoom(null) }, "Zoom out"), status = h("span", { role: "status" });
+  let shown, zoomed = null, area, clicks = [];
+
+  function whole() {
+    const start = shown.items.reduce((least, item) => Math.min(least, item.start), 0);
+    const end = shown.items.reduce((most, item) => Math.max(most, item.end), start + 1), rim = (end - start) / 200;
+    return { from: start - rim, to: end + rim, top: -0.5, bottom: Math.max(1, shown.labels.length) - 0.5 };
+  }
+
+  /** `pieces` are {middle, start, end}. None is drawn too thin to see. */
+  function trace(name, pieces, width, marker, more = { hoverinfo: "skip" }) {
+    const least = (area.to - area.from) / 500, base = pieces.map((piece) => Math.max(piece.start, area.from));
+    const x = pieces.map((piece, index) => Math.max(least, Math.min(piece.end, area.to) - base[index]));
+    return { type: "bar", orientation: "h", name, base, x, y: pieces.map((piece) => piece.middle), width, marker, ...more };
+  }
+
+  /** Join the pieces of a band of rows that touch, or nearly. */
+  function merged(pieces, rowsInBand) {
+    const gap = (area.to - area.from) / STEPS, found = [];
+    for (const piece of pieces) piece.middle = Math.floor(piece.middle / rowsInBand) * rowsInBand + (rowsInBand - 1) / 2;
+    for (const { middle, start, end, item } of pieces.sort((a, b) => a.middle - b.middle || a.start - b.start)) {
+      if (found.at(-1)?.middle !== middle || start > found.at(-1).end + gap) found.push({ middle, start, end, items: [] });
+      found.at(-1).end = Math.max(found.at(-1).end, end);
+      found.at(-1).items.push(item);
+    }
+    return found;
+  }
+
+  function piecesOf(items, { name }) {
+    return items
+      .filter((item) => item.bars[name])
+      .map(({ row, bars }) => ({ middle: row, start: bars[name][0], end: bars[name][0] + bars[name][1] }))
+      .filter((piece) => piece.end >= area.from && piece.start <= area.to);
+  }
+
+  const extents = (items) => items.map((item) => ({ middle: item.row, start: item.start, end: item.end, item }));
+  const painted = (layer) => ({ color: Charts.colour(layer.colour), line: { width: 0 } });
+
+  function singly(items, rows) {
+    const colours = { red: Charts.colour("red"), orange: Charts.colour("orange") };
+    const line = {
+      color: items.map((item) => colours[item.outline] ?? "transparent"),
+      width: items.map((item) => (!item.outline ? 0 : rows > 80 ? 1 : 2)),
+    };
+    clicks = items.map((item) => item.open);
+    return [
+      ...shown.layers.map((layer) => trace(layer.name, piecesOf(items, layer), layer.height, painted(layer))),
+      trace("outline", extents(items), 0.8, { color: "transparent", line }, {
+        hoverinfo: "text", hovertext: items.map((item) => item.hover()),
+      }),
+    ];
+  }
+
+  function inBands(items, rows) {
+    const size = Math.ceil(rows / MOST_BANDS), bands = merged(extents(items), size), span = area.to - area.from;
+    const marks = ["orange", "red"].map((colour) => {
+      const ends = items.filter((item) => item.outline === colour && item.end <= area.to);
+      const cell = (item) => `${Math.floor(item.row / size)} ${Math.round((item.end / span) * 30)}`;
+      const kept = [...new Map(ends.map((item) => [cell(item), item])).values()];
+      return {
+        type: "scatter", mode: "markers", name: colour, hoverinfo: "skip", marker: { color: Charts.colour(colour), size: 4 },
+        x: kept.map((item) => item.end), y: kept.map((item) => item.row),
+      };
+    });
+    clicks = bands.map((band) => (band.items.length === 1 ? band.items[0].open : () => zoomTowards(band, size)));
+    const hovertext = bands.map(({ items }) => {
+      if (items.length === 1) return items[0].hover();
+      const failed = items.filter((item) => item.outline === "red").length;
+      const title = `${Format.count(items.length, "attempt")}, ${Format.number(failed)} failed`;
+      return Charts.hover(title, `near ${shown.labels[items[0].row]}`, "Click to zoom in");
+    });
+    return [
+      ...shown.layers.map((layer) =>
+        trace(layer.name, merged(piecesOf(items, layer), size), (size * layer.height) / 0.8, painted(layer))),
+      trace("outline", bands, size, { color: "transparent" }, { hoverinfo: "text", hovertext }),
+      ...marks,
+    ];
+  }
+
+  function zoomTowards({ middle, start, end }, size) {
+    const rows = size > 1 ? Math.max(size, 20) / 2 : 0.5, rim = (end - start) / 20;
+    const [from, to] = [Math.max(area.from, start - rim), Math.min(area.to, end + rim)];
+    const inner = { from, to, top: Math.max(-0.5, middle - rows), bottom: Math.min(area.bottom, middle + rows) };
+    const third = area.bottom - area.top <= 1 ? (to - from) / 3 : 0;
+    zoom({ ...inner, from: from + third, to: to - third });
+  }
+
+  function build() {
+    area = zoomed ?? whole();
+    const first = Math.max(0, Math.round(area.top)), last = Math.min(shown.labels.length - 1, Math.round(area.bottom));
+    const rows = Math.max(1, last - first + 1), every = Math.ceil(rows / MOST_LABELS);
+    const items = shown.items.filter(({ row, start, end }) => row >= first && row <= last && end >= area.from && start <= area.to);
+    const many = items.length > MOST_ITEMS, tickvals = [];
+    for (let row = first; row <= last; row++) {
+      const fresh = row === first || (shown.labels[row] !== shown.labels[tickvals.at(-1)] && row >= tickvals.at(-1) + every);
+      if (fresh) tickvals.push(row);
+    }
+    const longest = element.clientWidth < 700 ? 17 : 39;
+    const ticktext = tickvals.map((row) => Charts.text(Format.shortened(shown.labels[row], longest)));
+    const merging = ", merged; a dot marks where a failed one or a sub-workflow ended. Drag over them to zoom in";
+    fill(status, Format.count(items.length, "attempt"), many && merging);
+    reset.hidden = !zoomed;
+    return {
+      traces: many ? inBands(items, rows) : singly(items, rows),
+      layout: {
+        barmode: "overlay", height: 90 + Math.max(60, Math.min(700, 22 * shown.labels.length)),
+        xaxis: {
+          range: [area.from, area.to], title: { text: axisTitle },
+          ...Charts.durationTicks(area.from, area.to, Math.max(2, element.clientWidth / 140)),
+        },
+        yaxis: { range: [area.bottom, area.top], tickvals, ticktext, tickfont: { size: 11 }, showgrid: false, ticklabelstandoff: 6 },
+      },
+    };
+  }
+
+  function zoom(to) {
+    zoomed = to;
+    return Charts.draw(element, build);
+  }
+
+  function update() {
+    const rows = shown?.labels.length;
+    shown = content();
+    return zoom(shown.labels.length === rows ? zoomed : null);
+  }
+
+  async function start() {
+    await update();
+    element.on("plotly_click", ({ points }) => clicks[points[0].pointNumber]());
+    element.on("plotly_relayout", (change) => {
+      const [from, to] = element.layout.xaxis.range, [bottom, top] = element.layout.yaxis.range;
+      if (Object.keys(change).some((key) => key.endsWith("range[0]"))) zoom({ from, to, top, bottom });
+      else if (Object.keys(change).some((key) => key.endsWith("range"))) zoom(null);
+    });
+  }
+
+  return { start, update, controls: [status, reset] };
+}
