@@ -11,6 +11,7 @@ from typing import Any
 import orjson
 
 from poolstream.cli.dead_retry import Retrier
+from poolstream.cli.printing import json_text
 from poolstream.cli.runtime import stop_on_signals
 from poolstream.core import dead, records
 from poolstream.core.bus import LogReader, Publisher
@@ -91,9 +92,14 @@ class DeadLetters:
                 return letter.record
         raise Failure(f"the dead letter {entry.id} has just passed out of retention")
 
-    def listing(self, reason: str | None, stage: str | None, as_json: bool) -> str:
-        found = [entry.fields() for entry in self._chosen((), reason, stage)]
-        if as_json:
+    def waiting(self, reason: str | None = None, stage: str | None = None) -> list[dict[str, Any]]:
+        return [entry.fields() for entry in self._chosen((), reason, stage)]
+
+    def listing(self, reason: str | None, stage: str | None, form: str) -> str:
+        found = self.waiting(reason, stage)
+        if form == "json":
+            return json_text({"letters": found})
+        if form == "jsonl":
             return "".join(orjson.dumps(fields).decode() + "\n" for fields in found)
         if not found:
             log.info("there are no dead letters")
@@ -103,19 +109,24 @@ class DeadLetters:
         ]
         return table(["ID", "REJECTED", "STAGE", "KEY", "REASON", "DETAIL"], [list(map(printable, r)) for r in rows])
 
-    def show(self, id: str, raw: bool) -> None:
+    def show(self, id: str, form: str) -> None:
         [entry] = self._chosen((id,), None, None)
         message = self._message(entry)
-        if raw:
+        if form == "raw":
             sys.stdout.buffer.write(message.value)
             return
-        facts = entry.fields() | {"time": format_time(entry.letter.rejected)}
-        headers = [(f"header {name}", value.decode(errors="replace")) for name, value in message.headers]
-        for name, value in (*facts.items(), *headers):
-            print(printable(f"{name}: {value}"))
+        headers = [(name, value.decode(errors="replace")) for name, value in message.headers]
         try:
             body = records.decompress(message.value).decode(errors="replace")
         except BadMessage:
+            body = None
+        if form == "json":
+            print(json_text(entry.fields() | {"headers": headers, "content": body}), end="")
+            return
+        facts = entry.fields() | {"time": format_time(entry.letter.rejected)}
+        for name, value in (*facts.items(), *((f"header {name}", value) for name, value in headers)):
+            print(printable(f"{name}: {value}"))
+        if body is None:
             body = f"({len(message.value)} bytes that can't be unpacked; --raw writes them) {message.value[:200]!r}"
         print(f"\n{printable(body)}")
 

@@ -1,8 +1,11 @@
 """What the long-running commands share: the definitions in force, signals and threads."""
 
+import importlib.metadata
 import importlib.util
+import json
 import logging
 import queue
+import shlex
 import signal
 import sys
 import threading
@@ -21,9 +24,23 @@ _CENTRAL = ("faust", "httpx", "opentelemetry", "grpc")
 _GRACE_SECONDS = 8
 
 
+def has_central() -> bool:
+    return all(name in sys.modules or importlib.util.find_spec(name) for name in _CENTRAL)
+
+
+def how_to_add_central() -> str:
+    """The command names where this copy came from, since the bare name would be looked up in an index."""
+    origin = json.loads(importlib.metadata.distribution("poolstream").read_text("direct_url.json") or "{}")
+    if not (url := origin.get("url")):
+        return "in poolstream's folder, run: pip install '.[central]'"
+    if vcs := origin.get("vcs_info"):
+        url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
+    return f"run: pip install {shlex.quote(f'poolstream[central] @ {url}')}"
+
+
 def need_central(what: str) -> None:
-    if not all(name in sys.modules or importlib.util.find_spec(name) for name in _CENTRAL):
-        raise SetupError(f"{what} needs the extra `central`; in poolstream's folder, run: pip install '.[central]'")
+    if not has_central():
+        raise SetupError(f"{what} needs the extra `central`; {how_to_add_central()}")
 
 
 def load_rules(settings: Definitions, documents: Documents | None, partial: bool = False) -> Ruleset:

@@ -10,6 +10,9 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+import msgspec
+
+from poolstream.cli.printing import json_text
 from poolstream.core.attribute_lists import attribute_lists
 from poolstream.core.config import Config, OpenSearch
 from poolstream.core.config_file import load_config
@@ -34,14 +37,17 @@ def _opensearch(config: Config) -> Iterator[OpenSearch]:
         raise Failure(f"OpenSearch at {config.sinks.opensearch.endpoint}: {trouble}") from None
 
 
-def prune(config_path: str, dry_run: bool) -> None:
+def prune(config_path: str, dry_run: bool, as_json: bool) -> None:
     with _opensearch(load_config(config_path)) as settings:
         client = Client(settings)
         indices = list(expired(client, settings, time.time()))
         for index in indices:
             if not dry_run:
                 client.call("DELETE", index)
-            print(index, flush=True)
+            if not as_json:
+                print(index, flush=True)
+    if as_json:
+        print(json_text({"indices": indices, "deleted": not dry_run}), end="")
     log.info("%d indices %s", len(indices), "would be deleted" if dry_run else "deleted")
 
 
@@ -67,19 +73,22 @@ def _label(value: Any) -> str:
     return "unknown" if value is None else f"{value:.15g}" if type(value) is float else str(value)
 
 
-def usage(config_path: str, month: str, by: str, pools: tuple[str, ...], as_csv: bool) -> None:
+def usage(config_path: str, month: str, by: str, pools: tuple[str, ...], form: str) -> None:
     config, names = load_config(config_path), [name.strip() for name in by.split(",")]
     fields = [_field(name, config) for name in names]
     with _opensearch(config) as settings:
         stored = Usage(settings, *_period(month), pools)
         found, gaps = sorted(stored.rows(fields), key=lambda row: -(row["core_hours"] or 0)), stored.gaps()
-    heading, digits = [*names, "jobs", *SUMS], ".6f" if as_csv else ",.2f"
+    heading, digits = [*names, "jobs", *SUMS], ".6f" if form == "csv" else ",.2f"
 
     def cells(labels: list[str], row: dict[str, Any]) -> list[str]:
         return [*labels, str(row["jobs"]), *("" if row[name] is None else format(row[name], digits) for name in SUMS)]
 
     rows = [cells([printable(_label(value)) for value in row["key"]], row) for row in found]
-    if as_csv:
+    if form == "json":
+        groups = [row | {"key": dict(zip(names, row["key"]))} for row in found]
+        print(json_text({"month": month, "rows": groups, "gaps": msgspec.to_builtins(gaps)}), end="")
+    elif form == "csv":
         csv.writer(sys.stdout).writerows(
             [heading, *([*map(as_cell, row[: len(names)]), *row[len(names) :]] for row in rows)]
         )

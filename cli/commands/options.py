@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 import click
 
 from poolstream.cli import logs
-from poolstream.core.times import parse_time
+from poolstream.cli.commands.completion import pool_names
+from poolstream.core.times import parse_duration, parse_time
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -26,14 +27,43 @@ class Time(click.ParamType):
             self.fail(str(error), param, ctx)
 
 
-config_argument = click.argument("config", type=click.Path(dir_okay=False))
-pools_option = click.option("--pool", "pools", multiple=True, metavar="NAME", help="Only this pool. May be repeated.")
+class Duration(click.ParamType):
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        try:
+            seconds = parse_duration(f"{value}s" if str(value).isdigit() else value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+        if not 1 <= seconds <= 10**9:
+            self.fail(f"{value} is not between a second and 30 years", param, ctx)
+        return seconds
+
+
+def format_option(*forms: str) -> Callable[[Command], Command]:
+    """The first form is the default."""
+    return click.option(
+        "--format", "form", type=click.Choice(forms), default=forms[0], show_default=True, help="How to print it."
+    )
+
+
+config_argument = click.argument("config", type=click.Path(dir_okay=False), envvar="POOLSTREAM_CONFIG")
+pools_option = click.option(
+    "--pool", "pools", multiple=True, metavar="NAME", shell_complete=pool_names, help="Only this pool. May be repeated."
+)
 once_option = click.option("--once", is_flag=True, help="Poll once, deliver, and end.")
 name_option = click.option(
-    "--name", default=socket.gethostname, help="What its own metrics call this worker.  [default: the host's name]"
+    "--name",
+    default=socket.gethostname,
+    metavar="NAME",
+    help="What its own metrics call this worker.  [default: the host's name]",
 )
 defs_option = click.option(
-    "--defs", multiple=True, metavar="PATH", help="A file or folder of definitions, or builtin:NAME. May be repeated."
+    "--defs",
+    multiple=True,
+    metavar="PATH",
+    type=click.Path(readable=False),
+    help="A file or folder of definitions, or builtin:NAME. May be repeated.",
 )
 
 

@@ -1,0 +1,49 @@
+"""`poolstream completion`, and what the options offer to a shell."""
+
+from collections.abc import Callable
+
+import click
+from click.shell_completion import CompletionItem, get_completion_class
+
+from poolstream.core.errors import Failure
+
+VARIABLE = "_POOLSTREAM_COMPLETE"
+Completer = Callable[[click.Context, click.Parameter, str], list[CompletionItem]]
+
+
+def words(*choices: str) -> Completer:
+    return lambda _, __, typed: [CompletionItem(word) for word in choices if word.startswith(typed)]
+
+
+def words_or_file(*choices: str) -> Completer:
+    return lambda ctx, param, typed: words(*choices)(ctx, param, typed) or [CompletionItem(typed, type="file")]
+
+
+def pool_names(ctx: click.Context, param: click.Parameter, typed: str) -> list[CompletionItem]:
+    from poolstream.core.config_file import load_config
+
+    # While an option lacks its value, click leaves the arguments unassigned.
+    for path in filter(None, [ctx.params.get("config"), *ctx.args]):
+        try:
+            return words(*load_config(path).pools)(ctx, param, typed)
+        except Failure:
+            continue
+    return []
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion(ctx: click.Context, shell: str) -> None:
+    """Print the script that makes Tab complete in a shell.
+
+    It completes commands, options, files and the config's pools. Save it where your shell reads it:
+
+    \b
+    poolstream completion bash >> ~/.bashrc
+    poolstream completion zsh >> ~/.zshrc    # after compinit
+    poolstream completion fish > ~/.config/fish/completions/poolstream.fish
+    """
+    kind = get_completion_class(shell)
+    assert kind
+    click.echo(kind(ctx.find_root().command, {}, "poolstream", VARIABLE).source())

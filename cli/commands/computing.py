@@ -1,0 +1,111 @@
+"""`poolstream eval` and `poolstream replay`."""
+
+from typing import Any, get_args
+
+import click
+
+from poolstream.cli.commands.completion import words_or_file
+from poolstream.cli.commands.options import Time, config_argument, defs_option, format_option, pools_option
+
+
+@click.command("eval")
+@defs_option
+@click.option("--verbosity", default=0, show_default=True, metavar="N", help="Apply definitions up to this Verbosity.")
+@click.option("--pool", default="pool", show_default=True, metavar="NAME", help="The pool's name in the results.")
+@click.option("--at", "times", multiple=True, type=Time(), help="The next file's time: epoch seconds or ISO 8601.")
+@click.option("--constraint", default="", metavar="EXPR", help="Use only the ads for which this is true.")
+@click.option("--no-per-node", is_flag=True, help="Give no points about single execute hosts.")
+@click.option("--documents", is_flag=True, help="Print a document for each ad, instead of points.")
+@click.option(
+    "--profile",
+    default="general",
+    show_default=True,
+    metavar="NAME",
+    shell_complete=words_or_file("general", "cms"),
+    help="Documents' attributes: general, cms or a file.",
+)
+@click.option("--let", "lets", multiple=True, metavar="NAME=EXPR", help="Change a name that the definitions declare.")
+@format_option("table", "jsonl")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(allow_dash=True))
+def eval_command(
+    defs: tuple[str, ...],
+    verbosity: int,
+    pool: str,
+    times: tuple[int, ...],
+    constraint: str,
+    no_per_node: bool,
+    documents: bool,
+    profile: str,
+    lets: tuple[str, ...],
+    form: str,
+    files: tuple[str, ...],
+) -> None:
+    """Apply definitions to saved ads.
+
+    Each FILE is the next snapshot of one pool, as condor_status or a CCTools catalog prints it; - is standard input.
+
+    \b
+    condor_status -any -long | poolstream eval --defs /etc/condor/ganglia.d -
+    poolstream eval --verbosity 1 --format jsonl noon.ads.gz five-past.ads.gz
+    condor_history -long -limit 10 | poolstream eval --documents -
+    """
+    from poolstream.cli.evaluating import evaluate
+    from poolstream.cli.runtime import load_rules
+    from poolstream.core.config import AdKind, Definitions, Documents
+    from poolstream.sinks.files import JsonLinesSink, TableSink
+
+    if len(times) > len(files):
+        raise click.UsageError("there are more --at times than files")
+    if not pool or not pool.isprintable():
+        raise click.UsageError("--pool must be printable text")
+    if bare := [let for let in lets if "=" not in let]:
+        raise click.UsageError(f"--let takes NAME=EXPR, and {bare[0]!r} has no '='")
+    if files.count("-") > 1:
+        raise click.UsageError("standard input can be read only once")
+    settings: dict[str, Any] = {"verbosity": verbosity, "constraint": constraint, "per_node": not no_per_node}
+    settings["let"] = {name.strip(): source for name, _, source in (let.partition("=") for let in lets)}
+    wanted = Documents.model_construct(profile=profile, kinds=list(get_args(AdKind))) if documents else None
+    rules = load_rules(Definitions.model_construct(paths=list(defs), **settings), wanted)
+    evaluate(files, times, pool, rules, JsonLinesSink(None, documents) if form == "jsonl" else TableSink(documents))
+
+
+@click.command()
+@config_argument
+@click.option("--from", "start", type=Time(relative=True), help="ISO 8601, epoch seconds, or an age such as 7d.")
+@click.option("--to", "end", type=Time(relative=True), default="now", show_default=True, help="Included, like --from.")
+@pools_option
+@click.option("--metric", "metrics", multiple=True, metavar="GLOB", help="Only metrics of this name. May be repeated.")
+@defs_option
+@click.option(
+    "--sink", "sinks", multiple=True, type=click.Choice(["opensearch", "otlp", "file"]), help="Only this sink."
+)
+@click.option(
+    "--files",
+    multiple=True,
+    metavar="PATH",
+    type=click.Path(readable=False),
+    help="Read saved dumps instead of Kafka: a folder, file or glob.",
+)
+@click.option(
+    "--catalog-history", is_flag=True, help="Read the history of the pool's CCTools catalogs instead of Kafka."
+)
+@click.option("--rate", type=click.IntRange(min=1), metavar="N", help="Write at most N points a second.")
+@click.option("--replace", is_flag=True, help="Also remove from OpenSearch what only older definitions wrote.")
+@click.option("--dry-run", is_flag=True, help="Work everything out and report it, but write nothing.")
+def replay(config: str, start: int | None, **options: Any) -> None:
+    """Recompute the past with today's definitions.
+
+    It runs beside the live pipeline, and writes straight to the sinks.
+
+    \b
+    poolstream replay site.toml --from 7d --defs new.metrics
+    poolstream replay site.toml --from 2026-03-01 --to 2026-03-08 --metric 'Cores*' --replace
+    poolstream replay site.toml --pool north --files /archive/north
+    """
+    from poolstream.cli import replaying
+
+    if start is None and not options["files"]:
+        raise click.UsageError("give --from, such as --from 7d")
+    if options["files"] and options["catalog_history"]:
+        raise click.UsageError("give either --files or --catalog-history")
+    replaying.replay(config, replaying.Options(start=start or 0, **options))

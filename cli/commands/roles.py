@@ -1,0 +1,85 @@
+"""The commands that run until they are stopped."""
+
+import click
+
+from poolstream.cli.commands.options import name_option, once_option, pools_option, service
+
+
+@click.command()
+@service
+@pools_option
+@once_option
+def run(config: str, health: str | None, pools: tuple[str, ...], once: bool) -> None:
+    """Poll, evaluate and deliver in one process, with no broker.
+
+    With no sink in CONFIG, it prints a table for each snapshot.
+
+    \b
+    poolstream run site.toml --once
+    poolstream run site.toml --health 8080
+    """
+    from poolstream.cli import local
+
+    local.run(config, pools, once, health)
+
+
+@click.command()
+@service
+@pools_option
+@once_option
+def produce(config: str, health: str | None, pools: tuple[str, ...], once: bool) -> None:
+    """Poll pools and publish their ads to Kafka.
+
+    Run it near each pool. While Kafka is down it spools to disk.
+
+    \b
+    poolstream produce site.toml
+    poolstream produce site.toml --pool north --once
+    """
+    from poolstream.cli import producing
+
+    producing.produce(config, pools, once, health)
+
+
+@click.command()
+@service
+@name_option
+def stream(config: str, health: str | None, name: str) -> None:
+    """Turn the ads on Kafka into points and documents.
+
+    Several of these share the pools. SIGHUP reloads the definitions.
+
+    \b
+    poolstream stream site.toml
+    poolstream stream site.toml --name second --health 8081
+    """
+    from poolstream.cli.runtime import need_central
+
+    need_central("`poolstream stream`")
+    from poolstream.cli import workers
+
+    workers.stream(config, name, health)
+
+
+@click.command()
+@click.argument("kind", type=click.Choice(["opensearch", "otlp"]))
+@service
+@name_option
+def sink(kind: str, config: str, health: str | None, name: str) -> None:
+    """Deliver the points on Kafka to a store.
+
+    Run one for each store. While its store is down, a sink waits, and Kafka keeps the points.
+
+    \b
+    poolstream sink opensearch site.toml
+    poolstream sink otlp site.toml --health 8082
+    """
+    from poolstream.cli.runtime import need_central
+
+    need_central("`poolstream sink`")
+    from poolstream.cli import workers
+
+    workers.sink(kind, config, name, health)
+
+
+COMMANDS: list[click.Command] = [run, produce, stream, sink]

@@ -1,0 +1,87 @@
+"""The commands on what OpenSearch and Kafka hold."""
+
+import click
+
+from poolstream.cli.commands.completion import words
+from poolstream.cli.commands.options import config_argument, format_option, pools_option
+
+
+@click.command()
+@config_argument
+@click.option(
+    "--month", required=True, metavar="YYYY-MM", help="Jobs count in the month in which they finished, in UTC."
+)
+@click.option(
+    "--by",
+    default="group",
+    metavar="NAMES",
+    shell_complete=words("group", "site", "user", "schedd", "pool", "status"),
+    show_default=True,
+    help="group, site, user, schedd, pool, status or attributes, parted by commas.",
+)
+@pools_option
+@format_option("table", "csv", "json")
+def usage(config: str, month: str, by: str, pools: tuple[str, ...], form: str) -> None:
+    """Sum a month's finished jobs from OpenSearch.
+
+    It also lists any gaps in the history, where jobs may be missing.
+
+    \b
+    poolstream usage site.toml --month 2026-03 --by group,site --format csv
+    poolstream usage site.toml --month 2026-03 --by user --pool north --format json
+    """
+    from poolstream.cli.runtime import need_central
+
+    need_central("`poolstream usage`")
+    from poolstream.cli import stored
+
+    stored.usage(config, month, by, pools, form)
+
+
+@click.group()
+def opensearch() -> None:
+    """Manage the OpenSearch indices."""
+
+
+@opensearch.command()
+@config_argument
+@click.option("--dry-run", is_flag=True, help="Only list them.")
+@format_option("text", "json")
+def prune(config: str, dry_run: bool, form: str) -> None:
+    """Delete the indices that are beyond their retention.
+
+    Run it daily where there is no ISM plugin. It prints each index that it deletes.
+
+    \b
+    poolstream opensearch prune site.toml --dry-run
+    """
+    from poolstream.cli.runtime import need_central
+
+    need_central("`poolstream opensearch`")
+    from poolstream.cli import stored
+
+    stored.prune(config, dry_run, as_json=form == "json")
+
+
+@click.group()
+def topics() -> None:
+    """Manage the Kafka topics."""
+
+
+@topics.command()
+@config_argument
+@click.option("--update", is_flag=True, help="Also give existing topics the config's retention and settings.")
+def create(config: str, update: bool) -> None:
+    """Make the topics that are missing.
+
+    Run it once, before the roles start. No other command needs the right to make topics.
+
+    \b
+    poolstream topics create site.toml
+    poolstream topics create site.toml --update
+    """
+    from poolstream.core.config_file import load_config
+    from poolstream.core.topics import Topics
+
+    for line in Topics(load_config(config)).create(update):
+        click.echo(line)

@@ -1,0 +1,88 @@
+"""From what one poll gives to what a day of them takes in Kafka and OpenSearch. docs/operating.md has the method."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from poolstream.core import raw, results
+from poolstream.core.config import DAY, Config, IndexRetention, TopicRetention
+from poolstream.core.config_types import FOREVER
+from poolstream.core.points import Batch
+from poolstream.core.records import Record
+from poolstream.core.results import Result
+
+# A message is a record batch of its own, whose frame this is; each header has two lengths.
+_MESSAGE_BYTES, _HEADER_BYTES = 72, 2
+# As measured in OpenSearch with its default codec, once segments are merged.
+_POINT_BYTES = 100
+_DOCUMENT_BYTES, _BYTES_PER_JSON_BYTE = 60, 0.3
+
+
+def _on_disk(records: Iterable[Record]) -> int:
+    return sum(
+        _MESSAGE_BYTES + len(r.key) + len(r.value) + sum(_HEADER_BYTES + len(n) + len(v) for n, v in r.headers)
+        for r in records
+    )
+
+
+def _with_rates(batch: Batch) -> Batch:
+    """A rate takes two samples, which come minutes apart. Each counter will have one."""
+    counters = [family for family in batch.families if family.metric.kind == "counter"]
+    rates = [
+        msgspec.structs.replace(family, metric=msgspec.structs.replace(family.metric, kind="rate"), starts=None)
+        for family in counters
+    ]
+    return batch.with_families([f for f in batch.families if f.metric.kind != "rate" and not f.ended] + rates)
+
+
+@dataclass
+class Volume:
+    kafka: Counter[str] = field(default_factory=Counter)  # bytes, by topic
+    opensearch: Counter[str] = field(default_factory=Counter)  # bytes, by kind
+    counts: Counter[str] = field(default_factory=Counter)  # points and documents
+
+    def add_part(self, part: raw.Part) -> None:
+        self.kafka["raw"] += _on_disk([raw.encode(part)])
+
+    def add_result(self, result: Result) -> None:
+        if isinstance(result, Batch):
+            batch = _with_rates(result)
+            self.kafka["metrics"] += _on_disk(results.encode(batch))
+            self.counts["points"] += batch.size()
+            stored = (f for f in batch.families if not f.metric.sinks or "opensearch" in f.metric.sinks)
+            self.opensearch["metrics"] += _POINT_BYTES * sum(len(family.values) for family in stored)
+        else:
+            self.kafka["documents"] += _on_disk(results.encode(result))
+            self.counts["documents"] += result.size()
+            text = len(msgspec.json.encode(result.documents))
+            self.opensearch[result.kind] += round(_DOCUMENT_BYTES * result.size() + _BYTES_PER_JSON_BYTE * text)
+
+    def add(self, other: "Volume", times: float = 1) -> None:
+        for ours, theirs in zip(vars(self).values(), vars(other).values()):
+            ours.update({name: round(amount * times) for name, amount in theirs.items()})
+
+
+def _store(daily: Counter[str], retention: Any) -> dict[str, Any]:
+    parts: dict[str, dict[str, Any]] = {}
+    for name, size in sorted((+daily).items(), key=lambda item: -item[1]):
+        seconds = getattr(retention, name, FOREVER)
+        parts[name] = {"gb_per_day": size / 1e9, "days_kept": None if seconds == FOREVER else seconds / DAY}
+    return {
+        "gb_per_day": daily.total() / 1e9,
+        "gb_after_a_year": sum(part["gb_per_day"] * min(365, part["days_kept"] or 365) for part in parts.values()),
+        "parts": parts,
+    }
+
+
+def estimate(daily: Volume, config: Config) -> dict[str, Any]:
+    """A store that is not configured yet has the default retention."""
+    kafka, opensearch = config.kafka, config.sinks.opensearch
+    return {
+        "points_per_day": daily.counts["points"],
+        "documents_per_day": daily.counts["documents"],
+        "kafka": _store(daily.kafka, kafka.retention if kafka else TopicRetention()),
+        "opensearch": _store(daily.opensearch, opensearch.retention if opensearch else IndexRetention()),
+    }

@@ -1,0 +1,25 @@
+"""Results as scripts and people read them."""
+
+import json
+from typing import Any
+
+
+def json_text(value: Any) -> str:
+    """It is ASCII, so that neither the locale nor a control character in a name can spoil it."""
+    return json.dumps(value, indent=2) + "\n"
+
+
+def counted(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'s' * (number != 1)}"
+
+
+def span(seconds: float) -> str:
+    for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+def gigabytes(number: float) -> str:
+    """To two significant digits, since these are estimates."""
+    return f"{float(f'{number:.2g}'):,.9f}".rstrip("0").rstrip(".")
