@@ -1,5 +1,6 @@
 """The program: its commands, and how it ends. Each command imports what it needs when it runs."""
 
+import gc
 import io
 import logging
 import os
@@ -67,6 +68,7 @@ def _drop_output() -> None:
 
 def main() -> None:
     logs.set_up(timed=False)
+    gc.set_threshold(100_000, 10, 10)  # ads hold no cycles, and by default a chunk of them is searched many times
     if isinstance(sys.stdout, io.TextIOWrapper):  # ads hold any text, whatever the locale
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from poolstream.core.errors import Failure
 from poolstream.core.text import decode
-from poolstream.producers.workflows.dag_log import LOG_SUFFIX
-from poolstream.producers.workflows.dag_pegasus import BRAINDUMPS
-from poolstream.producers.workflows.dag_run import DagRun
-from poolstream.producers.workflows.dag_survey import is_sub_dag
+from poolstream.producers.workflows.dagman.log import LOG_SUFFIX
+from poolstream.producers.workflows.dagman.pegasus import BRAINDUMPS
+from poolstream.producers.workflows.dagman.run import DagRun
+from poolstream.producers.workflows.dagman.survey import is_sub_dag
 from poolstream.producers.workflows.database import MAGIC, Database
 from poolstream.producers.workflows.event_file import EventFile, is_event_file
 from poolstream.producers.workflows.reader import Reader

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from poolstream.core.text import decode
-from poolstream.producers.workflows.dag_access import open_regular
+from poolstream.producers.workflows.dagman.access import open_regular
 
 LONGEST_NAME = 2000
 _NODE_COMMANDS = ("JOB", "NODE", "FINAL", "SERVICE", "PROVISIONER", "SUBDAG")

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from poolstream.producers.workflows.dag_access import Tail, open_regular
-from poolstream.producers.workflows.dag_clock import seconds_of
+from poolstream.producers.workflows.dagman.access import Tail, open_regular
+from poolstream.producers.workflows.dagman.clock import seconds_of
 
 _HEADING = re.compile(r"(00[15]) \((\d{1,10})\.(\d{1,10})\.\d+\) ")
 _ADDRESS = re.compile(r"host: <\[?([\w.:-]{1,255}?)\]?:\d+[?>]")

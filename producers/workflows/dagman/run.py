@@ -11,16 +11,16 @@ import msgspec
 from poolstream.core.errors import Failure
 from poolstream.core.workflows import events
 from poolstream.core.workflows.events import Event
-from poolstream.producers.workflows.dag_access import Tail, open_regular, owner_of
-from poolstream.producers.workflows.dag_attempts import Attempts
-from poolstream.producers.workflows.dag_clock import Anchor, Clock, anchor
-from poolstream.producers.workflows.dag_folder import Folder
-from poolstream.producers.workflows.dag_graph import Graph
-from poolstream.producers.workflows.dag_job_log import JobLog
-from poolstream.producers.workflows.dag_log import DagmanLog, Launch
-from poolstream.producers.workflows.dag_submit import Descriptions
-from poolstream.producers.workflows.dag_survey import logs_from
-from poolstream.producers.workflows.dag_zone import anchor_of
+from poolstream.producers.workflows.dagman.access import Tail, open_regular, owner_of
+from poolstream.producers.workflows.dagman.attempts import Attempts
+from poolstream.producers.workflows.dagman.clock import Anchor, Clock, anchor
+from poolstream.producers.workflows.dagman.folder import Folder
+from poolstream.producers.workflows.dagman.graph import Graph
+from poolstream.producers.workflows.dagman.job_log import JobLog
+from poolstream.producers.workflows.dagman.log import DagmanLog, Launch
+from poolstream.producers.workflows.dagman.submit import Descriptions
+from poolstream.producers.workflows.dagman.survey import logs_from
+from poolstream.producers.workflows.dagman.zone import anchor_of
 from poolstream.producers.workflows.reader import Warn, signature_of
 
 _IDS = uuid.UUID("6f1d3c52-8a47-4b0e-9d35-c2e7a90b14f8")

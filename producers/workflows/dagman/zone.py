@@ -3,11 +3,11 @@
 import re
 from itertools import islice
 
-from poolstream.producers.workflows.dag_access import opening
-from poolstream.producers.workflows.dag_clock import Anchor, anchor, seconds_of
-from poolstream.producers.workflows.dag_folder import Folder
-from poolstream.producers.workflows.dag_job_log import JobLog
-from poolstream.producers.workflows.dag_log import Launch
+from poolstream.producers.workflows.dagman.access import opening
+from poolstream.producers.workflows.dagman.clock import Anchor, anchor, seconds_of
+from poolstream.producers.workflows.dagman.folder import Folder
+from poolstream.producers.workflows.dagman.job_log import JobLog
+from poolstream.producers.workflows.dagman.log import Launch
 
 _CREATED = re.compile(r"^# Created (\S+ \S+) UTC", re.MULTILINE)
 _METRIC = re.compile(r'"(start_time|dagman_id)"\s*:\s*"?(\d{1,10})')

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from poolstream.core.workflows import events
 from poolstream.core.workflows.events import Event
-from poolstream.producers.workflows.dag_file import Node
-from poolstream.producers.workflows.dag_job_log import Usage
-from poolstream.producers.workflows.dag_log import Entry
-from poolstream.producers.workflows.dag_submit import NOOP_TRANSFORMATION, Description
+from poolstream.producers.workflows.dagman.dag_file import Node
+from poolstream.producers.workflows.dagman.job_log import Usage
+from poolstream.producers.workflows.dagman.log import Entry
+from poolstream.producers.workflows.dagman.submit import NOOP_TRANSFORMATION, Description
 
 _ABORTED = 1  # Pegasus's status for a job that was removed, or could not be submitted
 _EVICTIONS = ("JOB_EVICTED", "SHADOW_EXCEPTION", "JOB_RECONNECT_FAILED")

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from poolstream.core.workflows.events import Planned
-from poolstream.producers.workflows.dag_access import opening
+from poolstream.producers.workflows.dagman.access import opening
 
 BRAINDUMPS = {"braindump.yml", "braindump.txt"}
 

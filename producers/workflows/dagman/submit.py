@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from poolstream.core.workflows.events import DAGMAN_TRANSFORMATION
-from poolstream.producers.workflows.dag_access import opening
-from poolstream.producers.workflows.dag_file import Node, logical_lines
-from poolstream.producers.workflows.dag_folder import Folder
+from poolstream.producers.workflows.dagman.access import opening
+from poolstream.producers.workflows.dagman.dag_file import Node, logical_lines
+from poolstream.producers.workflows.dagman.folder import Folder
 
 NOOP_TRANSFORMATION = "dagman::noop"
 _VARIABLE = re.compile(r'(?<![\w.+])([\w.+]++)\s*+=\s*+"((?:[^"\\]|\\.)*+)"')

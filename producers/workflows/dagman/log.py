@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from poolstream.producers.workflows.dag_clock import Stamp, Stamps, anchor, seconds_of
+from poolstream.producers.workflows.dagman.clock import Stamp, Stamps, anchor, seconds_of
 
 LOG_SUFFIX = ".dagman.out"
 

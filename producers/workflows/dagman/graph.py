@@ -5,11 +5,11 @@ from itertools import product
 from pathlib import Path
 
 from poolstream.core.workflows.events import Event, JobDeclared, JobEdge
-from poolstream.producers.workflows.dag_file import Node, logical_lines, read_dag
-from poolstream.producers.workflows.dag_folder import Folder
-from poolstream.producers.workflows.dag_log import LOG_SUFFIX, Launch
-from poolstream.producers.workflows.dag_pegasus import Planning, tries_of
-from poolstream.producers.workflows.dag_submit import Descriptions
+from poolstream.producers.workflows.dagman.dag_file import Node, logical_lines, read_dag
+from poolstream.producers.workflows.dagman.folder import Folder
+from poolstream.producers.workflows.dagman.log import LOG_SUFFIX, Launch
+from poolstream.producers.workflows.dagman.pegasus import Planning, tries_of
+from poolstream.producers.workflows.dagman.submit import Descriptions
 from poolstream.producers.workflows.reader import Warn, signature_of
 
 _MOST_EDGES = 2_000_000

@@ -1,0 +1,1 @@
+"""A plain DAGMan run, from its DAG file and its logs."""
