@@ -5,8 +5,8 @@ What stops condor_gangliad is a fault. What it passes over in silence is a warni
 
 import hashlib
 import math
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
 from poolstream.core import ads
@@ -19,6 +19,7 @@ from poolstream.metric_defs import patterns
 from poolstream.metric_defs.definition import Definition
 from poolstream.metric_defs.expressions.evaluator import FUNCTIONS
 from poolstream.metric_defs.expressions.expression import Expression
+from poolstream.metric_defs.findings import Finding, Findings, Written
 from poolstream.metric_defs.labels import DUPLICATE, parse_labels
 from poolstream.metric_defs.names import Names
 
@@ -40,12 +41,6 @@ _MAX_BUCKETS = 100
 _MAX_WINDOW = 7 * 86400
 
 
-@dataclass
-class Findings:
-    faults: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-
-
 def _one_of(valid: list[str]) -> Callable[[str], None]:
     def check(text: str) -> None:
         if text and text.lower() not in map(str.lower, valid):
@@ -59,7 +54,7 @@ def _check_aggregate(text: str) -> None:
         raise ValueError(f"{text!r} is none of {', '.join(language.AGGREGATES)}, nor a percentile such as P95")
 
 
-def _source_of(ad_type: str) -> str:
+def source_of(ad_type: str) -> str:
     return (
         CATALOG
         if ad_type in CCTOOLS_TYPES
@@ -72,7 +67,7 @@ def _check_regex(text: str) -> None:
         raise ValueError(f"{text!r} is not a valid regular expression")
 
 
-_TEXT_CHECKS: dict[str, Callable[[str], object]] = {
+TEXT_CHECKS: dict[str, Callable[[str], object]] = {
     "Aggregate": _check_aggregate,
     "Type": _one_of([name for name in language.TYPES if name]),
     "Regex": _check_regex,
@@ -88,7 +83,8 @@ class Checker:
         self.findings = Findings()
         self._file, self._line = file, line_at(offset)
         self._spelled = {name.lower(): name for name, _ in record.fields}
-        self._lines = {name.lower(): line_at(member.offset) for name, member in record.fields}
+        self.written = {name.lower(): Written(member.text, line_at(member.offset)) for name, member in record.fields}
+        self._counts = Counter(name.lower() for name, _ in record.fields)
         self._given = {name.lower(): Expression(member.node, member.text) for name, member in record.fields}
         self._own_ad = ads.from_syntax(record, "")
         named = self._given.get("name") or self._given.get("regex")
@@ -101,8 +97,9 @@ class Checker:
             except ParseError as error:
                 self._fault(keyword, str(error))
 
-    def _note(self, notes: list[str], keyword: str, problem: str) -> None:
-        notes.append(f"{self._file}:{self._lines.get(keyword.lower(), self._line)}: {self._title}: {problem}")
+    def _note(self, notes: list[Finding], keyword: str, problem: str) -> None:
+        line = self.written[keyword.lower()].line if keyword.lower() in self.written else self._line
+        notes.append(Finding("keyword", problem, self._file, line, self._title))
 
     def _fault(self, keyword: str, problem: str) -> None:
         self._note(self.findings.faults, keyword, problem)
@@ -163,7 +160,7 @@ class Checker:
         if ((made.constant_text("Aggregate") or "").upper() == "HISTOGRAM") != bool(made.buckets):
             self._fault("Aggregate", 'Aggregate = "HISTOGRAM" and Buckets go together')
         types = made.target_types
-        if len(set(map(_source_of, types))) > 1:
+        if len(set(map(source_of, types))) > 1:
             self._fault(
                 "TargetType", "daemons, queues, histories and catalogs are polled apart, and need a definition each"
             )
@@ -179,9 +176,9 @@ class Checker:
         wanted, kind = ("true or false", bool) if keyword == "Requirements" else ("a string", str)
         if type(value) is not kind:
             self._warn(keyword, f"{keyword} is not {wanted}, so the definition gives no points")
-        elif type(value) is str and keyword in _TEXT_CHECKS and not self._awaits_match(keyword, value):
+        elif type(value) is str and keyword in TEXT_CHECKS and not self._awaits_match(keyword, value):
             try:
-                _TEXT_CHECKS[keyword](value)
+                TEXT_CHECKS[keyword](value)
             except ValueError as error:
                 self._fault(keyword, f"{keyword}: {error}")
 
@@ -208,6 +205,8 @@ class Checker:
             if name not in known:
                 close = nearest(name, KEYWORDS)
                 self._warn(name, f"{spelled} is no keyword, and is ignored" + f"; did you mean {close}?" * bool(close))
+            if self._counts[name] > 1:
+                self._warn(name, f"{spelled} is given {self._counts[name]} times, and only the last counts")
         if "name" not in self._given and "regex" not in self._given:
             self._warn("Name", "there is neither a Name nor a Regex, so its points have an empty name")
 

@@ -3,22 +3,26 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
+from typing import Self
 
 from poolstream.core.attribute_lists import attribute_lists
 from poolstream.core.classad_syntax import ParseError, Parser, RecordOf, parse
 from poolstream.core.config import Definitions, Documents
 from poolstream.core.errors import SetupError, nearest
-from poolstream.core.text import decode
-from poolstream.metric_defs.checking import Checker, Findings
+from poolstream.metric_defs import file_text
+from poolstream.metric_defs.checking import Checker
 from poolstream.metric_defs.definition import Definition, Ruleset
 from poolstream.metric_defs.document_rules import DocumentRules
 from poolstream.metric_defs.expressions.expression import Expression
+from poolstream.metric_defs.findings import Finding, Findings
 from poolstream.metric_defs.names import Names
 
 BUILTIN = "builtin:"
 DEFAULT_PACKS = ("builtin:htcondor", "builtin:cctools")
+NOTHING_TO_APPLY = "there are no definitions to apply"
 # HTCondor's default LOCAL_CONFIG_DIR_EXCLUDE_REGEXP.
 _SKIPPED = re.compile(r"[.#].*|.*(~|\.(pl|py|sh|rpmsave|rpmnew|dpkg-old|dpkg-dist|cfsaved))", re.DOTALL)
 _NEXT_DEFINITION = re.compile(r"(?:^|\][ \t]*,?)[ \t]*,?[ \t]*(\[)(?=\s*(?:\w+\s*=[^=]|[/#]))", re.MULTILINE)
@@ -58,15 +62,15 @@ def parse_definitions(text: str, file: str, verbosity: int, findings: Findings, 
             following = _NEXT_DEFINITION.search(text, start + 1)
             end = following.start(1) if following else len(text)
             name = _NAME.search(text, start, end) if text[start] == "[" else None
-            title = f"{name[1].strip()}: " if name else ""
+            line, problem = line_at(error.offset), str(error)
             if error.offset >= end and text[start] == "[":  # the parser ran on into the next one
-                findings.faults.append(f"{file}:{line_at(start)}: {title}the definition is not closed with ']'")
-            else:
-                findings.faults.append(f"{file}:{line_at(error.offset)}: {title}{error}")
+                line, problem = line_at(start), "the definition is not closed with ']'"
+            problem += file_text.hint_for(text[line_starts[line - 1] :].partition("\n")[0])
+            findings.faults.append(Finding("syntax", problem, file, line, name[1].strip() if name else ""))
             parser = Parser(text, end)
             continue
         if [name.lower() for name, _ in record.fields] == ["let"]:
-            findings.faults += (f"{file}:{line_at(at)}: {problem}" for at, problem in _declare(record, names))
+            findings.faults += (Finding("keyword", why, file, line_at(at)) for at, why in _declare(record, names))
             continue
         checker = Checker(record, file, start, line_at, names)
         definition = checker.definition()
@@ -75,6 +79,7 @@ def parse_definitions(text: str, file: str, verbosity: int, findings: Findings, 
         (findings.faults if definition.verbosity <= verbosity else findings.warnings).extend(checker.findings.faults)
         if not checker.findings.faults:
             found.append(definition)
+            findings.wording[definition] = checker.written
     return found
 
 
@@ -96,20 +101,20 @@ def _files(paths: Iterable[str], findings: Findings) -> Iterator[tuple[str, byte
             if not path.startswith(BUILTIN) and Path(path).is_dir():
                 names = sorted(str(f) for f in Path(path).iterdir() if not (f.is_dir() or _SKIPPED.fullmatch(f.name)))
                 if not names:
-                    findings.warnings.append(f"{path}: the folder holds no definition files")
+                    findings.warnings.append(Finding("file", "the folder holds no definition files", path))
         except OSError as error:
-            findings.faults.append(f"{path}: {error.strerror}")
+            findings.faults.append(Finding("file", str(error.strerror), path))
             continue
         for name in names:
             identity = name if name.startswith(BUILTIN) else Path(name).resolve()
             if identity in seen:  # its sums would come out doubled
-                findings.warnings.append(f"{name}: named twice, and read once")
+                findings.warnings.append(Finding("file", "named twice, and read once", name))
                 continue
             seen.add(identity)
             try:
                 yield name, _read_pack(name) if name.startswith(BUILTIN) else Path(name).read_bytes()
             except OSError as error:
-                findings.faults.append(f"{name}: {error.strerror}")
+                findings.faults.append(Finding("file", str(error.strerror), name))
 
 
 def _warn_of_twins(definitions: list[Definition], findings: Findings) -> None:
@@ -122,7 +127,10 @@ def _warn_of_twins(definitions: list[Definition], findings: Findings) -> None:
                 (*(e.key if e else "" for e in parts), *sorted(definition.target_types)), definition
             )
             if twin.file != definition.file:
-                findings.warnings.append(f"{definition}: repeats {twin.file}:{twin.line}, so each ad counts twice")
+                problem = f"repeats {twin.file}:{twin.line}, so each ad counts twice"
+                findings.warnings.append(
+                    Finding("repeated", problem, definition.file, definition.line, definition.title)
+                )
 
 
 def _names(overrides: dict[str, str]) -> Names:
@@ -143,43 +151,79 @@ def _document_rules(settings: Documents | None, names: Names) -> DocumentRules |
     return DocumentRules(lists, names.derived, settings.whole_ad, settings.slot_interval)
 
 
-def load(settings: Definitions, documents: Documents | None = None, partial: bool = False) -> Ruleset:
-    """Read files, folders and packs; with no paths, the default packs. Raise SetupError with all the faults.
+@dataclass(frozen=True)
+class Survey:
+    """All that was read, faults or none. `definitions` has the sound ones at every verbosity."""
+
+    rules: Ruleset
+    definitions: list[Definition]
+    findings: Findings
+    declared: set[str]  # the names that a `let` can change
+
+    def sound(self) -> Self:
+        """Raise SetupError with all the faults."""
+        if self.findings.faults:
+            raise SetupError(*map(str, self.findings.faults))
+        return self
+
+
+def _read_file(file: str, data: bytes, verbosity: int, findings: Findings, names: Names) -> list[Definition]:
+    try:
+        text = file_text.text_of(data)
+    except ValueError as error:
+        findings.faults.append(Finding("file", str(error), file))
+        return []
+    lost = "a string has a byte that is not UTF-8, which is read as U+FFFD; save the file as UTF-8"
+    findings.warnings += (Finding("file", lost, file, line) for line in file_text.undecoded_lines(text))
+    before = len(findings.faults)
+    found = parse_definitions(text, file, verbosity, findings, names)
+    if all(definition.verbosity > verbosity for definition in found) and len(findings.faults) == before:
+        why = f"no definitions at verbosity {verbosity} or lower" if found else "no definitions"
+        findings.warnings.append(Finding("file", f"the file holds {why}", file))
+    return found
+
+
+def undeclared(lets: Iterable[str], declared: set[str]) -> Iterator[Finding]:
+    for name in lets:
+        if name.lower() not in map(str.lower, declared):
+            close = nearest(name, declared)
+            hint = f"did you mean {close}?" if close else f"there are {', '.join(sorted(declared))}"
+            yield Finding("setting", f"definitions.let.{name}: no Let declares this name; {hint}")
+
+
+def survey(settings: Definitions, documents: Documents | None = None, partial: bool = False) -> Survey:
+    """Read files, folders and packs; with no paths, the default packs.
 
     With `partial`, these are only some of a site's definitions, and its `let` may be meant for the others.
     """
     findings, definitions, names = Findings(), [], _names(settings.let)
-    paths, verbosity, constraint = settings.paths, settings.verbosity, settings.constraint
-    for file, data in _files(list(paths) or DEFAULT_PACKS, findings):
-        before = len(findings.faults)
-        found = parse_definitions(decode(data), file, verbosity, findings, names)
-        wanted = [definition for definition in found if definition.verbosity <= verbosity]
-        if not wanted and len(findings.faults) == before:
-            why = f"no definitions at verbosity {verbosity} or lower" if found else "no definitions"
-            findings.warnings.append(f"{file}: the file holds {why}")
-        definitions += wanted
-    for name in () if partial or findings.faults else settings.let:
-        if name.lower() not in map(str.lower, names.declared):
-            close = nearest(name, names.declared)
-            hint = f"did you mean {close}?" if close else f"there are {', '.join(sorted(names.declared))}"
-            findings.faults.append(f"definitions.let.{name}: no Let declares this name; {hint}")
-    condition = None
+    for file, data in _files(list(settings.paths) or DEFAULT_PACKS, findings):
+        definitions += _read_file(file, data, settings.verbosity, findings, names)
+    if not (partial or findings.faults):
+        findings.faults += undeclared(settings.let, names.declared)
+    condition, constraint = None, settings.constraint
     try:
         condition = Expression.parse(constraint) if constraint.strip() else None
     except ParseError as error:
-        findings.faults.append(f"the constraint {constraint!r}, at character {error.offset + 1}: {error}")
-    if findings.faults:
-        raise SetupError(*findings.faults)
-    if not definitions:
-        raise SetupError(*findings.warnings, "there are no definitions to apply")
-    _warn_of_twins(definitions, findings)
-    wanted_documents = _document_rules(documents, names)
-    return Ruleset(
-        tuple(definitions),
+        problem = f"the constraint {constraint!r}, at character {error.offset + 1}: {error}"
+        findings.faults.append(Finding("setting", problem))
+    wanted = [definition for definition in definitions if definition.verbosity <= settings.verbosity]
+    _warn_of_twins(wanted, findings)
+    rules = Ruleset(
+        tuple(wanted),
         condition,
         settings.per_node,
-        wanted_documents,
+        None if findings.faults else _document_rules(documents, names),
         names.derived,
         settings.silent_after,
-        tuple(findings.warnings),
+        tuple(map(str, findings.warnings)),
     )
+    return Survey(rules, definitions, findings, names.declared)
+
+
+def load(settings: Definitions, documents: Documents | None = None, partial: bool = False) -> Ruleset:
+    """Return the rules of a `survey`. Raise SetupError with all the faults."""
+    rules = survey(settings, documents, partial).sound().rules
+    if not rules.definitions:
+        raise SetupError(*rules.warnings, NOTHING_TO_APPLY)
+    return rules

@@ -1,0 +1,113 @@
+"""What the `defs` commands share: their settings, their ads, and their way of printing."""
+
+import json
+import logging
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import click
+
+from poolstream.core import ads
+from poolstream.core.adfiles.reader import read_ads
+from poolstream.core.config import Definitions
+from poolstream.core.config_file import load_config
+from poolstream.core.errors import Failure, SetupError
+from poolstream.core.raw import COLLECTOR
+from poolstream.core.text import printable
+from poolstream.core.times import format_time
+from poolstream.metric_defs.loading import NOTHING_TO_APPLY, Survey, survey
+from poolstream.producers.files import saved_poll
+from poolstream.streams.trials import Point, Saved, series_of
+
+log = logging.getLogger("poolstream")
+
+EVERY_VERBOSITY = 2**63
+
+
+@dataclass(frozen=True)
+class Options:
+    """Those of `eval`. What is given wins over the config's."""
+
+    config: str | None = None
+    verbosity: int | None = None
+    lets: tuple[str, ...] = ()
+    constraint: str | None = None
+    no_per_node: bool = False
+    pool: str = "pool"
+    times: tuple[int, ...] = ()
+
+    def settings(self, paths: Sequence[str], verbosity: int = 0) -> Definitions:
+        base = load_config(self.config).definitions if self.config else Definitions.model_construct(verbosity=verbosity)
+        return self.over(base, paths)
+
+    def over(self, base: Definitions, paths: Sequence[str]) -> Definitions:
+        given: dict[str, Any] = {"paths": list(paths) or None, "verbosity": self.verbosity}
+        given |= {"constraint": self.constraint, "per_node": False if self.no_per_node else None}
+        given["let"] = base.let | {name.strip(): source for name, _, source in (s.partition("=") for s in self.lets)}
+        return base.model_copy(update={key: value for key, value in given.items() if value is not None})
+
+
+def surveyed(settings: Definitions, partial: bool = False) -> Survey:
+    """Raise SetupError for any fault. Definitions that are all too verbose are none."""
+    found = survey(settings, partial=partial).sound()
+    if not found.definitions:
+        raise SetupError(*found.rules.warnings, NOTHING_TO_APPLY)
+    for warning in found.rules.warnings:
+        log.warning("%s", warning)
+    return found
+
+
+def saved(name: str, found: list[ads.Ad], moment: int, pool: str) -> Saved:
+    parts = replace(saved_poll(found, moment), source=None).parts(pool, COLLECTOR)
+    types, attributes = Counter[str](), defaultdict[str, set[str]](set)
+    for ad in found:
+        types[ad_type := ads.type_of(ad)] += 1
+        attributes[ad_type].update(ad)
+    return Saved(name, moment, parts, types, dict(attributes))
+
+
+def read_snapshots(files: Sequence[str], options: Options, in_order: bool = True) -> list[Saved]:
+    """Time them as `eval` does. A file that is of no use is wrong usage here, since 1 is the status of a finding."""
+    if len(options.times) > len(files):
+        raise click.UsageError("there are more --at times than files")
+    if not options.pool or not options.pool.isprintable():
+        raise click.UsageError("--pool must be printable text")
+    snapshots: list[Saved] = []
+    for number, file in enumerate(files):
+        try:
+            found = read_ads(file, log.warning)
+        except Failure as failure:
+            raise SetupError(str(failure)) from None
+        name, newest = "standard input" if file == "-" else file, snapshots[-1].time if snapshots else -1
+        if not found:
+            log.warning("%s: holds no ads", name)
+        own = ads.newest_time(found) or max(int(time.time()), newest + 1)
+        moment = options.times[number] if number < len(options.times) else own
+        if in_order and moment <= newest:
+            problem = f"its time, {format_time(moment)}, is not after that of {snapshots[-1].name}"
+            raise SetupError(f"{name}: {problem}; name the oldest first, or give each file its time with --at")
+        snapshots.append(saved(name, found, moment, options.pool))
+    return snapshots
+
+
+def value_text(value: Any) -> str:
+    """With every digit, so that two values which differ look so."""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def point_text(point: Point) -> str:
+    return (
+        f"{series_of(point)} {point['machine']} {point['kind']} = {value_text(point['value'])} {point['unit']}".rstrip()
+    )
+
+
+def show(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(printable(line))
+
+
+def show_json(value: Any) -> None:
+    print(json.dumps(value, indent=2, default=vars))

@@ -1,0 +1,136 @@
+"""Ask the engine what a definition sees in each ad, and what it makes of it.
+
+A probe is a copy of the definition with further labels, whose values are the facts wanted. So the ads are picked,
+built and evaluated by the engine itself, and an explanation has no rules of its own that could drift from it.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from poolstream.core.classad_syntax import TooDeep
+from poolstream.metric_defs.definition import MAX_SERIES, Definition, Ruleset
+from poolstream.metric_defs.expressions.expression import Expression
+from poolstream.metric_defs.labels import DUPLICATE
+from poolstream.metric_defs.source_text import quoted
+from poolstream.streams.trials import Point, Saved, run_apart
+
+LONGEST_FACT = 1000  # characters of a string
+_FACT = "poolstream_fact_"
+# A claimed slot has its job's ids too.
+_WHO = """isString(endpoint) ? (isString(category) ? strcat(endpoint, " ", category) : endpoint)
+    : isInteger(JobCount) && isInteger(AutoClusterId) ? strcat("autocluster ", AutoClusterId)
+    : isString(Name) && MyType =!= "Job" ? (isString(ScheddName ?: NegotiatorName)
+        ? strcat(Name, " at ", ScheddName ?: NegotiatorName) : Name)
+    : isString(GlobalJobId) ? GlobalJobId
+    : isInteger(ClusterId) && isInteger(ProcId) ? strcat("job ", ClusterId, ".", ProcId) : "(no Name)" """
+_COUNT = {"Aggregate": Expression.parse('"COUNT"')}
+_NAME = {"Name": Expression.parse('"probe"')}
+
+
+@dataclass
+class Sighting:
+    """Ads that are alike in name and in every fact, which mostly is one ad."""
+
+    ad: str
+    count: int
+    facts: dict[str, str]  # by the expression's source: a value as ClassAds write it, "a list" or "a record"
+    point: Point | None = None  # its own value, after Scale and before any aggregate or rate
+    rates: list[Point] = field(default_factory=list)
+
+
+def string_in(fact: str) -> str | None:
+    return fact[1:-1] if fact.startswith('"') else None
+
+
+def _fact(source: str) -> Expression:
+    x = f"({source}\n)"
+    try:
+        return Expression.parse(
+            f'isString({x}) ? strcat("\\"", substr({x}, 0, {LONGEST_FACT}), "\\"") : isUndefined({x}) ? "undefined"'
+            f' : isError({x}) ? "error" : isList({x}) ? "a list" : isClassAd({x}) ? "a record" : {x}'
+        )
+    except TooDeep:
+        return Expression.parse('"unknown"')
+
+
+def counting(definition: Definition, labels: dict[str, Expression] | None = None) -> Definition:
+    """Return a probe that counts the ads, or the items or attributes, which reach a definition's Requirements."""
+    texts = _NAME | (_COUNT if definition.is_aggregate else {})
+    # A silent manager is hidden from a definition that does not mention the word.
+    value = Expression.parse("silent =?= true ? 1 : 1" if definition.sees_silent else "1")
+    plain = replace(definition, requirements=None, machine=None, buckets=(), scale=1, derivative=False)
+    return replace(plain, texts=texts, value=value, labels=labels or {}, max_series=MAX_SERIES)
+
+
+def totals(rules: Ruleset, probes: Sequence[Definition], snapshots: Sequence[Saved]) -> list[int]:
+    """Return what each probe from `counting` finds in the last snapshot."""
+    found = run_apart(rules, probes, snapshots)
+    return [sum(point["value"] for point in found[probe][-1]) for probe in probes]
+
+
+def matching(definition: Definition) -> Definition:
+    """Return a probe whose points are named as the attributes that a Regex matches, with their Name as a label."""
+    name = definition.texts.get("Name")
+    probe = counting(definition, {"name": name} if name else {})
+    return replace(probe, texts=_COUNT if definition.is_aggregate else {})
+
+
+def pinned(definition: Definition, attribute: str) -> Definition:
+    """Return the definition with its Regex narrowed to one attribute. The groups keep their numbers."""
+    if not (definition.regex and attribute):
+        return definition
+    ahead = quoted(rf"(?=\Q{attribute}\E\z)(?:")
+    return replace(definition, regex=Expression.parse(f'strcat({ahead}, ({definition.regex.source}\n), ")")'))
+
+
+def _ad_by_ad(definition: Definition, labels: dict[str, Expression]) -> Definition:
+    """The labels put each ad in a group of its own. A sum would go on to give a zero for an ad that has left."""
+    texts = dict(definition.texts)
+    if given := texts.get("Aggregate"):
+        aggregate = f"({given.source}\n)"
+        texts["Aggregate"] = Expression.parse(
+            f'{aggregate} == "SUM" || {aggregate} == "HISTOGRAM" ? "MAX" : {aggregate}'
+        )
+    return replace(definition, texts=texts, labels=definition.labels | labels, buckets=(), max_series=MAX_SERIES)
+
+
+def _by_facts(points: Iterable[Point], names: Sequence[str]) -> dict[tuple[str, ...], list[Point]]:
+    found = defaultdict(list)
+    for point in points:
+        point["labels"].pop(DUPLICATE, None)
+        found[tuple(point["labels"].pop(name) for name in names)].append(point)
+    return found
+
+
+class Inquiry:
+    """The probes for one definition. `sources` are the expressions whose values are wanted."""
+
+    def __init__(self, definition: Definition, sources: Iterable[str]) -> None:
+        self._sources = list(dict.fromkeys(sources))
+        expressions = [Expression.parse(_WHO), *map(_fact, self._sources)]
+        labels = {f"{_FACT}{number}": expression for number, expression in enumerate(expressions)}
+        self._names = list(labels)
+        own = _ad_by_ad(definition, labels)
+        self.probes = [counting(definition, labels), replace(own, derivative=False)]
+        self.probes += [own] if definition.derivative and not definition.on_history else []
+
+    def sightings(self, found: dict[Definition, list[list[Point]]]) -> list[list[Sighting]]:
+        """Return those of each snapshot, given what `run_apart` found for the probes."""
+        snapshots = []
+        for points in zip(*(found[probe] for probe in self.probes)):
+            seen, values, *rates = (_by_facts(some, self._names) for some in points)
+            counts = Counter({key: sum(point["value"] for point in some) for key, some in seen.items()})
+            snapshots.append(
+                [
+                    Sighting(
+                        key[0],
+                        count,
+                        dict(zip(self._sources, key[1:])),
+                        next(iter(values.get(key, [])), None),
+                        [point for some in rates for point in some.get(key, []) if point["kind"] == "rate"],
+                    )
+                    for key, count in sorted((+counts).items())
+                ]
+            )
+        return snapshots
