@@ -8,7 +8,13 @@ from tests.services.site import Site, stored_points
 SUBMIT = """
 mkdir ~/{0} && cd ~/{0}
 echo 'DAGMAN_USER_LOG_SCAN_INTERVAL = 1' > quick.config
-printf 'executable = /bin/true\\ntransfer_executable = false\\nrequest_memory = 64\\nrequest_disk = 1024\\nqueue\\n' > node.sub
+cat > node.sub <<'END'
+executable = /bin/true
+transfer_executable = false
+request_memory = 64
+request_disk = 1024
+queue
+END
 printf '#!/bin/sh\\nuntil [ -e go ]; do sleep 0.2; done\\n' > wait && chmod +x wait
 cat > live.dag <<'END'
 CONFIG quick.config
