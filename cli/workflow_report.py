@@ -15,13 +15,15 @@ def report(path: str, wanted: str | None, output: str) -> None:
     target, workflows = Path(output), None
     if target.exists() and Path(path).exists() and target.samefile(path):
         raise SetupError(f"the report would overwrite {path}; give --output another file")
+    incomplete = None
     try:
         with reading(path, wanted) as workflows:
             pass
     except Failure as failure:
-        if workflows:  # it will be read by people who never saw the warning
-            write(target, workflow.report(workflows, warning=str(failure)))
-            log.info("wrote %s", output)
-        raise
-    write(target, workflow.report(workflows))
+        if workflows is None:
+            raise
+        incomplete = failure  # the page must say so too, as its readers never see this terminal
+    write(target, workflow.report(workflows, warning=str(incomplete) if incomplete else None))
     log.info("wrote %s", output)
+    if incomplete:
+        raise incomplete

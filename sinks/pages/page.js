@@ -35,8 +35,12 @@ const Format = {
     return letters.length > longest ? `${letters.slice(0, half).join("")}…${letters.slice(-half).join("")}` : text;
   },
 
-  number: (value, digits = 3) =>
-    value == null ? "-" : (value + 0).toLocaleString("en-US", { maximumFractionDigits: digits }),
+  formats: [],
+
+  number(value, digits = 3) {
+    Format.formats[digits] ??= new Intl.NumberFormat("en-US", { maximumFractionDigits: digits });
+    return value == null ? "-" : Format.formats[digits].format(value + 0);
+  },
 
   count: (number, noun) => `${Format.number(number)} ${noun}${number === 1 ? "" : "s"}`,
 

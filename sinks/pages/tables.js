@@ -4,7 +4,7 @@ const Tables = {
   collator: new Intl.Collator("en", { numeric: true }),
 
   /**
-   * A column is {title, value(row), number?, show?(value, row), help?}. `value` is what sorts, with null last, and
+   * A column is {title, value(row), number?, left?, show?(value, row), help?}. `value` is what sorts, with null last, and
    * what the filter searches if it is no number. `show` gives the cell's text or element.
    */
   make(columns, rows, { pageSize = 25, empty = "None.", rowClass = () => null } = {}) {
@@ -12,7 +12,7 @@ const Tables = {
     let sorted = rows, kept = rows, wanted = "", first = 0;
     const body = h("tbody"), pager = h("span", { class: "pager" });
     const heads = columns.map((column, index) =>
-      h("th", { class: column.number && "number", title: column.help, scope: "col" },
+      h("th", { class: column.number && !column.left && "number", title: column.help, scope: "col" },
         h("button", { onclick: () => sort(column, heads[index]) }, column.title)));
 
     function sort(column, head) {
@@ -38,7 +38,7 @@ const Tables = {
     function cell(column, row) {
       const value = column.value(row);
       const content = column.show ? column.show(value, row) : column.number ? Format.number(value) : (value ?? "-");
-      if (column.number) return h("td", { class: "number" }, content);
+      if (column.number) return h("td", { class: !column.left && "number" }, content);
       return h("td", {}, h("span", { class: "clipped", title: value?.length > 30 && Format.printable(value) }, content));
     }
 

@@ -1,11 +1,11 @@
 // Bars on rows against time, for any number of them. What is too fine to see is merged, and parts again on zooming in.
 
 /**
- * `content()` gives {labels, layers, items}: a label for each row; layers {name, colour, height}, bottom first; and
- * items {row, start, end, bars: {layer name: [start, length]}, outline?, hover(), open()}.
+ * `content()` gives {labels, layers, items, striped?, sampled?}: a label for each row; layers {name, colour, height},
+ * bottom first; and items {row, start, end, bars: {layer name: [start, length]}, outline?, hover(), open()}.
  */
 function timeline(element, content, axisTitle) {
-  const MOST_ITEMS = 500, MOST_BANDS = 110, MOST_LABELS = 45, STEPS = 120;
+  const MOST_ITEMS = 500, MOST_BANDS = 110, MOST_LABELS = 60, STEPS = 150;
   const reset = h("button", { onclick: () => zoom(null) }, "Zoom out"), status = h("span", { role: "status" });
   let shown, zoomed = null, area, clicks = [];
 
@@ -45,10 +45,10 @@ function timeline(element, content, axisTitle) {
   const painted = (layer) => ({ color: Charts.colour(layer.colour), line: { width: 0 } });
 
   function singly(items, rows) {
-    const colours = { red: Charts.colour("red"), orange: Charts.colour("orange") };
+    const colours = { red: Charts.colour("red"), orange: Charts.colour("orange") }, card = Charts.colour("card");
     const line = {
-      color: items.map((item) => colours[item.outline] ?? "transparent"),
-      width: items.map((item) => (!item.outline ? 0 : rows > 80 ? 1 : 2)),
+      color: items.map((item) => colours[item.outline] ?? card),
+      width: items.map((item) => (item.outline ? 2 : 0.6) / (rows > 80 ? 2 : 1)),
     };
     clicks = items.map((item) => item.open);
     return [
@@ -77,9 +77,12 @@ function timeline(element, content, axisTitle) {
       const title = `${Format.count(items.length, "attempt")}, ${Format.number(failed)} failed`;
       return Charts.hover(title, `near ${shown.labels[items[0].row]}`, "Click to zoom in");
     });
+    // Merged, the top layer's short bars would hide all others. So one row stands for its band, over the whole band's base.
+    const sampleRows = new Map(items.map(({ row }) => [Math.floor(row / size), row]));
+    const sample = shown.sampled ? items.filter(({ row }) => sampleRows.get(Math.floor(row / size)) === row) : items;
     return [
-      ...shown.layers.map((layer) =>
-        trace(layer.name, merged(piecesOf(items, layer), size), (size * layer.height) / 0.8, painted(layer))),
+      ...shown.layers.map((layer, index) =>
+        trace(layer.name, merged(piecesOf(index ? sample : items, layer), size), size * layer.height * 1.25, painted(layer))),
       trace("outline", bands, size, { color: "transparent" }, { hoverinfo: "text", hovertext }),
       ...marks,
     ];
@@ -91,6 +94,15 @@ function timeline(element, content, axisTitle) {
     const inner = { from, to, top: Math.max(-0.5, middle - rows), bottom: Math.min(area.bottom, middle + rows) };
     const third = area.bottom - area.top <= 1 ? (to - from) / 3 : 0;
     zoom({ ...inner, from: from + third, to: to - third });
+  }
+
+  /** A shade behind every other run of rows with one label. */
+  function stripes(first, last) {
+    const edges = [first];
+    for (let row = first + 1; row <= last + 1; row++) if (row > last || shown.labels[row] !== shown.labels[row - 1]) edges.push(row);
+    if (!shown.striped || edges.length > MOST_LABELS) return [];
+    const look = { type: "rect", xref: "paper", x0: 0, x1: 1, layer: "below", line: { width: 0 }, fillcolor: Charts.colour("grey"), opacity: 0.14 };
+    return edges.slice(1).map((end, index) => ({ ...look, y0: edges[index] - 0.5, y1: end - 0.5 })).filter((_, index) => index % 2);
   }
 
   function build() {
@@ -105,13 +117,13 @@ function timeline(element, content, axisTitle) {
     }
     const longest = element.clientWidth < 700 ? 17 : 39;
     const ticktext = tickvals.map((row) => Charts.text(Format.shortened(shown.labels[row], longest)));
-    const merging = ", merged; a dot marks where a failed one or a sub-workflow ended. Drag over them to zoom in";
+    const merging = `, merged${shown.sampled ? ": each band has the colours of one of its jobs" : ""}. Dots mark failures and sub-workflows.`;
     fill(status, Format.count(items.length, "attempt"), many && merging);
     reset.hidden = !zoomed;
     return {
       traces: many ? inBands(items, rows) : singly(items, rows),
       layout: {
-        barmode: "overlay", height: 90 + Math.max(60, Math.min(700, 22 * shown.labels.length)),
+        barmode: "overlay", shapes: stripes(first, last), height: 90 + Math.max(60, Math.min(800, 22 * shown.labels.length)),
         xaxis: {
           range: [area.from, area.to], title: { text: axisTitle },
           ...Charts.durationTicks(area.from, area.to, Math.max(2, element.clientWidth / 140)),

@@ -37,8 +37,8 @@ function headlines(view) {
     times.wall_time == null ? ["Time since the start", Format.duration(view.path.length)] : ["Wall time", Format.duration(times.wall_time)],
     done("Jobs", summary.jobs),
     summary.tasks.total > 0 && done("Tasks", summary.tasks),
-    [`Cumulative job time${scope}`, Format.duration(spent), spent > 0 && `${Format.percent(bad, spent)} badput`],
-    seconds > 0 && ["Most of the critical path", CAUSES[cause][0], Format.percent(seconds, view.path.length)],
+    [`Job time${scope}`, Format.duration(spent), spent > 0 && `${Format.percent(bad, spent)} badput`],
+    seconds > 0 && ["Critical path's largest part", CAUSES[cause][0], Format.percent(seconds, view.path.length)],
   ].filter(Boolean));
 }
 
@@ -91,7 +91,11 @@ async function showView(view, { views, warning }, main) {
   fill(main, heading(view, views), warning && h("p", { class: "warning" }, `Incomplete: ${warning}`),
     h("nav", { class: "contents" }, back, links), headlines(view), sections);
   Charts.refresh();
-  for (const part of [execution, invocations, gantt, hosts, breakdown]) await part.start?.();
+  for (const part of [execution, invocations]) part.start();
+  for (const chart of [gantt, hosts, breakdown]) {
+    await new Promise((resume) => setTimeout(resume));  // what is ready can be shown meanwhile
+    if (sections[0].isConnected) await chart.start?.();
+  }
 }
 
 Page.start((data, main) => {
@@ -102,9 +106,13 @@ Page.start((data, main) => {
       current = view;
       document.querySelector("dialog")?.close();
       document.title = `${Format.printable(view.label)}: workflow report`;
+      document.body.ariaBusy = true;
+      scrollTo(0, 0);
       await showView(view, data, main);
+      if (view !== current) return;
+      document.body.ariaBusy = null;
     }
-    (document.getElementById(section) ?? document.body).scrollIntoView();
+    if (section) document.getElementById(section)?.scrollIntoView();
   }
   linkViews(data);
   addEventListener("hashchange", follow);

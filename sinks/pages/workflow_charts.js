@@ -10,8 +10,15 @@ const BARS = [
   { name: "post_script", label: "POST script", colour: "purple", height: 0.8 },
 ];
 
+/** Whether the execute host's clock puts the kickstart bar wholly outside the job's run. */
+function isSkewed({ bars: { kickstart, runtime } }) {
+  const SLACK = 5;
+  return kickstart && runtime && (kickstart[0] > runtime[0] + runtime[1] + SLACK || kickstart[0] + kickstart[1] < runtime[0] - SLACK);
+}
+
 function attemptItem(view, attempt, base, layers) {
   const bars = { ...attempt.bars, base: [base[0], base[1] - base[0]] };
+  if (isSkewed(attempt)) bars.kickstart = [bars.runtime[0], bars.kickstart[1]];
   const drawn = layers.filter(({ name }) => bars[name] && name !== "kickstart").map(({ name }) => bars[name]);
   return {
     bars, start: Math.min(...drawn.map(([start]) => start)), end: Math.max(...drawn.map(([start, length]) => start + length)),
@@ -57,12 +64,14 @@ function attemptChart(view, { baseLabel, bars, off, arrange }) {
       chart.update();
     }));
   const outlined = (colour, label) => h("span", { class: "key" }, h("span", { class: "outline", style: `color: var(--${colour})` }), label);
+  const skewed = timed.filter(isSkewed).length;
   const content = [
     h("div", { class: "controls" }, switches, h("span", { class: "key" }, Page.swatch("pale-grey"), baseLabel),
       outlined("red", "Failed"), outlined("orange", "Sub-workflow")),
     h("div", { class: "controls" }, Page.search("Filter by job or host", filtering("text")),
       Page.checkbox("Only the critical path", false, filtering("critical")), chart.controls),
     element,
+    skewed > 0 && Page.note(`For ${Format.count(skewed, "attempt")} the execute host's clock was off, so kickstart is drawn from EXECUTE.`),
   ];
   return { content, start: chart.start };
 }
@@ -74,7 +83,7 @@ function ganttChart(view) {
       if (!rows.has(attempt.job)) rows.set(attempt.job, rows.size);
       return Object.assign(attemptItem(view, attempt, wholeAttempt(view, attempt), layers), { row: rows.get(attempt.job) });
     });
-    return { labels: [...rows.keys()], items };
+    return { labels: [...rows.keys()], items, sampled: true };
   }
   return attemptChart(view, { baseLabel: "Whole attempt", bars: BARS, off: [], arrange });
 }
@@ -84,21 +93,24 @@ function hostChart(view) {
   function arrange(attempts, layers) {
     const hosts = new Map(), labels = [], items = [];
     for (const attempt of attempts) {
+      if (attempt.under_way && !attempt.states.some(([state]) => state === "EXECUTE")) continue;
       const host = attempt.host ?? "Unknown";
       if (!hosts.has(host)) hosts.set(host, []);
       hosts.get(host).push(attemptItem(view, attempt, timeOnHost(view, attempt), layers));
     }
     for (const host of [...hosts.keys()].sort(Tables.collator.compare)) {
       const freeFrom = [];
+      let noneFreeBefore = 0;  // spares the search when thousands start together
       for (const item of hosts.get(host).sort((a, b) => a.start - b.start)) {
-        let lane = 0;
-        while (freeFrom[lane] > item.start) lane++;
+        let lane = item.start < noneFreeBefore ? freeFrom.length : 0, soonest = lane ? noneFreeBefore : Infinity;
+        while (freeFrom[lane] > item.start) soonest = Math.min(soonest, freeFrom[lane++]);
+        noneFreeBefore = Math.min(lane < freeFrom.length ? item.start : soonest, item.end);
         freeFrom[lane] = item.end;
         items.push(Object.assign(item, { row: labels.length + lane }));
       }
       freeFrom.forEach(() => labels.push(host));
     }
-    return { labels, items };
+    return { labels, items, striped: true };
   }
   return attemptChart(view, { baseLabel: "On the host", bars: BARS.slice(0, 4), off: ["condor_job", "resource_delay"], arrange });
 }

@@ -132,7 +132,7 @@ function criticalPath(view, views) {
   const columns = [
     text("Job", (step) => step.job, (name, step) => (name == null ? "(until DAGMan's end)" : jobLink(views[step.view], name))),
     ...(nested ? [text("Workflow", (step) => views[step.view].label, (_, step) => viewLink(views[step.view]))] : []),
-    { ...figure("When", (step) => step.spans[0][0]), show: track },
+    { ...figure("When", (step) => step.spans[0][0]), show: track, left: true },
     lasting("Total", (step) => Object.values(step.seconds).reduce((a, b) => a + b)),
     ...causes.map(([cause, [title, , help]]) => lasting(title, (step) => step.seconds[cause], help)),
   ];
