@@ -56,13 +56,14 @@ def _parents_first(children: dict[str, list[str]]) -> list[str]:
     return finished[::-1]
 
 
-def _collapsed_row(names: list[str], kinds: Mapping[str, str]) -> list[list[str]]:
+def _collapsed_row(names: list[str], kinds: Mapping[str, str], children: dict[str, list[str]]) -> list[list[str]]:
+    """Where there are too many kinds, those with the fewest nodes and edges share a group."""
     if len(names) <= MOST_IN_A_ROW:
         return [[name] for name in names]
     alike = defaultdict(list)
     for name in names:
         alike[kinds[name]].append(name)
-    groups = sorted(alike.values(), key=len, reverse=True)
+    groups = sorted(alike.values(), key=lambda group: -sum(1 + len(children[name]) for name in group))
     rest = [name for group in groups[MOST_IN_A_ROW - 1 :] for name in group]
     return groups[: MOST_IN_A_ROW - 1] + [rest] * bool(rest)
 
@@ -101,7 +102,7 @@ def collapsed(kinds: Mapping[str, str], edges: Iterable[tuple[str, str]]) -> Gra
     groups = [
         Group(row, sorted({kinds[name] for name in members}), members)
         for row, names in sorted(rows.items())
-        for members in (_collapsed_row(names, kinds) if levels_in_a_row == 1 else [names])
+        for members in (_collapsed_row(names, kinds, children) if levels_in_a_row == 1 else [names])
     ]
     place = {name: index for index, group in enumerate(groups) for name in group.members}
     between = {(place[parent], place[child]) for parent, child in forward if place[parent] != place[child]}

@@ -41,13 +41,15 @@ const Charts = {
     const font = { family: "system-ui, sans-serif", size: 12, color: text };
     const axis = { gridcolor: line, linecolor: line, zeroline: false, automargin: true };
     element.style.height = `${layout.height ?? 320}px`;
+    element.style.overflow = "clip";  // until it is redrawn for a narrower window
     const whole = {
       font, paper_bgcolor: card, plot_bgcolor: card, margin: { l: 50, r: 20, t: 28, b: 40 },
       showlegend: false, hovermode: "closest",
       hoverlabel: { bgcolor: card, bordercolor: muted, font, align: "left" },
       modebar: { bgcolor: card, color: muted, activecolor: text },
       ...layout,
-      height: layout.height ?? 320, xaxis: { ...axis, ...layout.xaxis }, yaxis: { ...axis, ...layout.yaxis },
+      width: element.clientWidth, height: layout.height ?? 320,
+      xaxis: { ...axis, ...layout.xaxis }, yaxis: { ...axis, ...layout.yaxis },
     };
     return Plotly.react(element, traces, whole, {
       displaylogo: false, modeBarButtons: [["toImage"]], showTips: false, typesetMath: false,
@@ -58,7 +60,6 @@ const Charts = {
   refresh() {
     for (const element of Charts.builders.keys()) {
       if (element.isConnected) {
-        delete element.layout.width;
         Charts.draw(element);
       } else {
         Plotly.purge(element);

@@ -16,8 +16,18 @@ function isSkewed({ bars: { kickstart, runtime } }) {
   return kickstart && runtime && (kickstart[0] > runtime[0] + runtime[1] + SLACK || kickstart[0] + kickstart[1] < runtime[0] - SLACK);
 }
 
+/** A job that is still in the queue has no ends to its bars. They are drawn up to the newest event. */
+function openBars(view, { under_way, state, states }) {
+  if (!under_way || !["idle", "running", "held"].includes(state)) return {};
+  const since = (wanted) => {
+    const time = states.findLast(([name]) => name === wanted)?.[1];
+    return time == null ? null : [time, view.now - time];
+  };
+  return { condor_job: since("SUBMIT"), runtime: state === "running" ? since("EXECUTE") : null };
+}
+
 function attemptItem(view, attempt, base, layers) {
-  const bars = { ...attempt.bars, base: [base[0], base[1] - base[0]] };
+  const bars = { ...attempt.bars, ...openBars(view, attempt), base: [base[0], base[1] - base[0]] };
   if (isSkewed(attempt)) bars.kickstart = [bars.runtime[0], bars.kickstart[1]];
   const drawn = layers.filter(({ name }) => bars[name] && name !== "kickstart").map(({ name }) => bars[name]);
   return {

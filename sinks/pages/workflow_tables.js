@@ -10,7 +10,7 @@ const jobLink = (view, name, attempt) => h("button", { class: "link", onclick: (
 // Title, field, whether it needs Pegasus, and meaning.
 const JOB_FIGURES = [
   ["Kickstart", "kickstart", true, "The tasks' own run time on the execute host"],
-  ["Mult", "multiplier", true, "Cores that the job counts as"],
+  ["Mult", "multiplier", false, "Cores that the job counts as"],
   ["CPU-Time", "cpu_time", false, "User and system time"],
   ["Post", "post_time", false, "The POST script"],
   ["CondorQTime", "queue_time", false, "From SUBMIT to the first GRID_SUBMIT or EXECUTE"],
@@ -31,7 +31,8 @@ function showJob(view, name, attempt = view.jobs.get(name).attempts.at(-1)) {
   const facts = [
     ["State", stateOf(attempt)], ["Sub-workflow", attempt.child && viewLink(attempt.child)],
     ["Site", attempt.site], ["Host", attempt.host], ["HTCondor job", attempt.condor_id],
-    ...jobFigures(view).map(({ title, value }) => [title, value(attempt) == null ? null : Format.number(value(attempt))]),
+    ...jobFigures(view).filter(({ value }) => value(attempt) != null).map(({ title, value }) =>
+      [title, Format.number(value(attempt)) + (["Mult", "Exitcode"].includes(title) ? "" : " s")]),
   ];
   const states = attempt.states.map(([state, time], index, all) => [state, time, index ? time - all[index - 1][1] : null]);
   Page.dialog(
@@ -40,7 +41,7 @@ function showJob(view, name, attempt = view.jobs.get(name).attempts.at(-1)) {
       h("button", { disabled: one === attempt, onclick: () => showJob(view, name, one) }, `Try ${one.try_number}`))),
     Page.facts(facts.filter(([, value]) => value != null)),
     h("h3", {}, "States"),
-    Tables.make([text("State", (row) => row[0]), text("Time", (row) => at(row[1])), lasting("After the last", (row) => row[2])], states),
+    Tables.make([text("State", (row) => row[0]), text("Time", (row) => at(row[1])), lasting("Since the one before", (row) => row[2])], states),
     h("h3", {}, "Invocations"),
     Tables.make([
       text("Transformation", (row) => row[0]), text("Task", (row) => row[1]), text("Start", (row) => at(row[2])),

@@ -3,6 +3,7 @@
 import sys
 
 import pytest
+from playwright.sync_api import expect
 
 from poolstream.core.errors import SetupError
 from poolstream.sinks.pages import shell
@@ -36,6 +37,15 @@ def test_a_name_stays_text_in_the_title_a_cell_a_tick_and_a_hover(page):
     }""")
     shown = [page.locator(place).text_content() for place in ("td", ".xtick", ".hovertext")]
     assert [page.title(), *shown] == [MARKUP] * 4
+
+
+def test_a_chart_follows_the_windows_width_and_colours(page):
+    page.evaluate("""() => Charts.draw(
+        fill(document.querySelector("main"), h("div")).firstChild, () => ({ traces: [], layout: {} }))""")
+    page.set_viewport_size({"width": 640, "height": 480})
+    page.emulate_media(color_scheme="dark")
+    expect(page.locator(".main-svg").first).to_have_attribute("width", "600")
+    expect(page.locator(".main-svg").first).to_have_css("background-color", "rgb(26, 32, 42)")
 
 
 def test_a_table_sorts_pages_and_filters(page):

@@ -24,6 +24,11 @@ def test_like_nodes_of_a_wide_level_collapse_and_implied_edges_go():
     assert graph.edges == [(0, 1), (0, 2), (1, 3), (2, 3)]
 
 
+def test_of_too_many_kinds_the_loose_ones_share_a_group():
+    graph = graph_of("abcdefghz", ["h>z"])
+    assert ["".join(group.members) for group in graph.groups] == ["h", "a", "b", "c", "d", "efg", "z"]
+
+
 def test_a_long_chain_folds_into_few_rows():
     graph = graph_of([f"s{n}" for n in range(3000)], [f"s{n}>s{n + 1}" for n in range(2999)])
     assert [len(group.members) for group in graph.groups] == [100] * MOST_ROWS

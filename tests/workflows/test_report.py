@@ -111,6 +111,9 @@ def test_an_orange_bar_leads_to_its_sub_workflow_where_names_stay_text_and_back(
     for section in ("critical-path", "jobs", "invocations"):
         assert cells(page, section)[1][0] == MARKUP
     assert point_at(page, outlines(page, "gantt")).count(MARKUP) == 2
+    page.locator("#breakdown .barlayer path").first.click(force=True)
+    expect(page.locator("dialog")).to_contain_text(f"{MARKUP}Count1Succeeded1")
+    page.keyboard.press("Escape")
     page.locator("#dag .node").click()
     assert page.locator("dialog").text_content().count(MARKUP) == 5  # job, site, host, transformation and task
     assert page.locator("img").count() == 0
@@ -144,6 +147,7 @@ def test_runs_that_are_plain_unfinished_or_empty(opened):
         "base",
         *"condor_job resource_delay runtime pre_script post_script outline".split(),
     ]
+    assert bars(page, "gantt")["condor_job"] == [[1, 699]]  # until the whole run's newest event
     assert [row[0] for row in cells(page, "execution")] == ["Type", "Jobs", "Sub Workflows"]
     expect(page.locator("#dag")).to_contain_text("unknown end: 1 edge. Left out, closing a cycle: 1 edge.")
     expect(opened("new").locator("#gantt")).to_contain_text("No job has been submitted.")
