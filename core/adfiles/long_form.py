@@ -2,24 +2,38 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
+
+import orjson
 
 from poolstream.core import ads
 from poolstream.core.adfiles.faults import FormatError
 from poolstream.core.classad_syntax import ParseError, TooDeep, parse
 
 _ASSIGNMENT = re.compile(r"(?:([^\s='\"]+)|'([^']+)')\s*=\s*(.*)")
-_BANNER = re.compile(r"^[ \t]*\*\*\*", re.MULTILINE)
+_COMMENTS = ("#", "--", "//")  # condor_q heads each schedd's jobs with "--"
+# These take the line break before a line as part of it, which a search finds much sooner than it does a `^`.
+_BANNER = re.compile(r"\n[^\S\n]*+\*\*\*.*")
+_BLANK = re.compile(r"\n[^\S\n]*+(?![^\n])")
+_JSON_VALUE = r'[0-9]{1,18}+(?:\.[0-9]++)?+|"[ !#-<>-\[\]-~]*+"|true|false'
+_OTHER_LINE = re.compile(rf"\n(?![A-Za-z0-9_]++ = (?:{_JSON_VALUE})\n)(.*)")
 # In this syntax a backslash is itself, except before a quote that is not the last thing on the line.
 _PLAIN_BACKSLASH = re.compile(r'\\(?!"(?!$))')
+# The commonest values that differ from ad to ad are read without the parser: reals, and records such as a job's ToE.
+_NUMBER = r"-?[0-9]{1,18}(?:\.[0-9]+(?:[eE][-+]?[0-9]+)?)?"
+_FIELD = rf'(?!(?i:is|isnt) )([A-Za-z_][A-Za-z0-9_]*) = ("[^"\\\0]*"|{_NUMBER}|true|false)'
+_PLAIN_NUMBER, _PLAIN_FIELD = re.compile(_NUMBER), re.compile(_FIELD)
+_PLAIN_RECORD = re.compile(rf"\[ {_FIELD}(?:; {_FIELD})* \]")
 
 
-@dataclass
 class _Block:
-    ad: ads.Ad = field(default_factory=dict)
-    spellings: dict[str, str] = field(default_factory=dict)
+    def __init__(self, ad: ads.Ad) -> None:
+        self.ad = ad
+
+    @cached_property
+    def spellings(self) -> dict[str, str]:
+        return {name.lower(): name for name in self.ad}
 
     def put(self, name: str, value: Any) -> None:
         self.ad.pop(self.spellings.get(lower := name.lower(), name), None)
@@ -27,7 +41,7 @@ class _Block:
 
     def fits(self, other: "_Block") -> bool:
         """Two ads of one listing always share a name. Two halves of an ad never do."""
-        return self.spellings.keys().isdisjoint(other.spellings)
+        return self.ad.keys().isdisjoint(other.ad) and self.spellings.keys().isdisjoint(other.spellings)
 
     def opens(self, following: "_Block", previous: "_Block") -> bool:
         """Between two ads, and fitting both, a fragment goes by the alphabetical order in which the tools print."""
@@ -50,7 +64,40 @@ def read_value(source: str) -> Any:
     text = source[1:-1]
     if len(source) > 1 and source[0] == source[-1] == '"' and '"' not in text and "\0" not in text:
         return text
+    if _PLAIN_NUMBER.fullmatch(source):
+        return ads.from_real(float(source)) if "." in source else int(source)
+    if source.startswith("[ ") and _PLAIN_RECORD.fullmatch(source):
+        return ads.from_pairs([(name, read_value(value)) for name, value in _PLAIN_FIELD.findall(source)])
     return _parsed(source)
+
+
+@lru_cache(maxsize=20000)
+def _as_json(line: str) -> str:
+    """Return a member of a JSON object, with its comma, in which nothing reads as a line's end or its ` = `."""
+    match = _ASSIGNMENT.fullmatch(line.strip())
+    if not match or line.lstrip().startswith(_COMMENTS):
+        raise ValueError
+    return "," + orjson.dumps({match[1] or match[2]: read_value(match[3])}).decode()[1:-1].replace("=", "\\u003d")
+
+
+@lru_cache(maxsize=256)
+def _distinct(names: tuple[str, ...]) -> bool:
+    return len(set(map(str.lower, names))) == len(names)
+
+
+def _at_once(lines: str) -> ads.Ad | None:
+    """Read an ad whose every line gives a new attribute, as nearly all do. Each line comes after its line break.
+
+    Most lines are JSON but for their punctuation, and a JSON parser is many times faster than a loop over them.
+    """
+    pieces = _OTHER_LINE.split(lines)
+    try:
+        pieces[1::2] = map(_as_json, pieces[1::2])
+        members = "".join(pieces).replace("\n", ',"').replace(" = ", '": ')
+        ad: ads.Ad = orjson.loads(f"{{{members[1:]}}}")
+    except (ValueError, ParseError, orjson.JSONEncodeError):
+        return None
+    return ad if len(ad) == lines.count("\n") and _distinct(tuple(ad)) else None
 
 
 def _add_line(block: _Block, line: str, number: int, may_repeat: bool) -> None:
@@ -78,26 +125,33 @@ def _rejoined(blocks: list[_Block]) -> list[ads.Ad]:
     return [block.ad for block in whole]
 
 
-def read(text: str, warn: Callable[[str], None], lenient: bool = False) -> list[ads.Ad]:
-    """If `lenient`, a line that can't be read is a warning, and costs its ad just that attribute."""
-    has_banners = bool(_BANNER.search(text))
-    lines = text.split("\n")
-    blocks, block = [], _Block()
-    if has_banners:
-        last_banner = max(n for n, line in enumerate(lines) if _BANNER.match(line))
-        if any(line.strip() for line in lines[last_banner + 1 :]):
-            warn(f"the ad after line {last_banner + 1} has no closing banner yet, and is left out")
-        del lines[last_banner + 1 :]
-    for number, line in enumerate([*map(str.strip, lines), ""], 1):
-        if line.startswith("***") if has_banners else not line:
-            if block.ad:
-                blocks.append(block)
-                block = _Block()
-        elif line and not line.startswith(("#", "--", "//")):  # condor_q heads each schedd's jobs with "--"
+def _line_by_line(lines: str, before: int, may_repeat: bool, warn: Callable[[str], None] | None) -> _Block:
+    block = _Block({})
+    for number, line in enumerate(map(str.strip, lines.split("\n")), before):
+        if line and not line.startswith(_COMMENTS):
             try:
-                _add_line(block, line, number, may_repeat=has_banners)
+                _add_line(block, line, number, may_repeat)
             except FormatError as error:
-                if not lenient:
+                if warn is None:
                     raise
                 warn(str(error))
+    return block
+
+
+def read(text: str, warn: Callable[[str], None], lenient: bool = False) -> list[ads.Ad]:
+    """If `lenient`, a line that can't be read is a warning, and costs its ad just that attribute."""
+    text = f"\n{text}"
+    pieces = _BANNER.split(text)
+    if not (has_banners := len(pieces) > 1):
+        pieces = _BLANK.split(text)
+    elif (unfinished := pieces.pop()).strip():
+        last_banner = text.count("\n") - unfinished.count("\n")
+        warn(f"the ad after line {last_banner} has no closing banner yet, and is left out")
+    blocks, before = [], 0
+    for lines in pieces:
+        ad = _at_once(lines)
+        block = _line_by_line(lines, before, has_banners, warn if lenient else None) if ad is None else _Block(ad)
+        before += (lines.count("\n") if ad is None else len(ad)) + 1
+        if block.ad:
+            blocks.append(block)
     return [block.ad for block in blocks] if has_banners else _rejoined(blocks)

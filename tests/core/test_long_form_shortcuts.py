@@ -1,0 +1,81 @@
+"""The quick ways through the long form give what its parser gives, line by line."""
+
+import gzip
+from unittest import mock
+
+import classad2
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from poolstream.core.adfiles import long_form
+from poolstream.core.adfiles.faults import FormatError
+from poolstream.core.classad_syntax import ParseError
+from tests.helpers import DATA, RECORDINGS
+
+NAMES = st.sampled_from([*"A a B Name NAME MyType is Isnt true _x 9z é 'a b' #c --d".split(), 'a":1,"b', "", " C"])
+SCALARS = st.sampled_from(
+    [
+        *"0 7 007 -0 -3 1.5 -0.0 1. .5 1.5e3 1.0e999 1e5 true TRUE false undefined error null ٣".split(),
+        *("9" * digits for digits in (18, 19, 20, 400)),
+        "0.02549531413348771" + "9" * 30,
+    ]
+) | st.lists(st.sampled_from([*'a="\\;é\t\r\0\x7f', " = ", "\\n", "; B = 1"]), max_size=4).map(
+    lambda pieces: '"' + "".join(pieces) + '"'
+)
+RECORDS = st.lists(st.tuples(NAMES, SCALARS).map(" = ".join), max_size=3).map(lambda some: f"[ {'; '.join(some)} ]")
+VALUES = SCALARS | RECORDS | st.sampled_from(["A == 1", '{ 1, "x = y" }', "(", "", '1, "B": 2', "[" * 300 + "]" * 300])
+PLAIN = st.tuples(st.sampled_from("DEFGHIJKLM"), VALUES).map(" = ".join)
+ODD = st.tuples(NAMES, st.sampled_from([" = ", "=", " =  "]), VALUES, st.sampled_from(["", "\r", " "])).map("".join)
+LINES = st.one_of(PLAIN, PLAIN, ODD, st.sampled_from(["", " \r", "*** Offset = 0", " ***", "# note", "stray"]))
+
+
+def outcome(text, lenient):
+    """As text, in which 1, 1.0 and true differ, and so does the order."""
+    warnings = []
+    try:
+        return repr(long_form.read(text, warnings.append, lenient)), warnings
+    except FormatError as error:
+        return error.line, str(error)
+
+
+def slow_outcome(text, lenient):
+    with mock.patch.object(long_form, "_at_once", return_value=None):
+        return outcome(text, lenient)
+
+
+@settings(max_examples=400)
+@given(st.lists(LINES, max_size=7).map("\n".join), st.booleans())
+def test_any_text_reads_as_it_does_line_by_line(text, lenient):
+    assert outcome(text, lenient) == slow_outcome(text, lenient)
+
+
+@settings(max_examples=300)
+@given(SCALARS | RECORDS)
+def test_any_value_reads_as_the_parser_reads_it(source):
+    def value(read):
+        try:
+            return repr(read(source))
+        except ParseError:
+            return None
+
+    assert value(long_form.read_value) == value(long_form._parsed)
+
+
+@pytest.mark.parametrize(
+    "path", [RECORDINGS / "collector-1.long.gz", DATA / "schedd/history.long.gz"], ids=lambda p: p.name
+)
+def test_real_ads_take_the_quick_way_to_the_librarys_values(path):
+    text = gzip.decompress(path.read_bytes()).decode()
+    with mock.patch.object(long_form, "_line_by_line", side_effect=AssertionError):
+        found = long_form.read(text, pytest.fail)
+    assert repr(found) == slow_outcome(text, False)[0]
+    for ours, theirs in zip(found, classad2.parseAds(text), strict=True):
+        plain = {name: value for name, value in theirs.items() if type(value) in (int, float, bool, str)}
+        assert set(ours) == set(theirs) and {name: ours[name] for name in plain} == plain
+
+
+def test_a_fault_after_ads_that_were_read_at_once_has_its_line():
+    assert outcome("A = 1\nB = 2\n\n\nA = 3\n\nA = 4\nstray\n", False)[0] == 8
+    _, warnings = outcome("A = 1\n***\nA = 2\nB = 3\n***\nA = 4\n", True)
+    assert warnings == ["the ad after line 5 has no closing banner yet, and is left out"]
