@@ -22,9 +22,8 @@ from poolstream.producers.poll import Poll, pack_jobs
 from poolstream.producers.projection import history_projection, projected
 from poolstream.producers.timed import TimedSource, new_poll
 
-_PIECE_BYTES = 8 * 2**20
+_PIECE_BYTES = 750_000  # about a chunk; much more, and each pass over the jobs would miss the processor's cache
 _MARK_BYTES = 256
-_BANNER = re.compile(rb"^\*\*\*.*\n", re.MULTILINE)
 _ROTATED = r"\.\d{8}T\d{6}"
 
 
@@ -61,13 +60,19 @@ def _open_all(path: Path, stack: ExitStack) -> list[BinaryIO]:
     return list(by_inode.values())
 
 
+def _after_last_banner(data: bytes) -> int:
+    """Return the offset after the last whole line that begins with three stars, or 0."""
+    start = data.rfind(b"\n***", 0, max(0, data.rfind(b"\n"))) + 1
+    return data.find(b"\n", start) + 1 if data.startswith(b"***", start) else 0
+
+
 def _pieces(file: BinaryIO, offset: int) -> Iterator[tuple[bytes, int]]:
     """Yield whole jobs, some at a time, with the offset after them. A job is whole once its banner is."""
     file.seek(offset)
     rest = b""
     while more := file.read(_PIECE_BYTES):
         rest += more
-        if end := max((banner.end() for banner in _BANNER.finditer(rest)), default=0):
+        if end := _after_last_banner(rest):
             offset += end
             yield rest[:end], offset
             rest = rest[end:]

@@ -21,7 +21,8 @@ _SECRET_TEXT = re.compile(
     | (://[^/\s:@"]{0,200}:)[^/\s@"]{1,200}(?=@)                              # the password in a URL""",
     re.VERBOSE | re.ASCII,
 )
-_TELLTALES = (">#", "eyJ", "://")
+# Each of those holds one of these. A search that begins at the rarest character is twice as quick as `in`.
+_TELLTALES = [re.compile(pattern) for pattern in (rb"#(?<=>#)", rb"yJ(?<=eyJ)", rb"//(?<=://)")]
 REDACTED = "REDACTED"
 
 
@@ -40,7 +41,7 @@ def _cleaned(value: Any) -> Any:
         return {name: _cleaned(item) for name, item in value.items() if _holds_no_secret(item) or not _is_secret(name)}
     if type(value) is list:
         return [_cleaned(item) for item in value]
-    if type(value) is not str or not any(telltale in value for telltale in _TELLTALES):
+    if type(value) is not str or not (">#" in value or "eyJ" in value or "://" in value):
         return value
     cleaned = _SECRET_TEXT.sub(lambda match: match[match.lastindex or 0] + REDACTED, value)
     # Cutting into an expression could unbalance its quotes.
@@ -53,13 +54,15 @@ def redact(ads: list[Ad], encoded: bytes, patterns: Sequence[str] = ()) -> None:
     unwanted = {name for name in names if any(fnmatch.fnmatchcase(name.lower(), p.lower()) for p in patterns)}
     suspect = set(filter(_is_secret, names))
     # Most chunks hold no record and none of the telltales, which their bytes show far sooner than their values.
-    look_inside = encoded.count(b"{") > len(ads) or any(telltale.encode() in encoded for telltale in _TELLTALES)
-    for ad in ads if unwanted or suspect or look_inside else ():
+    risky: set[type] = {list, dict} if encoded.count(b"{") > len(ads) else set()
+    if any(telltale.search(encoded) for telltale in _TELLTALES):
+        risky = {list, dict, str}
+    for ad in ads if unwanted or suspect or risky else ():
         for name in unwanted:
             ad.pop(name, None)
         for name in suspect:
             if not _holds_no_secret(ad.get(name)):
                 del ad[name]
-        for name, value in ad.items() if look_inside else ():
-            if type(value) in (str, list, dict):
+        for name, value in ad.items() if risky else ():
+            if type(value) in risky:
                 ad[name] = _cleaned(value)

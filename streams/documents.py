@@ -2,7 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from types import NoneType
 from typing import Any
 
 from poolstream.core import ads
@@ -48,43 +50,87 @@ _CONVERSIONS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def _written(held: Any) -> Any:
+class _TooDeep(Exception):
+    """An ad nests lists or records deeper than the limit."""
+
+
+def _written(held: Any, depth: int) -> Any:
     """An expression is spelled as HTCondor's JSON has it."""
-    if type(held) is dict:
-        return {name[:_MAX_NAME]: _written(item) for name, item in held.items()}
+    if type(held) is str:
+        return f"/Expr({held[1:]})/" if held.startswith(ads.EXPRESSION) else held
+    if type(held) not in (dict, list):
+        return held
+    if depth >= ads.MAX_NESTING:
+        raise _TooDeep
     if type(held) is list:
-        return [_written(item) for item in held]
-    return f"/Expr({held[1:]})/" if type(held) is str and held.startswith(ads.EXPRESSION) else held
+        return [_written(item, depth + 1) for item in held]
+    return _record_written(held, max(map(len, held), default=0) > _MAX_NAME, depth)
 
 
-def _fill(targets: list[Any], name: str, column: list[Any], type_name: str) -> Iterator[tuple[int, Any]]:
-    """Put a column into dicts, and yield the values that are not of their type."""
-    convert = _CONVERSIONS[type_name]
-    for index, value in enumerate(column):
-        if value is None or value is ERROR or (type(value) is float and not math.isfinite(value)):
-            continue
-        if (converted := convert(value)) is None:
-            yield index, value
-        else:
-            targets[index][name] = converted
+def _record_written(record: ads.Ad, has_long_names: bool, depth: int = 0) -> ads.Ad:
+    written = record.copy()
+    for name, held in record.items():  # most stay as they are, and a call for each would cost more than all the rest
+        kind = type(held)
+        if kind is not int and (held < "\1" if kind is str else kind is dict or kind is list):
+            written[name] = _written(held, depth + 1)
+    return {name[:_MAX_NAME]: held for name, held in written.items()} if has_long_names else written
+
+
+def _fits(column: list[Any], type_name: str) -> bool:
+    """Whether each value is to be stored as it is, or is undefined. False may be wrong, and only costs time."""
+    kinds = set(map(type, column)) - {NoneType}
+    if type_name == "string":
+        return kinds <= {str} and max(map(len, filter(None, column)), default=0) <= MAX_TEXT
+    if type_name == "number":
+        return kinds <= {int} or (kinds <= {int, float} and math.isfinite(sum(filter(None, column))))
+    if type_name == "time":
+        return kinds <= {int} and all(0 <= time < LATEST_TIME for time in set(column) - {None})
+    return kinds <= {bool}
+
+
+def _converted(column: list[Any], type_name: str) -> tuple[list[Any], list[int]]:
+    """Return what is to be stored, with None for nothing, and the places of the values that are not of their type."""
+    if _fits(column, type_name):
+        return column, []
+    known = [None if v is ERROR or (type(v) is float and not math.isfinite(v)) else v for v in column]
+    stored = list(map(_CONVERSIONS[type_name], known))
+    return stored, [index for index, value in enumerate(stored) if value is None and known[index] is not None]
+
+
+def _rows(columns: dict[str, list[Any]], count: int) -> list[dict[str, Any]]:
+    columns = {name: column for name, column in columns.items() if any(value is not None for value in column)}
+    blank = dict.fromkeys(columns)
+    rows = [blank.copy() for _ in range(count)]
+    for name, column in columns.items():
+        for row, value in zip(rows, column):
+            if value is None:
+                del row[name]
+            else:
+                row[name] = value
+    return rows
 
 
 def _build(table: AdTable, kind: str, rules: DocumentRules, ids: list[str], times: list[int]) -> list[Document]:
-    documents = [Document(name, time, {}, {}, {}) for name, time in zip(ids, times)]
-    attrs, derived = [d.attrs for d in documents], [d.derived for d in documents]
+    attrs, derived, mismatched = {}, {}, list[dict[str, Any]]({} for _ in ids)
     for name, type_name in rules.lists[kind].items():
         if name.lower() == "servertime":  # only a schedd's direct answers have it
             column = [table.now if value is None else value for value in table.attribute("servertime")]
         else:
             column = table.attribute(name.lower()) if name.lower() in table.spellings else []
-        for index, value in _fill(attrs, name, column, type_name):
+        attrs[name], misfits = _converted(column, type_name)
+        for index in misfits:
+            value = column[index]
             held = ads.lookup(table.ads[index], name) if type(value) in (list, Scope, Moment) else value
-            documents[index].mismatched[name] = ads.to_json(held).decode()[:MAX_TEXT] if held is not value else value
+            mismatched[index][name] = ads.to_json(held).decode()[:MAX_TEXT] if held is not value else value
     for name, expression in rules.derived_for(kind).items():
-        for _ in _fill(derived, name, table.values(expression), DERIVED_TYPES[name]):
-            table.drops["wrong_type"] += 1
-    for document, ad in zip(documents, table.ads) if rules.whole_ad else ():
-        document.ad = None if ads.nests_too_deep(ad) else _written(ad)
+        derived[name], misfits = _converted(table.values(expression), DERIVED_TYPES[name])
+        table.drops.update(["wrong_type"] * len(misfits))
+    documents = list(map(Document, ids, times, _rows(attrs, len(ids)), _rows(derived, len(ids)), mismatched))
+    if rules.whole_ad:
+        has_long_names = max(map(len, set().union(*table.ads)), default=0) > _MAX_NAME
+        for document, ad in zip(documents, table.ads):
+            with suppress(_TooDeep):
+                document.ad = _record_written(ad, has_long_names)
     return documents
 
 

@@ -1,0 +1,58 @@
+"""Documents take whole columns as they are where they can. That must not show in them."""
+
+from collections import Counter
+from unittest import mock
+
+import orjson
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from poolstream.core import ads
+from poolstream.core.raw import Header
+from poolstream.core.times import LATEST_TIME
+from poolstream.metric_defs.document_rules import DocumentRules
+from poolstream.metric_defs.expressions.table import AdTable
+from poolstream.streams import documents
+
+TYPES = {"S": "string", "N": "number", "T": "time", "B": "boolean"}
+VALUES = st.sampled_from(
+    [None, True, False, 0, 1, -1, LATEST_TIME, 2**63, 0.5, 1.7e308, "", "a", "b" * (documents.MAX_TEXT + 1)]
+    + [ads.EXPRESSION + source for source in ("error", "1 + 1", 'real("INF")', 'real("NaN")')]
+    + [["a", "\0B"], {"In": ["\0S"]}]
+)
+
+
+def built(some):
+    rules, table = DocumentRules({"daemon": TYPES}, {}, whole_ad=True), AdTable.of(some, 60, Counter())
+    [batch] = documents.documents_of(table, Header("p", "s", "a", 60, 0, ad_type="Other"), rules, Counter())
+    return batch.documents
+
+
+@given(st.lists(VALUES, min_size=1, max_size=3))
+def test_a_column_gives_what_its_values_give_one_by_one(column):
+    some = [dict.fromkeys(TYPES, value) for value in column]
+    with mock.patch.object(documents, "_fits", return_value=False):
+        one_by_one = built(some)
+    assert repr(built(some)) == repr(one_by_one)
+
+
+@given(st.dictionaries(st.sampled_from("SNXY"), VALUES))
+def test_a_whole_ad_is_stored_as_htcondors_json_and_left_as_it_was(ad):
+    before = ads.to_json(ad)
+    assert repr(built([ad])[0].ad) == repr(orjson.loads(before)) and ads.to_json(ad) == before
+
+
+@pytest.mark.parametrize("wrap", [lambda inner: [inner], lambda inner: {"In": inner}])
+def test_only_an_ad_that_nests_too_deep_is_left_out(wrap):
+    nested = [1]
+    for _ in range(ads.MAX_NESTING):
+        nested.append(wrap(nested[-1]))
+    some = [{"X": value} for value in nested[-2:]]
+    assert list(map(ads.nests_too_deep, some)) == [False, True]
+    assert [document.ad for document in built(some)] == [some[0], None]
+
+
+def test_long_names_are_cut_at_any_depth():
+    long, cut = "n" * 1001, "n" * 1000
+    assert [d.ad for d in built([{long: 1}, {"X": [{long: "\0X"}]}])] == [{cut: 1}, {"X": [{cut: "/Expr(X)/"}]}]
