@@ -1,6 +1,7 @@
 """The OTLP sink beside the SDK's exporter: a cycle of the pool's points, into VictoriaMetrics."""
 
 import json
+import re
 import threading
 import time
 from itertools import count
@@ -27,11 +28,15 @@ _OURS, _THEIRS = "north", "south"  # each side's pool
 
 
 def _batches(lab):
-    pool = PoolAds()
-    text = "\n".join(map(long_form, [*pool.slots_up_to(lab.scaled(SLOTS)), *pool.schedds(), *pool.submitters()]))
-    chunks = pack(parse_ads(text.encode(), "the pool", say), None)
+    """They are as large as a live pipeline's, whose slots are projected, and come with the first slots together."""
     with gangliad.definitions(lab.condor) as folder:
         engine = Engine(loading.load(Definitions.model_construct(paths=[str(folder)], verbosity=2), None))
+        mentioned = {word for path in folder.iterdir() for word in re.findall(r"\w+", path.read_text())}
+    pool, kept = PoolAds(), mentioned | {"Machine", "SlotID", "DynamicSlot"}
+    slots = [{name: ad[name] for name in ad if name in kept} for ad in pool.slots_up_to(lab.scaled(SLOTS))]
+    slots.sort(key=lambda ad: "DynamicSlot" in ad)
+    text = "\n".join(map(long_form, [*slots, *pool.schedds(), *pool.submitters()]))
+    chunks = pack(parse_ads(text.encode(), "the pool", say), None)
     parts = raw.snapshot(_OURS, raw.COLLECTOR, "one", int(time.time()), chunks, raw.Summary())
     return [batch for part in parts for batch in engine.process(part).batches]
 

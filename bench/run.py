@@ -75,6 +75,7 @@ def main():
     parser.add_argument("--scale", type=_scale, default=1.0, help="multiplies each input's size; targets are for 1")
     options, figures, began = parser.parse_args(), {}, time.monotonic()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the services are stopped
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # pip has compiled the peers, as it does any installed program
     try:
         with Lab(options.scale, options.only) as lab:
             for found in (found for part in PARTS if lab.wants(*part.KEYS) for found in part.measure(lab)):

@@ -4,7 +4,6 @@ The other files here are scripts for those folders' Pythons.
 """
 
 import sys
-from importlib.metadata import version
 from pathlib import Path
 
 from tests.services.fetch import cached, need
@@ -25,7 +24,7 @@ def pegasus_python():
 
 
 def exporter_python():
-    return _python_with("opentelemetry-exporter-otlp-proto-http", version("opentelemetry-sdk"))
+    return _python_with("opentelemetry-exporter-otlp-proto-http", "1.46.1")
 
 
 def adstash():
