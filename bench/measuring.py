@@ -72,9 +72,9 @@ def watching_memory(process, peaks):
 
 def run_for_cpu(argv, env=None):
     """Run a command to its end. Return its CPU time, with its children's, and its output."""
-    with tempfile.TemporaryFile() as log:
+    with tempfile.TemporaryFile() as log, tempfile.TemporaryDirectory() as here:  # condor_adstash leaves files
         words, variables = list(map(str, argv)), os.environ | (env or {})
-        child = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=variables)
+        child = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=variables, cwd=here)
         _, status, usage = os.wait4(child.pid, 0)
         child.returncode = os.waitstatus_to_exitcode(status)
         log.seek(0)
