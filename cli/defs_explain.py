@@ -60,7 +60,7 @@ def _lines(heading: str, found: Explanation, everything: bool) -> Iterator[str]:
 
 
 def _about(one: Trace, glob: str) -> Trace:
-    """An ad's name may be followed by that of its schedd or category, which the pattern need not cover."""
+    """An ad's name may be followed by its type, schedd or category, which the pattern need not cover."""
     steps = [
         replace(step, cases=[c for c in step.cases if fnmatchcase(c.ad, glob) or fnmatchcase(c.ad, f"{glob} *")])
         for step in one.steps

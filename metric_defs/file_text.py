@@ -9,7 +9,7 @@ from poolstream.core.text import decode
 _OTHER_FILES = {
     r"PK\x03\x04|\{\\rtf|%PDF-": "this is a word processor's document or an archive; save it as plain text",
     r"\x1f\ufffd\x08": "this is gzip data; unpack it first",
-    r"(?s).{0,200}\0": "this is binary, or UTF-16 with no byte order mark; save it as UTF-8",
+    r"(?s).?\0.\0": "this is binary, or UTF-16 with no byte order mark; save it as UTF-8",
     r"(?ms).*^\[\[test\]\]": "this is a file for `poolstream defs test`; keep it out of the definitions' folder",
     r"\[\.ShellClassInfo\]": "this is Windows' own file about the folder; remove it",
 }
@@ -36,10 +36,10 @@ def undecoded_lines(text: str) -> list[int]:
 def hint_for(line: str) -> str:
     """Name a character that a line which can't be parsed may owe to an editor."""
     bare = re.sub(_STRING_OR_COMMENT, "", line)
-    odd = next((character for character in bare if not character.isascii()), None)
+    odd = next((c for c in bare if not (" " <= c <= "~" or c == "\t")), None)
     if odd is None:
         return ""
     if odd == "\ufffd":
         return "; the line has a byte that is not UTF-8, so save the file as UTF-8"
-    remedy = f"type a plain {_LOOKALIKES[odd]}" if odd in _LOOKALIKES else "only a string or a comment may hold it"
-    return f"; the line has a {unicodedata.name(odd, 'character').lower()} (U+{ord(odd):04X}): {remedy}"
+    remedy = f"type a plain {_LOOKALIKES[odd]}" if odd in _LOOKALIKES else "remove it"
+    return f"; the line has a {unicodedata.name(odd, 'control character').lower()} (U+{ord(odd):04X}): {remedy}"

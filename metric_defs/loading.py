@@ -26,7 +26,7 @@ NOTHING_TO_APPLY = "there are no definitions to apply"
 # HTCondor's default LOCAL_CONFIG_DIR_EXCLUDE_REGEXP.
 _SKIPPED = re.compile(r"[.#].*|.*(~|\.(pl|py|sh|rpmsave|rpmnew|dpkg-old|dpkg-dist|cfsaved))", re.DOTALL)
 _NEXT_DEFINITION = re.compile(r"(?:^|\][ \t]*,?)[ \t]*,?[ \t]*(\[)(?=\s*(?:\w+\s*=[^=]|[/#]))", re.MULTILINE)
-_NAME = re.compile(r"\b(?:Name|Regex)\s*=\s*([^;\n]{1,70})", re.IGNORECASE)
+_NAME = re.compile(r'\b(?:Name|Regex)\s*=\s*("[^"\n]{0,68}"|[^;\n]{1,70})', re.IGNORECASE)
 
 
 def _declare(record: RecordOf, names: Names) -> Iterator[tuple[int, str]]:

@@ -91,7 +91,8 @@ def _mismatches(survey: Survey, steps: Sequence[Expected], result: Result, met: 
             problem = f"{len(picked)} points fit; say which with machine, kind or labels"
             yield Mismatch(wanted.line, time, problem, wanted, picked)
         elif not wanted.is_met_by(picked[0]):
-            yield Mismatch(wanted.line, time, "the point differs", wanted, picked)
+            differing = "value" if wanted.unit in (None, picked[0]["unit"]) else "unit"
+            yield Mismatch(wanted.line, time, f"the {differing} differs", wanted, picked)
         else:
             met += picked
     for wanted in step.absent:

@@ -108,7 +108,9 @@ class Inquiry:
 
     def __init__(self, definition: Definition, sources: Iterable[str]) -> None:
         self._sources = list(dict.fromkeys(sources))
-        expressions = [Expression.parse(_WHO), *map(_fact, self._sources)]
+        mixed = len(definition.target_types) > 1 or "any" in definition.target_types  # daemons share their names
+        who = f'isString(endpoint) ? ({_WHO}) : strcat({_WHO}, " (", MyType, ")")' if mixed else _WHO
+        expressions = [Expression.parse(who), *map(_fact, self._sources)]
         labels = {f"{_FACT}{number}": expression for number, expression in enumerate(expressions)}
         self._names = list(labels)
         own = _ad_by_ad(definition, labels)

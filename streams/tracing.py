@@ -1,5 +1,6 @@
 """Follow the ads through one definition's expressions, and put into words what the probes found."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -7,7 +8,7 @@ from functools import cached_property
 from poolstream.core.classad_syntax import read_number
 from poolstream.core.times import format_time, valid_time
 from poolstream.metric_defs.checking import TEXT_CHECKS
-from poolstream.metric_defs.definition import ITEM, Definition
+from poolstream.metric_defs.definition import ITEM, TYPES, Definition
 from poolstream.metric_defs.findings import Written
 from poolstream.metric_defs.reference import fixed_name
 from poolstream.metric_defs.source_text import clauses, members, one_line, quoted, references, renamed
@@ -35,6 +36,15 @@ def _is_true(fact: str) -> bool:
     return fact == "true" or bool(_number(fact))
 
 
+def _stand_in(definition: Definition, attribute: str) -> str:
+    """Return an expression for the attribute that is read where there is no Value."""
+    name = attribute or fixed_name(definition)
+    if name is None and "Name" in definition.texts:
+        source = f"({definition.texts['Name'].source}\n)"
+        return rf"""regexp("^[^'\\\\]+$", {source}) =?= true ? eval(strcat("'", {source}, "'")) : undefined"""
+    return quoted(name, "'") if name else "undefined"
+
+
 class Tracer:
     """For a definition with a Regex, it follows one matched `attribute`. With no `name`, it follows every name."""
 
@@ -53,8 +63,7 @@ class Tracer:
         self._before_matching = given.source if given and attribute else None
         self._value = self._matched(definition.value.source) if definition.value else None
         self._labels = [e.source for e in definition.labels.values() if not (e.attribute or e.is_constant)]
-        stand_in = attribute or (fixed_name(definition) if name is None else name)
-        self._stand_in = quoted(stand_in, "'") if stand_in else None
+        self._stand_in = _stand_in(definition, attribute)
         self.inquiry = Inquiry(pinned(definition, attribute), self._sources())
 
     def _matched(self, source: str) -> str:
@@ -133,7 +142,7 @@ class Tracer:
         if not self._value:
             return not self._counts(sighting)
         typed = string_in(sighting.facts.get(self._texts.get("Type", ""), ""))
-        stand_in = sighting.facts.get(self._stand_in or "", "undefined")
+        stand_in = sighting.facts[self._stand_in]
         return sighting.facts[self._value] == "undefined" and not typed and stand_in != "undefined"
 
     def _counts(self, sighting: Sighting) -> bool:
@@ -141,7 +150,7 @@ class Tracer:
 
     def _raw_value(self, sighting: Sighting) -> str:
         if self._read_by_name(sighting):
-            return sighting.facts.get(self._stand_in or "", "undefined")
+            return sighting.facts[self._stand_in]
         return sighting.facts[self._value] if self._value else "1"
 
     def _bad_keyword(self, sighting: Sighting) -> str | None:
@@ -163,25 +172,24 @@ class Tracer:
             return value, f"the value is {value}"
         if value in ("a list", "a record", "unknown"):
             return "wrong_type", f"the value is {value.replace('unknown', 'a time')}"
-        type_name = sighting.facts.get(self._texts.get("Type", ""), '""').lower()
-        if value in ("inf", "-inf", "nan") and type_name in ('""', '"float"', '"double"'):
-            return "not_finite", f"the value is {value}"
-        if string_in(value) is not None and self.definition.is_aggregate and not self._counts(sighting):
+        kind = str if string_in(value) is not None else bool if value in ("true", "false") else type(_number(value))
+        adds = string_in(sighting.facts.get(self._texts.get("Aggregate", ""), "")) and not self._counts(sighting)
+        type_name = string_in(sighting.facts.get(self._texts.get("Type", ""), "")) or ""
+        if adds and kind is str:
             return "wrong_type", f"{value} is a string, which can't be aggregated"
-        if value == '""' and type_name in ('""', '"string"'):
+        # An aggregate takes any number that it finds by name.
+        if kind not in TYPES[type_name.lower()] and (self._value or not adds or type_name.lower() == "string"):
+            return "wrong_type", f'{value} does not fit Type = "{type_name}"'
+        if value == '""':
             return "empty_string", "the value is an empty string"
-        if any(len(fact) >= LONGEST_FACT for fact in sighting.facts.values()):
-            return "too_long", "the value, a name or a label is over the limit of length"
-        if type_name != '""':
-            return "wrong_type", f"{value} does not fit Type = {type_name}"
-        if _number(value) is not None and self.definition.scale != 1:
-            return "not_finite", f"{value} is not finite after Scale"
-        return "too_long", "a name or a label is over the limit of length"
+        if kind in (int, float) and not math.isfinite(float(value) * self.definition.scale):
+            return "not_finite", f"the value is {float(value) * self.definition.scale}"
+        return "too_long", "the value, a name or a label is over the limit of length"
 
     def _valued(self, sighting: Sighting) -> Case:
         attributes, value = self._attributes(sighting, self._value), self._raw_value(sighting)
-        if self._read_by_name(sighting) and self._stand_in:
-            attributes[self._stand_in.strip("'")] = value
+        if self._read_by_name(sighting):
+            attributes[self.attribute or self.name_of(sighting) or "(no name)"] = value
         if not sighting.point:
             reason, outcome = self._why_dropped(sighting)
             return Case(self._who(sighting), sighting.count, False, f"dropped: {outcome}", attributes, reason)
@@ -197,14 +205,15 @@ class Tracer:
 
     def _value_step(self, sightings: list[Sighting]) -> Step:
         left = total([sighting for sighting in sightings if sighting.point])
+        stand_in = self.attribute or fixed_name(self.definition) or "that Name gives"
         if self._value:
             text = self._wrote("Value")
             if any(map(self._read_by_name, sightings)):
-                text += f", or where that is undefined the attribute {self._stand_in}"
+                text += f", or where that is undefined the attribute {stand_in}"
         elif all(map(self._counts, sightings)):
             text = "none, so each ad counts"
         else:
-            text = f"none, so the attribute {self._stand_in or 'that Name gives'} is read"
+            text = f"none, so the attribute {stand_in} is read"
         return Step(
             "Value", f"{text}: {left} of {total(sightings)} give a value", left, [*map(self._valued, sightings)]
         )

@@ -1,0 +1,3 @@
+MyType = "Scheduler"
+Name = "ap1"
+Started = 10
