@@ -10,6 +10,7 @@ from pathlib import Path
 HERE = Path(__file__).parent
 CACHE = Path(os.environ.get("POOLSTREAM_SERVICES", HERE.parents[1] / ".services")).resolve()
 COLLECTOR_BUILDER = "go.opentelemetry.io/collector/cmd/builder@v0.165.0"
+PROMETHEUS = "github.com/prometheus/prometheus@v0.313.7"  # the module of release 3.13.7
 
 
 class Unavailable(Exception):
@@ -89,8 +90,30 @@ def otel_collector():
     return cached("otelcol-0.165.0", install)
 
 
+def prometheus():
+    """With promtool. It is built here, since conda-forge's and Debian's take no OTLP."""
+
+    def install(folder):
+        need("Prometheus", "go")
+        folder.mkdir(exist_ok=True)
+        yield ["go", "-C", folder, "mod", "download", PROMETHEUS]
+        modules = subprocess.run(["go", "env", "GOMODCACHE"], capture_output=True, text=True, check=True).stdout.strip()
+        build = ["build", "-tags=remove_all_sd", "-ldflags=-s -w", "-o", folder, "./cmd/prometheus", "./cmd/promtool"]
+        yield ["env", "GOWORK=off", "go", "-C", f"{modules}/{PROMETHEUS}", *build]
+
+    return cached("prometheus-3.13.7", install)
+
+
+def docker_compose():
+    def install(folder):
+        need("Docker Compose", "micromamba")
+        yield ["micromamba", "create", "-y", "-p", folder, "-c", "conda-forge", "docker-compose=5.5.1"]
+
+    return cached("docker-compose-5.5.1", install)
+
+
 if __name__ == "__main__":
-    for service in (kafka, opensearch, cctools, debian, otel_collector):
+    for service in (kafka, opensearch, cctools, debian, otel_collector, prometheus, docker_compose):
         try:
             service()
         except Unavailable as reason:

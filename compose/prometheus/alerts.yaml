@@ -1,0 +1,85 @@
+# For the default packs, under the names that Prometheus 3 gives them by default. The thresholds are starting points.
+groups:
+  - name: poolstream
+    interval: 1m
+    rules:
+      # A source whose polls fail, one that has stopped within the last day, or no source at all.
+      - alert: PoolSilent
+        expr: |
+          group by (pool, source) (present_over_time(poolstream_source_up[1d]))
+            unless on (pool, source) max_over_time(poolstream_source_up[15m]) == 1
+          or absent_over_time(poolstream_source_up[1d])
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: '{{ with $labels.pool }}{{ . }}/{{ $labels.source }}{{ else }}Every source{{ end }} is silent'
+          description: No poll has arrived and succeeded for 20 minutes. The cause may be the pool, its producer or the pipeline.
+
+      # A schedd that flocks reports to several pools, so its alerts have no pool.
+      - alert: HoldStorm
+        expr: |
+          max by (machine) (
+            htcondor_schedd_jobs{status="held"} - min_over_time(htcondor_schedd_jobs{status="held"}[15m])
+          ) > 100
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.machine }} holds {{ $value }} more jobs than within the last 15 minutes'
+          description: The jobs dashboard has the reasons.
+
+      # A user's broken jobs fail on every host, so the host must also stand out from its pool.
+      - alert: BlackHoleHost
+        expr: |
+          sum by (pool, host) (last_over_time(htcondor_host_fast_failures[11m])) >= 20
+            > on (pool) group_left 0.2 * sum by (pool) (last_over_time(htcondor_host_fast_failures[11m]))
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $value }} jobs failed at once on {{ $labels.host }} in ten minutes'
+          description: That is over a fifth of its pool's fast failures. Look at the host, or drain it.
+
+      - alert: ScheddSaturated
+        expr: max by (machine) (htcondor_daemon_duty_cycle_ratio{daemon="schedd"}) > 0.95
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.machine }} is busy {{ $value | humanizePercentage }} of the time'
+          description: It will be slow to start jobs and to answer queries.
+
+      - alert: SlowNegotiation
+        expr: max by (pool, machine) (htcondor_negotiator_cycle_duration_seconds) > 300
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: 'A cycle of {{ $labels.machine }} takes {{ $value | humanizeDuration }}'
+          description: The pool dashboard shows which phase is slow.
+
+      - alert: GroupStarved
+        expr: |
+          max by (pool, negotiator, group) (
+            htcondor_group_usage{group!="<none>"} < 0.5 * htcondor_group_quota < 0.5 * htcondor_group_demand
+          )
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.group }} is starved in {{ $labels.pool }}'
+          description: It holds less than half of its quota, and less than half of what it asks for.
+
+      # Long tasks finish seldom, and short ones are seldom seen running, so it takes both signs.
+      - alert: ManagerStuck
+        expr: |
+          max by (pool, machine, project, owner) (cctools_manager_tasks{state="waiting"}) > 0
+            and on (pool, machine) cctools_manager_tasks{state="running"} == 0
+            unless on (pool, machine) cctools_manager_task_events_rate_per_second{event="done"} > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.project }} has {{ $value }} tasks waiting, and none runs or ends'
+          description: The managers dashboard has the diagnoses.
+
+      - alert: PipelineLag
+        expr: sum by (role) (poolstream_consumer_lag) > 500
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.role }} is {{ $value }} messages behind'
+          description: Its /health and its log say what it waits for. If nothing, add a worker.
