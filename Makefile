@@ -20,7 +20,7 @@ $(LINKED): .venv/.dependencies pyproject.toml
 	@touch $@
 
 demo: install
-	$(BIN)/poolstream run examples/demo.toml
+	$(BIN)/poolstream report examples/demo/site.toml --output demo.html
 
 lint: install
 	$(BIN)/ruff check .

@@ -14,7 +14,7 @@ from poolstream.core.workflows.model import JOB_STATES
 from poolstream.metric_defs.checking import KEYWORDS
 from poolstream.streams import own_points
 from poolstream.streams.workflows.points import METRICS as WORKFLOW_METRICS
-from tests.helpers import ROOT, cli, loaded, write
+from tests.helpers import ROOT, loaded, write
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -56,9 +56,3 @@ def test_each_link_leads_somewhere():
         for file, anchor in re.findall(r"\]\(([\w./]*)#?([\w-]*)\)", page.read_text()):
             headings = re.findall(r"(?m)^#+ (.*)", (page.parent / (file or page.name)).read_text())
             assert not anchor or anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings], page
-
-
-def test_the_demo_prints_a_sum_and_a_rate():
-    table = cli("run", ROOT / "examples/demo.toml").stdout
-    assert re.search(r"CoresClaimed +north +gauge +6 +cores", table)
-    assert re.search(r"JobsStarted +cm.example.org +rate +0.032 +jobs/s", table)

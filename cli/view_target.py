@@ -1,0 +1,74 @@
+"""What `top` and `report` are to look at: a config, or the addresses and folders on the command line."""
+
+import os
+import re
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+from poolstream.core.config import Config
+from poolstream.core.config_file import load_config
+from poolstream.core.config_types import check_url
+from poolstream.core.errors import SetupError
+
+INTERVAL = 15
+_TIMEOUT = 60  # a large pool takes longer than the interval; its polls are then further apart
+_CATALOG_PORT = 9097
+
+
+def _catalog_url(text: str) -> str:
+    url = text if "://" in text else f"http://{text}"
+    try:
+        parts = urlsplit(check_url(url))
+        return url if parts.port or url == text else parts._replace(netloc=f"{parts.netloc}:{_CATALOG_PORT}").geturl()
+    except ValueError:
+        raise SetupError("--catalog: expected HOST[:PORT], or an http or https URL with no password") from None
+
+
+@dataclass(frozen=True)
+class Target:
+    target: str | None
+    pools: tuple[str, ...]
+    catalogs: tuple[str, ...]
+    workflows: tuple[str, ...]
+    interval: int | None
+    token_file: str | None
+
+    @property
+    def is_config(self) -> bool:
+        name = self.target or ""
+        return name.lower().endswith(".toml") or os.path.isfile(name) or ("/" in name and "://" not in name)
+
+    @property
+    def title(self) -> str:
+        return self.target or [*self.catalogs, *self.workflows][0]
+
+    def config(self) -> Config:
+        if not self.is_config:
+            return self._own_config()
+        for option in ("catalogs", "workflows", "interval", "token_file"):
+            if getattr(self, option):
+                name = "catalog" if option == "catalogs" else option.replace("_", "-")
+                raise SetupError(f"--{name} is for use with no config; in {self.target}, each pool has such a key")
+        return load_config(self.target or "")
+
+    def _own_config(self) -> Config:
+        collectors = (self.target or "").replace(",", " ").split()
+        if not (collectors or self.catalogs or self.workflows):
+            raise SetupError("name a collector, as `condor_config_val COLLECTOR_HOST` prints it, or a config file")
+        if self.pools:
+            raise SetupError("--pool picks among the pools of a config")
+        if any("://" in collector for collector in collectors):
+            raise SetupError("a collector is HOST[:PORT]; for the URL of a CCTools catalog, use --catalog")
+        every = {"interval": self.interval or INTERVAL}
+        pool: dict[str, Any] = {"collectors": collectors, "timeout": _TIMEOUT, **every}
+        if self.catalogs:
+            pool["catalogs"] = {"endpoints": list(map(_catalog_url, self.catalogs)), **every}
+        if self.workflows:
+            if not all(self.workflows):
+                raise SetupError("--workflows: the folder's name is empty")
+            pool["workflows"] = {"folders": list(self.workflows), **every}
+        if self.token_file:
+            pool["token"] = {"file": self.token_file}
+        host = re.search(r"[A-Za-z0-9][\w.-]{0,99}", collectors[0], re.ASCII) if collectors else None
+        return Config.model_validate({"pools": {host[0] if host else "local": pool}})

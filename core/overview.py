@@ -1,0 +1,150 @@
+"""A site at one moment, as `top` and `report` show it. As JSON it is what `top --format json` prints, version 1."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+VERSION = 1
+STATUSES = ("running", "idle", "held")
+Number = int | float
+
+
+class Figure(Struct, frozen=True):
+    """A value of None is unknown. A partial one leaves something out, and a stale one is the last that was known."""
+
+    value: Number | None = None
+    partial: bool = False
+    stale: bool = False
+
+
+UNKNOWN = Figure()
+Figures = dict[str, Figure]
+
+
+def total(figures: Sequence[Figure]) -> Figure:
+    """Add up the current figures. Stale ones count only if there are no others, so a sum is never of both."""
+    known = [figure for figure in figures if figure.value is not None]
+    used = [figure for figure in known if not figure.stale] or known
+    if not used:
+        return UNKNOWN if figures else Figure(0)
+    partial = len(used) < len(figures) or any(figure.partial for figure in used)
+    return Figure(sum(figure.value or 0 for figure in used), partial, used[0].stale)
+
+
+class Coverage(Struct, frozen=True):
+    answered: int
+    asked: int
+
+
+class SourceStatus(Struct):
+    pool: str
+    source: str
+    state: Literal["current", "partial", "stale", "failed", "unknown"]
+    time: int | None = None  # of its last complete snapshot
+    coverage: Coverage | None = None
+    problem: str | None = None
+
+
+class Totals(Struct):
+    """Of a pool, whose coverage counts its schedds, or of the site, whose coverage counts its pools."""
+
+    name: str
+    time: int | None
+    coverage: Coverage | None
+    cores: Figure
+    cores_by_state: Figures
+    gpus: Figure
+    gpus_claimed: Figure
+    jobs: Figures
+
+
+class Group(Struct):
+    name: str
+    jobs: Figures
+
+
+class Share(Struct):
+    """A group in one negotiator's books, in slot weight."""
+
+    group: str
+    pool: str
+    negotiator: str
+    usage: Figure
+    quota: Figure
+    demand: Figure
+
+
+class Daemon(Struct):
+    name: str
+    kind: str
+    pools: list[str]
+    stale: bool
+    troubles: list[str]
+    duty_cycle: Figure = UNKNOWN
+    silence: Figure = UNKNOWN
+    cycle: Figure | None = None  # a negotiator's last, in seconds
+    jobs: Figures | None = None  # a schedd's
+
+
+class Manager(Struct):
+    project: str
+    owner: str
+    endpoint: str
+    pool: str
+    stale: bool
+    troubles: list[str]
+    tasks: Figures
+    workers: Figure
+    cores: Figure
+    cores_in_use: Figure
+
+
+class Workflow(Struct):
+    label: str
+    user: str
+    id: str
+    pool: str
+    stale: bool
+    state: Literal["running", "done", "failed", "not running"]
+    progress: Figure
+    jobs: Figures
+    retries: Figure
+
+
+class Note(Struct, frozen=True):
+    level: Literal["warning", "info"]
+    text: str
+
+
+class Overview(Struct):
+    """Each list has first what most needs a look. A count is None where nothing of its kind is watched."""
+
+    time: int
+    site: Totals | None
+    pools: list[Totals]
+    group_count: Figure | None
+    groups: list[Group]
+    shares: list[Share]
+    daemons: list[Daemon]
+    manager_count: Figure | None
+    managers: list[Manager]
+    workflow_count: Figure | None
+    workflows: list[Workflow]
+    sources: list[SourceStatus]
+    notes: list[Note]
+    version: int = VERSION
+
+
+class Series(Struct):
+    kind: str
+    subject: str
+    name: str
+    values: list[Number | None]  # None where it was unknown or stale
+    partial: list[int]  # the indices of the values that are
+
+
+class History(Struct):
+    times: list[int]
+    step: int
+    series: list[Series]

@@ -1,0 +1,29 @@
+"""The managers of the demo's recording, for CCTools' own Python: manager.py wq|vine PORT"""
+
+import os
+import random
+import sys
+
+assert os.environ["CATALOG_HOST"].startswith("127.0.0.1:")  # the default is a public catalog
+rng, port = random.Random(1), int(sys.argv[2])
+
+if sys.argv[1] == "wq":
+    from ndcctools.work_queue import Task, WorkQueue
+
+    manager, set_cores, tasks = WorkQueue(port, name="skim"), Task.specify_cores, 400
+else:
+    from ndcctools.taskvine import Manager, Task
+
+    manager, set_cores, tasks = Manager(port, name="histograms"), Task.set_cores, 180
+
+for _ in range(tasks):
+    task = Task(f"sleep {rng.randint(5, 40)}")
+    set_cores(task, 1)
+    manager.submit(task)
+if sys.argv[1] == "vine":  # one that fits no worker
+    task = Task("true")
+    task.set_category("merge")
+    manager.set_category_resources_max("merge", {"cores": 64})
+    manager.submit(task)
+while True:
+    manager.wait(1)

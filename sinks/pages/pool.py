@@ -1,0 +1,11 @@
+"""The page of `poolstream report`."""
+
+import msgspec
+
+from poolstream.core.overview import History, Overview
+from poolstream.sinks.pages import shell
+
+
+def report(subject: str, origin: str, overview: Overview, history: History) -> bytes:
+    data = {"subject": subject, "origin": origin, "overview": overview, "history": history}
+    return shell.page(f"{subject} - poolstream", msgspec.to_builtins(data), ["pool.css", "pool_charts.js", "pool.js"])
