@@ -6,7 +6,9 @@ LINKED := .venv/.linked-$(shell find $(PACKAGES) -type f -not -name '*.pyc' | so
 
 .PHONY: install demo test lint services stack chaos bench lock
 
+# As pip does for a wheel; where Python may write no bytecode, each command would else compile itself anew.
 install: $(LINKED)
+	@$(BIN)/python -m compileall -q build/__editable__*
 
 .venv/.dependencies: requirements.lock
 	$(PYTHON) -m venv .venv
@@ -32,7 +34,7 @@ services: install
 	$(BIN)/python -m tests.services.fetch
 
 test: lint services
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=3
 
 stack: services
 	$(BIN)/python -m tests.services.stack

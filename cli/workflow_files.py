@@ -36,6 +36,8 @@ def reading(path: str, wanted: str | None) -> Iterator[list[Workflow]]:
     faults, fold = list[str](), Fold()
     fold.add(run_at(Path(path)).read(faults.append))
     if not fold.workflows:
+        for fault in faults[:1]:
+            log.warning("%s", fault)
         lack = "no stampede.wf.plan, a run's first event" if fold.unplanned else "no workflow's events"
         raise Failure(f"{path} holds {lack}; name an event file of monitord's, a Stampede database or a submit folder")
     faults += [f"{path}: the events of {name} are left out, as its wf.plan is missing" for name in fold.unplanned]
@@ -50,6 +52,8 @@ def write(path: Path, content: bytes) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
+    except FileExistsError as error:
+        raise Failure(f"can't write {path}: {error.filename} is not a folder") from None
     except OSError as error:
         raise Failure(f"can't write {path}: {error.strerror}") from None
 
@@ -63,7 +67,10 @@ def stats(path: str, wanted: str | None, form: str, out: str | None) -> None:
         else:
             files = {"statistics.txt": "\n".join(workflow_tables.text_sections(workflows))}
         if out is None:
-            print("\n".join(files.values()), end="", file=sys.stdout, flush=True)
+            # Only a table is for the terminal, and so in its encoding.
+            encoding = sys.stdout.encoding if form == "table" else "utf-8"
+            sys.stdout.buffer.write("\n".join(files.values()).encode(encoding, "backslashreplace"))
+            sys.stdout.flush()
             return
         for name, text in files.items():
             write(Path(out, name), text.encode())

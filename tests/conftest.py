@@ -34,6 +34,16 @@ def pytest_runtest_makereport():
     return report
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Side by side, each process starts its own services. There is one pool, and two of the others are enough."""
+    for item in items:
+        if "condor" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("pool"))
+        elif {"kafka", "opensearch", "victoria"}.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group("stores"))
+
+
 @contextmanager
 def running(make):
     folder = Path(tempfile.mkdtemp(prefix="poolstream-"))  # OpenSearch's user can't enter pytest's own

@@ -37,11 +37,8 @@ def _fields(line: str) -> Fields:
             return {_bp_name(name): value for name, value in orjson.loads(line).items()}
         except orjson.JSONDecodeError as error:
             raise BadEvent(f"it is not valid JSON: {error.msg}") from None
-    if '"' not in line:
-        try:
-            return dict([pair.split("=") for pair in line.split()])
-        except ValueError:
-            pass
+    if '"' not in line and len(words := line.replace("=", " ").split()) == 2 * line.count("="):
+        return dict(zip(words[::2], words[1::2]))
     return {name: plain or quoted.replace('\\"', '"') for name, plain, quoted in _PAIR.findall(line)}
 
 

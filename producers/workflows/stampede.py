@@ -42,9 +42,11 @@ def _text(fields: Fields, name: str) -> str:
 
 
 def _name(fields: Fields, name: str) -> str:
-    if type(value := fields.get(name)) not in (str, int) or not 0 < len(text := str(value)) <= 2000:
-        raise BadEvent(f"its {name} is {'missing' if value in _NOTHING else 'not a name of up to 2000 characters'}")
-    return text
+    if type(text := fields.get(name)) is str and 0 < len(text) <= 2000:
+        return text
+    if type(text) is int:
+        return str(text)
+    raise BadEvent(f"its {name} is {'missing' if text in _NOTHING else 'not a name of up to 2000 characters'}")
 
 
 def _amount(fields: Fields, name: str, lowest: float = -1e15, highest: float = 1e15) -> float:
@@ -57,6 +59,8 @@ def _amount(fields: Fields, name: str, lowest: float = -1e15, highest: float = 1
 
 
 def _number(fields: Fields, name: str) -> int:
+    if type(text := fields.get(name)) is str and len(text) < 10 and text.isdecimal():
+        return int(text)
     return int(_amount(fields, name, -(2**31), 2**32))
 
 

@@ -133,15 +133,21 @@ def test_a_bad_event_is_named_and_fails_the_command_after_the_results(tmp_path):
         (None, 1, "No such file"),
         ("hello\n", 1, "holds no workflow's events"),
         (EVENTS.partition("\n")[2], 1, "no stampede.wf.plan"),
+        (EVENTS.replace("ts=2026", "ts=x", 1), 1, "input:1: an event is left out: its ts is not a valid time"),
         ("SQLite format 3\0 and no more", 1, "as a Stampede database"),
         (EVENTS + "".join(invented.run(1, seed=2)), 2, "several workflows; give --workflow"),
     ],
-    ids=["missing", "other text", "no plan", "damaged database", "two roots"],
+    ids=["missing", "other text", "no plan", "bad plan", "damaged database", "two roots"],
 )
 def test_what_is_no_run_gets_a_clear_error(tmp_path, content, status, words):
     if content:
         (tmp_path / "input").write_text(content)
     assert words in cli("workflow", "stats", tmp_path / "input", status=status).stderr
+
+
+def test_json_is_utf_8_in_any_locale(tmp_path):
+    (tmp_path / "events").write_text(EVENTS.replace("label=survey", "label=relevé"))
+    assert stats(tmp_path / "events", env={"PYTHONIOENCODING": "ascii"})["label"] == "relevé"
 
 
 def test_names_stay_text_in_a_spreadsheet_and_a_terminal(tmp_path):
