@@ -33,7 +33,7 @@ def check(paths: Sequence[str], files: Sequence[str], options: Options, everythi
     errors = read.findings.faults or [Finding("file", NOTHING_TO_APPLY)] * (not read.rules.definitions)
     levels = {"error": errors, "warning": read.findings.warnings + found.warnings, "note": found.notes}
     findings = [(level, finding) for level, some in levels.items() for finding in some]
-    findings.sort(key=lambda pair: (not pair[1].file, pair[1].file, pair[1].line or 0))
+    findings.sort(key=lambda pair: (pair[0] == "note", not pair[1].file, pair[1].file, pair[1].line or 0))
     if as_json:
         counts = [{"file": d.file, "line": d.line, "definition": d.title, "series": n} for d, n in found.series.items()]
         show_json(

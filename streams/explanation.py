@@ -63,7 +63,8 @@ def _matched(
 
 
 def _regex_step(text: str, matched: dict[str, set[str]], followed: list[str]) -> Step:
-    text += f": matches {counted(len(matched), 'attribute')}"
+    text += f": matches {counted(len(matched.keys() - {''}), 'attribute')}"
+    text += ", and is passed over where it is empty" * ("" in matched)
     if matched and not followed:
         names = sorted(set().union(*matched.values()))
         text += f", of which none gives this name; they give {', '.join(names[:3])}" + " and more" * (len(names) > 3)

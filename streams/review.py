@@ -65,7 +65,12 @@ def _attribute_names(
             probe = replace(definition, target_types=types, regex=everything, for_each=None, texts={})
             asked[types] = replace(probes.matching(probe), value=Expression.parse("silent =?= true ? 1 : 1"))
     found = [run_apart(survey.rules, list(asked.values()), [snapshot]) for snapshot in given]
-    made = {types: {point["name"] for some in found for point in some[probe][0]} for types, probe in asked.items()}
+    # An autocluster has its jobs' attributes, in lower case.
+    spelled = {name.lower(): name for snapshot in given for name in snapshot.attributes.get("Job", ())}
+    made: dict[frozenset[str], set[str]] = {}
+    for types, probe in asked.items():
+        names = {str(point["name"]) for some in found for point in some[probe][0]}
+        made[types] = {spelled.get(name, name) for name in names}
     return {
         definition: made.get(definition.target_types, set()).union(
             *(names for s in given for ad_type, names in s.attributes.items() if definition.targets(ad_type.lower()))
@@ -95,7 +100,8 @@ def _missing(definition: Definition, wording: Wording, names: set[str], fruitful
     have, reads = set(map(str.lower, names)), list(_reads(definition, wording))
     spelled = " ".join(written.source.lower() for written in wording[definition].values())
     unused = {name for name in names if name.lower() not in {read.lower() for read, _, _ in reads}}
-    optional, types = [], " or ".join(ad_types(definition, wording))
+    types = " or ".join(ad_types(definition, wording))
+    optional, no_ad = [], "no ad" if "any" in definition.target_types else f"no {types} ad"
     for name, line in {n.lower(): (n, line) for n, _, line in reversed(reads) if n.lower() not in have}.values():
         guarded = all(guarded for other, guarded, _ in reads if other.lower() == name.lower())
         # An attribute that is allowed for may still be misspelled, unless it comes with `derived`.
@@ -103,10 +109,10 @@ def _missing(definition: Definition, wording: Wording, names: set[str], fruitful
         if guarded and fruitful and not close:
             optional.append(name)
         else:
-            message = f"no {types} ad has the attribute {name}" + f"; did you mean {close}?" * bool(close)
+            message = f"{no_ad} has the attribute {name}" + f"; did you mean {close}?" * bool(close)
             review.warnings.append(_about(definition, "missing_attribute", message, line))
     if optional:
-        message = f"no {types} ad has {' or '.join(sorted(optional))}, which the definition allows for"
+        message = f"{no_ad} has {' or '.join(sorted(optional))}, which the definition allows for"
         review.notes.append(_about(definition, "optional_attribute", message))
 
 

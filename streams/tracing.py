@@ -223,22 +223,27 @@ class Tracer:
             return next(filter(valid_time, (_number(sample.facts[clock]) for clock in _CLOCKS)), None) or at
 
         samples = [*earlier, (time, sighting)]
-        shown = dict.fromkeys(f"{self._raw_value(s)} at {format_time(taken(at, s))}" for at, s in samples)
         recent = [(at, sample) for at, sample in earlier if at >= time - horizon]
+        is_old = bool(recent) and taken(time, sighting) <= max(taken(*sample) for sample in recent)
         if sighting.rates:
+            within = [sample for sample in samples if sample[0] >= time - self.definition.window]
+            before = [sample for sample in recent if taken(*sample) < taken(*within[0])]
+            samples = within if len({taken(*sample) for sample in within}) > 1 else before[-1:] + within
             rates = " and ".join(f"{point['value']:.6g}" for point in sighting.rates[: sighting.count])
             outcome = "counted" if self._counts(sighting) else f"{rates} a second"
-            values = [_number(self._raw_value(sample)) or 0 for _, sample in samples]
+            values = [_number(self._raw_value(s)) or 0 for _, s in sorted(samples, key=lambda sample: taken(*sample))]
             if values != sorted(values) or len({sample.facts[_START] for _, sample in samples} - {"undefined"}) > 1:
                 outcome += "; after a lower value or a new DaemonStartTime, it counts from zero"
+            outcome += "; this snapshot's sample is no newer than an earlier one, which stands" * is_old
         elif not earlier:
             outcome = "no rate: no earlier snapshot has a value for it"
         elif not recent:
             outcome = f"no rate: its earlier samples were shown over {horizon} s ago"
-        elif taken(time, sighting) <= max(taken(*sample) for sample in recent):
+        elif is_old:
             outcome = "no rate: its sample is no newer than before, going by LastHeardFrom or MyCurrentTime"
         else:
             outcome = "no rate: the earlier samples are another ad's, or the rate is not finite"
+        shown = dict.fromkeys(f"{self._raw_value(s)} at {format_time(taken(at, s))}" for at, s in samples)
         return Case(self._who(sighting), sighting.count, bool(sighting.rates), f"{outcome} ({', '.join(shown)})")
 
     def _rate_step(self, now: list[Sighting], history: list[tuple[int, list[Sighting]]], horizon: int) -> Step:

@@ -76,6 +76,12 @@ def test_what_ads_bring_to_light(program, tmp_path, extra, code, words):
     assert (found["level"], found["line"]) == ("warning", 2) and words in found["message"]
 
 
+def test_an_autocluster_has_its_jobs_attributes(program, tmp_path):
+    write(tmp_path / "site", '[ Name = "X"; Value = JobCount * RequestCpuz; TargetType = "Autocluster" ]')
+    lines = program("defs", "check", "site", "--ads", DATA / "schedd/queue-1.long.gz", status=1).out
+    assert lines[0].endswith("RequestCpuz; did you mean RequestCpus?") and lines[-1].endswith("2 warnings")
+
+
 def test_two_ways_to_aggregate_one_name_collide(program, tmp_path):
     def definition(aggregate):
         return f'[ Name = "X"; Value = Cpus; Aggregate = "{aggregate}"; TargetType = "Machine" ]\n'

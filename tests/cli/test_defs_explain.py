@@ -123,6 +123,17 @@ def test_a_rate_and_why_an_ad_has_none(explained):
     ]
 
 
+def test_only_the_samples_that_a_rate_rests_on_are_shown(explained):
+    definition = '[ Name = "N"; Derivative = true; TargetType = "Scheduler" ]'
+    samples = [(900, 1000), (10, 2000), (30, 3000), (20, 2500)]  # the last is a lagging replica's
+    ads = [f'[ MyType = "Scheduler"; Name = "a"; N = {n}; LastHeardFrom = {time} ]' for n, time in samples]
+    assert explained("N", definition, *ads[:3])[-1] == (
+        "a: 0.02 a second (10 at 1970-01-01T00:33:20Z, 30 at 1970-01-01T00:50:00Z)"
+    )
+    lines = explained("N", definition.replace("]", "; Window = 2000 ]"), *ads)
+    assert lines[2] == "N a counter 30" and "0.02 a second; this snapshot's sample is no newer" in lines[-1]
+
+
 def test_a_zero_that_ends_a_sum_and_values_that_join_under_other_names(explained):
     definition = '[ Name = strcat("N", State); Value = SlotID; Aggregate = "SUM"; TargetType = "Machine" ]'
     lines = explained("NOwner", definition, SLOTS, SLOTS.replace("Owner", "Drained"))
