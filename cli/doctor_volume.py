@@ -17,8 +17,8 @@ from poolstream.core.results import Result
 # A message is a record batch of its own, whose frame this is; each header has two lengths.
 _MESSAGE_BYTES, _HEADER_BYTES = 72, 2
 # As measured in OpenSearch with its default codec, once segments are merged.
-_POINT_BYTES = 100
-_DOCUMENT_BYTES, _BYTES_PER_JSON_BYTE = 60, 0.3
+_POINT_BYTES = 180
+_DOCUMENT_BYTES, _BYTES_PER_JSON_BYTE = 55, 0.4
 
 
 def _on_disk(records: Iterable[Record]) -> int:

@@ -39,13 +39,15 @@ def _checked(option: str, kind: Any, value: Any) -> Any:
 
 def _hosts(option: str, given: tuple[str, ...]) -> list[str]:
     hosts: list[str] = _checked(option, Hosts, ",".join(given))
-    if any("://" in host for host in hosts):
-        raise SetupError(f"{option} takes HOST:PORT, not a URL")
+    if any("://" in host for host in hosts) or (given and not hosts):
+        raise SetupError(f"{option} takes HOST:PORT, not {'a URL' if hosts else 'nothing'}")
     return hosts
 
 
 def _toml(value: Any) -> str:
     """JSON's strings, numbers, booleans and lists are TOML's too, but for one control character."""
+    if isinstance(value, str) and '"' in value and "'" not in value and value.isprintable():
+        return f"'{value}'"  # an expression reads better without backslashes
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 

@@ -4,6 +4,7 @@ import gc
 import io
 import logging
 import os
+import re
 import sys
 
 import click
@@ -61,6 +62,13 @@ def poolstream() -> None:
     """
 
 
+def _check_encoding(arguments: list[str]) -> None:
+    """A file's name may be any bytes. Other text goes to libraries that take only UTF-8."""
+    for word in arguments:
+        if re.search("[\ud800-\udfff]", word) and not any(map(os.path.exists, (word, word.partition("=")[2]))):
+            raise SetupError(f"{os.fsencode(word)!r} is neither a file nor UTF-8; check the terminal's encoding")
+
+
 def _drop_output() -> None:
     """Python would complain again when it flushes at exit."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
@@ -71,8 +79,10 @@ def main() -> None:
     gc.set_threshold(100_000, 10, 10)  # ads hold no cycles, and by default a chunk of them is searched many times
     if isinstance(sys.stdout, io.TextIOWrapper):  # ads hold any text, whatever the locale
         sys.stdout.reconfigure(errors="backslashreplace")
+    sys.stdin = sys.stdin or io.TextIOWrapper(io.BytesIO())  # a supervisor may have closed it
     try:
         try:
+            _check_encoding(sys.argv[1:])
             poolstream(complete_var=VARIABLE)
         finally:
             if sys.stdout:

@@ -5,7 +5,7 @@ from typing import Any, get_args
 import click
 
 from poolstream.cli.commands.completion import words_or_file
-from poolstream.cli.commands.options import Time, config_argument, defs_option, format_option, pools_option
+from poolstream.cli.commands.options import NamedPath, Time, config_argument, defs_option, format_option, pools_option
 
 
 @click.command("eval")
@@ -58,8 +58,8 @@ def eval_command(
         raise click.UsageError("there are more --at times than files")
     if not pool or not pool.isprintable():
         raise click.UsageError("--pool must be printable text")
-    if bare := [let for let in lets if "=" not in let]:
-        raise click.UsageError(f"--let takes NAME=EXPR, and {bare[0]!r} has no '='")
+    if bare := [let for let in lets if not let.partition("=")[0].strip() or "=" not in let]:
+        raise click.UsageError(f"--let takes NAME=EXPR, not {bare[0]!r}")
     if files.count("-") > 1:
         raise click.UsageError("standard input can be read only once")
     settings: dict[str, Any] = {"verbosity": verbosity, "constraint": constraint, "per_node": not no_per_node}
@@ -83,7 +83,7 @@ def eval_command(
     "--files",
     multiple=True,
     metavar="PATH",
-    type=click.Path(readable=False),
+    type=NamedPath(),
     help="Read saved dumps instead of Kafka: a folder, file or glob.",
 )
 @click.option(

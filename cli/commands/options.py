@@ -40,6 +40,16 @@ class Duration(click.ParamType):
         return seconds
 
 
+class NamedPath(click.Path):
+    """Whoever reads it says what is wrong with it. An empty one, as from an unset variable, would mean `.`."""
+
+    def __init__(self) -> None:
+        super().__init__(readable=False)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return value or self.fail("the path is empty", param, ctx)
+
+
 def format_option(*forms: str) -> Callable[[Command], Command]:
     """The first form is the default."""
     return click.option(
@@ -62,7 +72,7 @@ defs_option = click.option(
     "--defs",
     multiple=True,
     metavar="PATH",
-    type=click.Path(readable=False),
+    type=NamedPath(),
     help="A file or folder of definitions, or builtin:NAME. May be repeated.",
 )
 
