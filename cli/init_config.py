@@ -11,14 +11,16 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from poolstream.cli.init_host import Inheritance, inherit
+from poolstream.cli.init_host import Inheritance, addresses, inherit
 from poolstream.core.config import Config
-from poolstream.core.config_types import Hosts, Url, Word
+from poolstream.core.config_types import Url, Word
 from poolstream.core.errors import Failure, SetupError
 from poolstream.core.text import printable
 from poolstream.metric_defs.loading import DEFAULT_PACKS
 
 log = logging.getLogger("poolstream")
+
+_NO_COLLECTOR = "this host's HTCondor config has no COLLECTOR_HOST"
 
 
 @dataclass(frozen=True)
@@ -38,10 +40,10 @@ def _checked(option: str, kind: Any, value: Any) -> Any:
 
 
 def _hosts(option: str, given: tuple[str, ...]) -> list[str]:
-    hosts: list[str] = _checked(option, Hosts, ",".join(given))
-    if any("://" in host for host in hosts) or (given and not hosts):
-        raise SetupError(f"{option} takes HOST:PORT, not {'a URL' if hosts else 'nothing'}")
-    return hosts
+    try:
+        return [host for text in given for host in addresses(text)]
+    except ValueError as error:
+        raise SetupError(f"{option}: {error}") from None
 
 
 def _toml(value: Any) -> str:
@@ -131,7 +133,8 @@ def _config_text(host: Inheritance, pools: dict[str, list[str]], wishes: Wishes)
 def _pools(host: Inheritance, wishes: Wishes) -> dict[str, list[str]]:
     found = host.pools or {"": _hosts("--collector", wishes.collectors)}
     if not all(found.values()):
-        raise SetupError("this host's HTCondor config has no COLLECTOR_HOST; give --collector HOST")
+        why = next((line for line in host.left if line.startswith("COLLECTOR_HOST")), None)
+        raise SetupError(f"{why or _NO_COLLECTOR}; give --collector HOST")
     if wishes.pool is not None and len(found) > 1:
         raise SetupError("MONITOR_MULTIPLE_COLLECTORS names several pools; leave --pool out, or give --collector too")
     pools: dict[str, list[str]] = {}

@@ -91,17 +91,27 @@ def _take(found: Inheritance, name: str, key: str, convert: Callable[[str], Any]
     return value
 
 
+def addresses(text: str) -> list[str]:
+    hosts = text.replace(",", " ").split()
+    if "#" in text:
+        raise ValueError("HTCondor reads a # after a value as part of it")
+    for host in hosts or [text]:
+        if not re.fullmatch(r"<\S+>|([\w.-]+|\[[\w:.%]+\])(:\d+)?(\?\S+)?", host, re.ASCII):
+            raise ValueError(f"{host!r} is not HOST or HOST:PORT")
+    return hosts
+
+
 def _several(text: str) -> dict[str, list[str]]:
     pairs = [entry.partition("/") for entry in text.replace(",", " ").split()]
     if not all(name and address for name, _, address in pairs):
         raise ValueError("each entry must be NAME/ADDRESS")
-    return {name: [address] for name, _, address in pairs}
+    return {name: addresses(address) for name, _, address in pairs}
 
 
 def _pools(found: Inheritance) -> dict[str, list[str]]:
     if several := _take(found, "MONITOR_MULTIPLE_COLLECTORS", "a pool each", _several):
         return dict(several)
-    hosts = _take(found, "COLLECTOR_HOST", "collectors", lambda text: text.replace(",", " ").split())
+    hosts = _take(found, "COLLECTOR_HOST", "collectors", addresses)
     if hosts and (port := _text("COLLECTOR_PORT")) not in ("", "9618"):
         hosts = [host if re.search(r"[:?<]", host) else f"{host}:{port}" for host in hosts]
     return {"": hosts} if hosts else {}

@@ -79,6 +79,13 @@ GANGLIAD_METRICS_CONFIG_DIR = $(ETC)/ganglia.d
     assert config.definitions.paths == PACKS and "no sign" in said
 
 
+@pytest.mark.parametrize(
+    ("hosts", "cause"), [("", "no COLLECTOR_HOST"), ("cm  # ours", "a # after a value"), ('"cm"', "is not HOST")]
+)
+def test_without_a_usable_collector_it_writes_nothing(tmp_path, init, hosts, cause):
+    assert cause in init(f"COLLECTOR_HOST = {hosts}\n", status=2)[1] and not (tmp_path / "site.toml").exists()
+
+
 def test_it_overwrites_only_when_asked_and_each_comment_can_be_switched_on(tmp_path, init):
     path = write(tmp_path / "site.toml", "mine")
     assert "--force" in init("COLLECTOR_HOST = cm", status=2)[1] and path.read_text() == "mine"
