@@ -123,7 +123,7 @@ def _estimate(pools: list[PoolExamination], config: Config) -> dict[str, Any] | 
     for pool in pools:
         daily.add(pool.daily)
     sources = [source for pool in pools for source in pool.estimated]
-    left_out = [source for pool in pools for source in pool.left_out]
+    left_out = [source for pool in pools for source in pool.left_out()]
     return estimate(daily, config) | {"sources": sources, "left_out": left_out} if sources else None
 
 

@@ -79,7 +79,12 @@ class PoolExamination:
         self._answering: list[str] = []
         self.daily = Volume()
         self.estimated: list[str] = []
-        self.left_out: list[str] = []
+        self._absent: list[str] = []
+
+    def left_out(self) -> list[str]:
+        """What the estimate lacks, whether it failed, is not done, or has no steady volume."""
+        sources = (f"{self._name}/{source}" for source in self._intervals)
+        return [source for source in sources if source not in self.estimated] + self._absent
 
     def _sources(self, **changes: object) -> list[Source]:
         """With an empty state folder, so that a history is read from its start."""
@@ -139,10 +144,9 @@ class PoolExamination:
             seconds = max(sample.times, default=0) - min(sample.times, default=0)
             polls = DAY / seconds * (1 - 1 / len(sample.times)) if seconds else 0
         if sample.summary.error or source.name == raw.WORKFLOWS or not polls:
-            self.left_out.append(subject)
             return
         self.estimated.append(subject)
-        self.left_out += [f"{subject} of {name}" for name in sample.summary.unanswered if source.name != raw.CATALOG]
+        self._absent += [f"{subject} of {name}" for name in sample.summary.unanswered if source.name != raw.CATALOG]
         if source.name == raw.COLLECTOR and self._pool.collectors and self._rules.documents:
             # Only the first poll of each slot_interval brings the slots' documents.
             full = min(polls, DAY / self._rules.documents.slot_interval)
@@ -166,8 +170,6 @@ class PoolExamination:
                 self._answering.append(address)
                 if len(self._answering) == 1:
                     self._count(source, sample)
-        if self._pool.collectors and not self._answering:
-            self.left_out.append(f"{self._name}/{raw.COLLECTOR}")
 
     def _patience(self) -> int:
         """A collector's share of the interval, as a producer gives it."""
@@ -184,13 +186,11 @@ class PoolExamination:
                 if source.name == raw.COLLECTOR and pool.collectors:
                     continue
                 if source.name in (raw.QUEUE, raw.HISTORY) and not self._answering:
-                    self.left_out.append(f"{self._name}/{source.name}")
-                    yield Finding("skipped", self.left_out[-1], "schedds are found through a collector")
+                    yield Finding("skipped", f"{self._name}/{source.name}", "schedds are found through a collector")
                     continue
                 sample = _sample(source, self._rules)
                 yield from self._findings(source.name, sample)
                 self._count(source, sample)
         except Failure as failure:
-            self.left_out.append(self._name)
             yield Finding("failed", self._name, str(failure), f"check [pools.{self._name}]")
         yield from (Finding("warning", self._name, line) for line in self._claim(""))

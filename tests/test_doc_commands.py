@@ -1,4 +1,4 @@
-"""Each command in the manual parses, and those that can are run: on the real services, in the quick start's deployment."""
+"""Each command in the manual parses, and those that can are run in the quick start's deployment."""
 
 import gzip
 import os

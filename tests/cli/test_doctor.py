@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import re
+import socket
 import time
 
 import pytest
@@ -96,6 +98,16 @@ def test_it_names_each_fault_and_its_fix(tmp_path, unique, doctor, condor, kafka
     assert at(report, "warning").keys() == {"definitions"}
     assert report["estimate"]["sources"] == ["north/collector"]
     assert f"{unique}.raw" not in kafka.admin().list_topics(timeout=20).topics
+
+
+def test_it_says_which_schedd_hangs(tmp_path, doctor, condor):
+    with condor.scratch_collector() as collector, socket.create_server(("127.0.0.1", 0)) as silent:
+        [ad] = (ad for ad in condor.recorded_ads().split("\n\n") if 'MyType = "Scheduler"' in ad)
+        collector.advertise(re.sub(r"(?m)^MyAddress = .*", f'MyAddress = "<127.0.0.1:{silent.getsockname()[1]}>"', ad))
+        pool = {"collectors": [collector.address], "schedds": {"history": False, "timeout": 1}}
+        report = doctor(write_config(tmp_path / "site.toml", {"pools": {"north": pool}}), 1)
+    assert "the schedd cm.example.org: no answer within 1 s | `condor_q" in at(report, "failed")["north/queue"]
+    assert report["estimate"]["left_out"] == ["north/queue"] and not at(report, "warning")
 
 
 def test_it_finds_wrong_topic_settings_and_a_clock_that_is_ahead(tmp_path, unique, doctor, kafka):

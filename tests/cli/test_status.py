@@ -75,7 +75,7 @@ def test_lag_loss_and_dead_letters(tmp_path, unique, kafka, status):
     site.publish(*(snapshot(int(began) - age, [schedd()]) for age in (60, 0)))
     worker = kafka.consumer(f"{unique}.stream")  # one that is in its group and gets nowhere
     worker.subscribe([topic])
-    wait_for(lambda: worker.poll(0.2) and worker.assignment(), "the group")
+    wait_for(lambda: worker.poll(0.2) or worker.assignment(), "the group")
 
     def stream(committed, **limits):
         worker.commit(offsets=[TopicPartition(topic, 0, committed)], asynchronous=False)
