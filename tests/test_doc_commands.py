@@ -117,7 +117,9 @@ class Reader(ExitStack):
             argv, cwd=self.folder, env=os.environ | self._env, input=b"", capture_output=True, timeout=120
         )
         self.done.add(_bare(line))
-        if result.returncode or b"Traceback" in result.stderr:
+        # For these, 1 is a verdict on the definitions, which the manual may be showing.
+        verdict = re.search("defs (check|diff|explain)", line) and result.stdout and b"error" not in result.stderr
+        if result.returncode not in (0, bool(verdict)) or b"Traceback" in result.stderr:
             return f"{line}: {result.returncode}\n{(result.stdout[-1500:] + result.stderr[-1500:]).decode()}"
         return None
 
