@@ -1,7 +1,7 @@
 """The stream worker's handler: raw messages through the engine to the metrics and documents topics."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -71,24 +71,39 @@ class StreamAgent:
         self._forget(lambda followed: followed.appended < oldest or not self._worker.owns(followed.partition))
         self._followed = {k: f for k, f in self._followed.items() if f.appended >= now - _REMEMBERED_SECONDS}
 
+    def _earlier(self, delivery: Delivery, oldest: int) -> Iterator[Delivery]:
+        """Yield the partition's messages before this one, from those that can be of the time `oldest`."""
+        reader, place = self._worker.reader, (delivery.topic, delivery.partition)
+        start = reader.offset_at(*place, oldest - MAX_AHEAD)
+        return reader.read(*place, delivery.offset if start is None else start, delivery.offset)
+
     def _history(self, delivery: Delivery, oldest: int) -> list[Part]:
-        reader = self._worker.reader
-        start = reader.offset_at(delivery.topic, delivery.partition, oldest - MAX_AHEAD)
-        earlier = reader.read(
-            delivery.topic, delivery.partition, delivery.offset if start is None else start, delivery.offset
-        )
-        own = (other for other in earlier if other.record.key == delivery.record.key)
+        own = (other for other in self._earlier(delivery, oldest) if other.record.key == delivery.record.key)
         return [part for _, part in admitted(own, self._worker.topics) if part.header.time >= oldest]
+
+    def _refold(self, delivery: Delivery, since: int, live: set[SourceKey]) -> None:
+        """Rebuild each workflow that is not live and whose chain began since a time, all in one reading."""
+        for key in self._engine.workflows.keys() - live:  # as left by a reading that broke off
+            self._engine.forget(key)
+        for other, part in admitted(self._earlier(delivery, since), self._worker.topics):
+            if (key := (part.header.pool, part.header.source)) not in live and (part.header.since or 0) >= since:
+                self._followed_at(key, other, part.header).appended = delivery.appended
+                with suppress(BadMessage):  # it went to the dead topic the first time
+                    self._engine.process(part, Mode.RATES)
 
     def _follow_workflow(self, delivery: Delivery, header: Header, followed: _Followed) -> None:
         since, begins = header.since or 0, header.sequence == header.part == 0
         looked = followed.rebuilt_for is not None and followed.rebuilt_for <= since
         if not (begins or looked or self._engine.workflows.follows(header)):
-            self._engine.forget((header.pool, header.source))
+            live = self._engine.workflows.keys() - {(header.pool, header.source)}
+            self._worker.patiently(lambda: self._refold(delivery, since, live))
             followed.rebuilt_for = since
-            for part in self._worker.patiently(lambda: self._history(delivery, since)):
-                with suppress(BadMessage):  # it went to the dead topic the first time
-                    self._engine.process(part, Mode.RATES)
+
+    def _followed_at(self, key: SourceKey, delivery: Delivery, header: Header) -> _Followed:
+        followed, partition = self._followed.get(key), (delivery.topic, delivery.partition)
+        if followed is None or followed.partition != partition:
+            followed = self._followed[key] = _Followed(partition, last_complete=header.time)
+        return followed
 
     def _follow(self, delivery: Delivery, header: Header) -> _Followed:
         """Make sure that the engine has the state which this message needs."""
@@ -97,10 +112,7 @@ class StreamAgent:
             self._engine = Engine(rules)
         if delivery.appended > self._swept + 600:
             self._sweep(delivery.appended)
-        key, partition = (header.pool, header.source), (delivery.topic, delivery.partition)
-        followed = self._followed.get(key)
-        if followed is None or followed.partition != partition:
-            followed = self._followed[key] = _Followed(partition, last_complete=header.time)
+        followed = self._followed_at(key := (header.pool, header.source), delivery, header)
         followed.appended = delivery.appended
         if is_workflow(header.source):
             self._follow_workflow(delivery, header, followed)

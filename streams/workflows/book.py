@@ -96,6 +96,9 @@ class WorkflowBook:
         root = self._roots.get((header.pool, header.source))
         return root is not None and root.chains.get(header.snapshot, (0, 0)) != (0, 0)
 
+    def keys(self) -> set[tuple[str, str]]:
+        return set(self._roots)
+
     def forget(self, key: tuple[str, str]) -> None:
         self._roots.pop(key, None)
 

@@ -156,29 +156,33 @@ def test_run_needs_no_broker(tmp_path):
 
 
 def test_a_killed_worker_a_stale_one_and_a_replay_leave_the_same_documents(tmp_path, unique, kafka, opensearch):
-    """The run is days old, far beyond the horizon of rates."""
-    began = int(time.time()) - 3 * 86400
-    text, follower = "".join(invented.run(jobs=12, start=began)), Follower(tmp_path)
-    parts = in_pieces(follower, range(2000, len(text) - 300, len(text) // 6), text, began)
-    parts += in_pieces(follower, [None], text, began + 80000)
+    """The runs are days old, far beyond the horizon of rates, and share a partition."""
+    began, chains = int(time.time()) - 3 * 86400, []
+    for seed, start in enumerate([began + 500, began + 900, began]):
+        (folder := tmp_path / str(seed)).mkdir()
+        text, follower = "".join(invented.run(jobs=12, seed=seed, start=start)), Follower(folder)
+        chains.append(in_pieces(follower, range(2000, len(text) - 300, len(text) // 6), text, start))
+        chains[-1] += in_pieces(follower, [None], text, start + 80000)
+    parts = [part for side_by_side in zip(*chains, strict=True) for part in side_by_side]
 
     def stored(prefix):
         return sorted(json.dumps(d["attrs"], sort_keys=True) for d in opensearch.documents(f"{prefix}-workflow*"))
 
     expected = sorted(json.dumps(d["attrs"], sort_keys=True) for d in documents(parts).values())
     store = {"endpoint": opensearch.url, "index_prefix": unique}
-    with Site(tmp_path, unique, kafka, sinks={"opensearch": store}) as site:
-        site.publish(parts[:5], topic="workflows")
+    with Site(tmp_path, unique, kafka, kafka_settings={"partitions": 1}, sinks={"opensearch": store}) as site:
+        site.publish(parts[:15], topic="workflows")
         first = site.start("stream")
         site.start("sink opensearch")
         site.drain("stream")
         first.kill()
-        site.publish(parts[5:], topic="workflows")
+        site.publish(parts[15:], topic="workflows")
         site.start("stream")
         site.drain("stream", "sink-opensearch")
         assert stored(unique) == expected and site.letters() == []
         sink = OpenSearchSink(OpenSearch(**store))
-        for batch in outputs(parts)[3].documents:
+        [stale] = [output.documents for output in outputs(chains[0][:4])[2:] if output.documents]
+        for batch in stale:
             assert sink.deliver(batch, Waits(most=0))[1] == []
         assert stored(unique) == expected
         elsewhere = site.variant("other", sinks={"opensearch": store | {"index_prefix": f"r{unique}"}})
