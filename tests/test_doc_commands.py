@@ -76,6 +76,7 @@ class Reader(ExitStack):
             "/etc/condor/ganglia.d": "ganglia.d",
             "/archive/north": str(RECORDINGS),
             ".venv/bin/": "",
+            "--for 10m": "--for 1s",
             "2026-03-01": "1d",
             "2026-03-08": "now",
         }

@@ -96,6 +96,7 @@ def test_the_base_install_produces_and_says_what_the_rest_needs(folder, tmp_path
         doctor, state = threads.submit(run, "doctor . --format json", 0), threads.submit(run, "status .", 1)
         for result in threads.map(run, central, [2] * len(central)):
             assert "pip install 'poolstream[central] @ git+file://" in result.stderr
+        assert "[central]" in run(f"report {condor.address} --for 1s", 2).stderr
     report = json.loads(doctor.result().stdout)
     levels = {check["subject"]: check["level"] for check in report["checks"]}
     assert [levels[name] for name in ("north/collector", "kafka/clock", "sinks/opensearch")] == ["ok", "ok", "skipped"]

@@ -30,13 +30,16 @@ class Time(click.ParamType):
 class Duration(click.ParamType):
     name = "duration"
 
+    def __init__(self, longest: str = "520w") -> None:
+        self._longest = longest
+
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
         try:
             seconds = parse_duration(f"{value}s" if str(value).isdigit() else value)
         except ValueError as error:
             self.fail(str(error), param, ctx)
-        if not 1 <= seconds <= 10**9:
-            self.fail(f"{value} is not between a second and 30 years", param, ctx)
+        if not 1 <= seconds <= parse_duration(self._longest):
+            self.fail(f"it must be from 1s to {self._longest}", param, ctx)
         return seconds
 
 

@@ -7,7 +7,7 @@ import pytest
 from poolstream.core.config_file import load_config
 from tests.helpers import cli, write
 
-PACKS = ["builtin:htcondor", "builtin:cctools"]
+PACKS = ["builtin:htcondor", "builtin:cctools", "builtin:view"]
 IDLE = '[ Name = "Idle"; Value = TotalIdleJobs; TargetType = "Scheduler" ]'
 
 
