@@ -17,7 +17,7 @@ from poolstream.cli.runtime import run_threads
 from poolstream.core import points
 from poolstream.core.bus import BusError, LogReader
 from poolstream.core.config import Config, Pool
-from poolstream.core.errors import BadMessage
+from poolstream.core.errors import BadMessage, Failure
 from poolstream.core.overview import Note, Overview
 from poolstream.core.raw import CATALOG, COLLECTOR, QUEUE, WORKFLOWS, Summary
 from poolstream.core.records import Delivery
@@ -62,6 +62,13 @@ class Feed(ABC):
 
     def now(self) -> int:
         return max(int(time.time()), self.book.last)
+
+    def _expect_the_unheard(self) -> None:
+        """What a pool of files or one that is polled elsewhere will give is not known, but it should give something."""
+        with self._lock:
+            heard = {pool for pool, _ in self.book.sources()}
+            for name in {*self._pools, *self._only} - heard:
+                self.book.expected[name, COLLECTOR] = self._pools.get(name, Pool()).interval
 
     def is_loading(self, view: Overview) -> bool:
         """Until then, that a source has given nothing is no news."""
@@ -135,6 +142,9 @@ class RecordedFeed(PollingFeed):
     def run(self, stopping: threading.Event, once: bool) -> None:
         if any(pool.files for pool in self._pools.values()):
             self._poll({"follow": False, "workflows": None}, stopping, True)
+            if self._period and self.book.first == LATEST_TIME:
+                raise Failure("none of the files is of a time from --from to --to")
+            self._expect_the_unheard()
         book, rules = self.book, _view_rules(self._config)
         start, until = self._period or (0, LATEST_TIME)
         end = None if until == LATEST_TIME else until
@@ -162,13 +172,6 @@ class BusFeed(Feed):
 
     def is_loading(self, view: Overview) -> bool:
         return not self._started
-
-    def _expect_the_unheard(self) -> None:
-        """What a pool of files or one that is polled elsewhere will give is not known, but it should give something."""
-        with self._lock:
-            heard = {pool for pool, _ in self.book.sources()}
-            for name in {*self._pools, *self._only} - heard:
-                self.book.expected[name, COLLECTOR] = self._pools.get(name, Pool()).interval
 
     def _notes(self) -> list[Note]:
         texts = [self._problem] if self._problem else []

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import threading
 import time
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from poolstream.cli.feeds import Feed, PollingFeed, RecordedFeed, feed_kind
 from poolstream.cli.progress import Progress
 from poolstream.cli.runtime import stop_on_signals
 from poolstream.cli.view_target import Target
-from poolstream.cli.watching import HeldWarnings, in_background, need_something, print_view
+from poolstream.cli.watching import HeldWarnings, in_background, need_something, print_view, read_once
 from poolstream.cli.workflow_files import write
 from poolstream.core.errors import SetupError
 from poolstream.core.overview import Note
@@ -76,7 +75,7 @@ def report(target: Target, start: int | None, end: int | None, seconds: int | No
         if kind is PollingFeed:
             _watch(feed, seconds or _WATCHED, warnings)
         else:
-            feed.run(threading.Event(), once=True)
+            read_once(feed)
         last = feed.now() if end is None or kind is RecordedFeed else end
         warnings.view = view = feed.overview(last, since=period[0])
     need_something(view)

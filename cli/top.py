@@ -18,7 +18,7 @@ from rich.text import Text
 from poolstream.cli.feeds import Feed, feed_kind
 from poolstream.cli.runtime import stop_on_signals
 from poolstream.cli.view_target import Target
-from poolstream.cli.watching import HeldWarnings, in_background, need_something, print_view, screen_for
+from poolstream.cli.watching import HeldWarnings, in_background, need_something, print_view, read_once, screen_for
 from poolstream.core.overview import Overview
 from poolstream.sinks.overview_text import LEGEND
 
@@ -115,7 +115,7 @@ def top(target: Target, once: bool, as_json: bool) -> None:
             with in_background(feed) as running:
                 _Live(console, target, feed, stopping).show(running, warnings)
             return
-        feed.run(threading.Event(), once=True)
+        read_once(feed)
         warnings.view = view = feed.overview()
     need_something(view)
     if as_json:

@@ -53,13 +53,13 @@ def need_something(view: Overview) -> None:
 
 
 @contextmanager
-def in_background(feed: Feed) -> Iterator[Future[None]]:
+def in_background(feed: Feed, once: bool = False) -> Iterator[Future[None]]:
     """Run a feed. A query that is under way at the end is not waited for."""
     running, stopping = Future[None](), threading.Event()
 
     def run() -> None:
         try:
-            feed.run(stopping, once=False)
+            feed.run(stopping, once)
             running.set_result(None)
         except BaseException as error:
             running.set_exception(error)
@@ -76,6 +76,11 @@ def in_background(feed: Feed) -> Iterator[Future[None]]:
                 child.kill()
             thread.join(0.1)
         log.setLevel(logging.INFO)
+
+
+def read_once(feed: Feed) -> None:
+    with in_background(feed, once=True) as running:
+        running.result()
 
 
 def screen_for(console: Console, view: Overview, width: int | None) -> Screen:

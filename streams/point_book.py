@@ -13,6 +13,7 @@ from poolstream.metric_defs.definition import MIN_HORIZON
 from poolstream.metric_defs.labels import DUPLICATE
 
 SourceKey = tuple[str, str]  # pool, source
+_Series = tuple[str, Labels]  # with its machine
 
 MEMORY = 3600  # seconds for which what has vanished is missed
 _SUMS = {"htcondor.pool.cores", "htcondor.submitters.jobs", "htcondor.queue.jobs"}
@@ -27,7 +28,7 @@ NAMES = _SUMS | set(
     cctools.factory.up workflow.running workflow.progress workflow.jobs workflow.retries""".split()
 )
 _USUAL_INTERVAL, _LEEWAY = 300, 30
-_MOST_STEPS = 400
+_MOST_STEPS, _MOST_SERIES = 400, 200_000
 
 
 def is_shown(source: str) -> bool:
@@ -40,7 +41,7 @@ class Frame:
 
     time: int
     gap: int | None  # since the poll before it
-    points: dict[str, dict[tuple[str, Labels], Number]] = field(default_factory=dict)
+    points: dict[str, dict[_Series, Number]] = field(default_factory=dict)
     coverage: Coverage | None = None
     ended: bool = False  # a workflow's stale markers
     summary: Summary | None = None  # which does not cross the bus
@@ -134,6 +135,7 @@ class PointBook:
         """`expected` has sources' intervals. With no `period`, only what the present needs is kept."""
         self.expected, self._period = expected, period
         self._sources: dict[SourceKey, _Frames] = {}
+        self._series: dict[_Series, _Series | None] = {}
         self.step = 1  # the resolution of the past, which coarsens as it grows
         self.first, self.last = LATEST_TIME, -1
 
@@ -167,15 +169,24 @@ class PointBook:
         frame.known_members.clear()
         frame.summary = summary or frame.summary
         frame.coverage = Coverage(*batch.coverage) if batch.coverage else frame.coverage
+        got_through = frame.whole  # of two producers, one may fail where the other does not
+        if len(self._series) > _MOST_SERIES:
+            self._series.clear()
         for family in families:
-            metric = family.metric
-            frame.ended |= family.ended and metric.name == "workflow.running"
-            if not family.ended and DUPLICATE not in dict(metric.labels):  # a daemon that is listed twice is one
-                series = frame.points.setdefault(metric.name, {})
-                for machine, value, _ in family.rows():
-                    # Of two producers, one may fail where the other gets through.
-                    if not isinstance(value, str) and not (metric.name == "poolstream.source.up" and frame.whole):
-                        series[machine, metric.labels] = value
+            name, labels = family.metric.name, family.metric.labels
+            if family.ended:
+                frame.ended |= name == "workflow.running"
+            elif not (got_through and name == "poolstream.source.up"):
+                for machine, value in zip(family.machines, family.values):
+                    if (series := self._shared((machine, labels))) and not isinstance(value, str):
+                        frame.points.setdefault(name, {})[series] = value
+
+    def _shared(self, series: _Series) -> _Series | None:
+        """Return one copy for all frames; or None for a daemon's second listing, which must not count."""
+        try:
+            return self._series[series]
+        except KeyError:
+            return self._series.setdefault(series, None if DUPLICATE in dict(series[1]) else series)
 
     def sources(self) -> list[SourceKey]:
         return sorted(self._sources.keys() | self.expected.keys())
@@ -222,4 +233,6 @@ class PointBook:
         configured = self.expected.get((key[0], WORKFLOWS) if is_workflow(key[1]) else key)
         trusted = len(gaps) > (configured is not None)  # a single gap may have been an outage
         seen = statistics.median_low(gaps) if trusted else None
-        return 2 * (max(configured or 0, seen or 0) or _USUAL_INTERVAL) + _LEEWAY
+        summary = self._sources[key].at[time].summary
+        taken = int(summary.figures.get("poll_seconds", 0)) if summary else 0
+        return 2 * max(max(configured or 0, seen or 0) or _USUAL_INTERVAL, taken) + _LEEWAY

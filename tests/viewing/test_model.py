@@ -77,6 +77,14 @@ def test_a_source_that_is_slower_than_configured_is_not_stale():
     assert [overview(book, T + age).sources[0].state for age in (3000, 13000, 19000)] == ["current", "current", "stale"]
 
 
+def test_a_poll_that_took_longer_than_its_interval_is_not_stale_on_arrival():
+    book, engine = PointBook({("north", "collector"): 15}), Engine(RULES)
+    for output in map(engine.process, snapshot(T, cores(6, 2), figures={"poll_seconds": 55.0})):
+        for batch in output.batches:
+            book.add(batch, output.summary)
+    assert [marked(overview(book, T + age).site.cores) for age in (70, 141)] == ["8", "(8)"]
+
+
 def test_an_empty_pool_is_zero_and_a_missing_pack_unknown():
     empty = view_of(north(T), *(snapshot(T + later, [access_point("ap1", T)]) for later in (60, 120)))
     assert (marked(empty.site.cores), marked(empty.group_count), empty.notes) == ("0", "0", [])

@@ -10,11 +10,12 @@ import pytest
 
 from poolstream.cli.feeds import RecordedFeed
 from poolstream.core.config import Config
+from poolstream.core.errors import Failure
 from poolstream.core.times import LATEST_TIME, parse_time
 from poolstream.sinks.pages import pool
 from poolstream.streams.overview import overview
 from poolstream.streams.overview_history import history
-from tests.helpers import DATA, ROOT, cli, snapshot
+from tests.helpers import DATA, RECORDINGS, ROOT, cli, snapshot
 from tests.services import browser
 from tests.services.browser import visiting
 from tests.viewing import DEMO, HOSTILE, T, access_point, book_of, cores, marked, south, submitter
@@ -107,6 +108,13 @@ def test_a_recorded_workflow_shows_as_it_stood_at_the_end_of_the_period(end, sta
         summary = (DATA / "invented-grid/expected/summary.csv").read_text()
         jobs = "0 0 0 0 " + " ".join(re.search(r"(?im)^jobs,(\d+),(\d+)", summary).groups())
     assert (run.state, marked(run.jobs)) == (state, jobs)
+
+
+def test_a_period_that_the_files_do_not_reach_is_an_error():
+    config = Config.model_validate({"pools": {"north": {"files": [str(RECORDINGS)]}}})
+    for period in ((1, 2), (T, T + 1)):
+        with pytest.raises(Failure, match="none of the files"):
+            RecordedFeed(config, (), period).run(threading.Event(), once=True)
 
 
 def test_a_real_collector_is_watched_for_a_while(condor, empty_queue, tmp_path):
