@@ -22,6 +22,7 @@ $(LINKED): .venv/.dependencies pyproject.toml
 	@touch $@
 
 demo: install
+	@echo 'Two recorded pools and a catalog, and an invented workflow: see examples/demo/README.md'
 	$(BIN)/poolstream report examples/demo/site.toml --output demo.html
 
 lint: install

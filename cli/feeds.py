@@ -178,7 +178,7 @@ class BusFeed(Feed):
         if self._unreadable:
             texts.append(f"messages on {self._topics.metrics} that can't be read, and are left out: {self._unreadable}")
         if self._started and self.book.last < 0:
-            texts.append(f"{self._topics.metrics} has no points of this time; do `produce` and `stream` run?")
+            texts.append(f"{self._topics.metrics} has no points for the period; are `produce` and `stream` running?")
         return [Note("warning", text) for text in texts]
 
     def _take(self, delivery: Delivery) -> None:

@@ -9,7 +9,8 @@ from poolstream.core.raw import CATALOG, COLLECTOR, QUEUE, WORKFLOWS, is_workflo
 from poolstream.streams.overview_site import Site
 from poolstream.streams.point_book import MEMORY, Frame, PointBook, Standing
 
-_REMEDY = 'add "{}" to definitions.paths, and send SIGHUP to the producers and stream workers'
+# All three, since naming any definitions switches the default packs off.
+_REMEDY = "name builtin:htcondor, builtin:cctools and builtin:view in definitions.paths, for `produce` and `stream`"
 _WORKFLOW_JOBS = {
     "waiting": ("waiting", "pre_script"),
     "idle": ("idle",),
@@ -115,26 +116,25 @@ def _listed(names: list[str]) -> str:
 def _notes(site: Site, sources: list[Standing], daemons: list[Daemon]) -> Iterator[Note]:
     for status in (source.status for source in sources if source.status.problem):
         yield Note("warning", f"{status.pool}/{status.source}: {status.problem}")
-    for pack, what, pools in (
-        ("htcondor", "cores or jobs", [p.name for p in site.pools if p.standing.frame and not p.has_cores]),
-        ("cctools", "managers", [s.status.pool for s in sources if s.status.source == CATALOG and _lacks_cctools(s)]),
+    for what, pools in (
+        ("cores or jobs", [p.name for p in site.pools if p.standing.frame and not p.has_cores]),
+        ("managers", [s.status.pool for s in sources if s.status.source == CATALOG and _lacks_cctools(s)]),
     ):
         if pools:
-            yield Note("warning", f"{_listed(pools)}: no points on {what}; {_REMEDY.format(f'builtin:{pack}')}")
+            yield Note("warning", f"{_listed(pools)}: no points on {what}; {_REMEDY}")
     lost = [one.name for one in daemons if one.jobs and not {"silent", "gone"}.isdisjoint(one.troubles)]
     if lost:
         yield Note("warning", f"no current count of the jobs of {_listed(lost)}")
     if site.ungrouped:
-        remedy = f"poll the queues, or {_REMEDY.format('builtin:view')}"
-        yield Note("info", f"the groups lack the jobs of {_listed(site.ungrouped)}; {remedy}")
+        yield Note("info", f"the groups lack the jobs of {_listed(site.ungrouped)}; poll the queues, or {_REMEDY}")
     if site.flocking_beyond:
         yield Note("info", f"the groups lack jobs in other pools, of {_listed(site.flocking_beyond)}")
     flocking = [daemon for daemon in daemons if len(daemon.pools) > 1]
     if len(flocking) == 1:
         name, pools = flocking[0].name, flocking[0].pools
-        yield Note("info", f"{name} reports to {' and '.join(pools)}; its jobs count once")
+        yield Note("info", f"{name} reports to {' and '.join(pools)}; the site counts its jobs once")
     elif flocking:
-        yield Note("info", f"{len(flocking)} schedds report to several pools; their jobs count once")
+        yield Note("info", f"{len(flocking)} schedds report to several pools; the site counts their jobs once")
 
 
 def overview(book: PointBook, now: int, since: int | None = None) -> Overview:

@@ -29,7 +29,7 @@ def test_a_flocked_schedd_counts_once_and_its_jobs_wherever_they_run():
     assert jobs_by([*view.pools, view.site]) == {"north": "10 5 1", "south": "3 0 0", "site": "13 5 1"}
     assert jobs_by(view.groups) == {"cms": "10 5 1", "bio": "3 0 0"}
     assert [(daemon.name, daemon.pools) for daemon in view.daemons] == [("ap1", list(BOTH)), ("ap2", ["south"])]
-    assert notes(view) == "ap1 reports to north and south; its jobs count once"
+    assert notes(view) == "ap1 reports to north and south; the site counts its jobs once"
 
 
 def test_one_pool_of_a_flock_has_its_collectors_totals_and_partial_groups():
@@ -94,13 +94,13 @@ def test_an_empty_pool_is_zero_and_a_missing_pack_unknown():
     blind = view_of(snapshot(T, ads, projection=["MyType", "Name"])[:1] + snapshot(T, ads)[1:])
     assert marked(blind.site.cores) == "?"
     for view in (other, blind):
-        assert 'add "builtin:htcondor" to definitions.paths' in notes(view)
+        assert "north: no points on cores or jobs; name builtin:htcondor" in notes(view)
 
 
 def test_with_only_the_default_packs_the_site_is_right_and_the_groups_are_unknown():
     view = view_of(north(T), south(T), pools=BOTH, rules=loaded())
     assert (marked(view.site.jobs), marked(view.group_count), view.groups) == ("13 5 1", "?", [])
-    assert 'poll the queues, or add "builtin:view"' in notes(view)
+    assert "the groups lack the jobs of ap1, ap2; poll the queues, or name" in notes(view)
 
 
 def test_a_snapshot_whose_sums_are_still_on_their_way_is_not_an_empty_pool():
@@ -170,7 +170,7 @@ def test_a_manager_counts_once_and_a_silent_one_has_no_figures():
     assert shown == [("dead", ["silent"], "? ? ? ?"), ("busy", [], "5 2 7 0")] and view.site is None
     assert marked(view_of(snapshot(T, [], source="catalog")).manager_count) == "0"
     unread = view_of(snapshot(T, records, source="catalog"), rules=loaded(["builtin:htcondor"]))
-    assert marked(unread.manager_count) == "?" and 'add "builtin:cctools"' in notes(unread)
+    assert marked(unread.manager_count) == "?" and "north: no points on managers" in notes(unread)
 
 
 def test_history_has_gaps_for_the_unknown_and_zeros_for_what_has_gone():

@@ -50,7 +50,7 @@ def test_the_demo_shows_what_its_recordings_hold(chromium, tmp_path):
     jobs = [str(sum(int(ad[f"Total{status}Jobs"]) for ad in own)) for status in ("Running", "Idle", "Held")]
     [site] = [line.split() for line in done.stdout.splitlines() if line.startswith("site, 2 of 2")]
     assert (site[6], site[9:12]) == (str(claimed("east", 39) + claimed("west", 39)), jobs)
-    assert "ap1.east.example.org reports to east and west; its jobs count once" in done.stdout
+    assert "ap1.east.example.org reports to east and west; the site counts its jobs once" in done.stdout
     with visiting(chromium, tmp_path / "demo.html") as page:
         assert rows(page, "pools")[-1][-3:] == jobs
         assert [str(sum(int(row[n]) for row in rows(page, "groups")[:2])) for n in (1, 2, 3)] == jobs

@@ -13,9 +13,10 @@ import pytest
 
 from poolstream.cli.view_target import Target
 from poolstream.core.errors import SetupError
+from poolstream.core.overview import Overview, Totals
 from poolstream.core.records import Record
 from poolstream.sinks.overview_text import Screen
-from tests.helpers import DATA, RECORDINGS, cli, snapshot, write
+from tests.helpers import DATA, RECORDINGS, ROOT, cli, loaded, snapshot, write
 from tests.services.process import free_port, wait_for
 from tests.services.site import Site
 from tests.viewing import (
@@ -126,6 +127,12 @@ def test_a_mistake_is_named(given, message):
     nothing = {"target": None, "pools": (), "catalogs": (), "workflows": (), "interval": None, "token_file": None}
     with pytest.raises(SetupError, match=message):
         Target(**nothing | given).config()
+
+
+def test_the_manual_names_each_key_of_the_json_and_each_metric_of_the_pack():
+    metrics = [definition.constant_text("Name") for definition in loaded(["builtin:view"]).definitions]
+    names = [*Overview.__struct_fields__, *Totals.__struct_fields__[1:], *metrics]
+    assert [name for name in names if f"`{name}`" not in (ROOT / "docs/viewing.md").read_text()] == []
 
 
 def test_only_what_is_named_is_polled():
