@@ -86,8 +86,9 @@ class Feed(ABC):
 
 def _view_rules(config: Config) -> Ruleset:
     """The shipped definitions that the view reads, whichever the site has, with the site's settings."""
-    paths = list(dict.fromkeys([*DEFAULT_PACKS, "builtin:view"]))
-    rules = load(config.definitions.model_copy(update={"paths": paths, "verbosity": 0}), None, partial=True)
+    rules = load(
+        config.definitions.model_copy(update={"paths": list(DEFAULT_PACKS), "verbosity": 0}), None, partial=True
+    )
     return replace(rules, definitions=tuple(d for d in rules.definitions if d.constant_text("Name") in NAMES))
 
 

@@ -21,7 +21,7 @@ from poolstream.metric_defs.findings import Finding, Findings
 from poolstream.metric_defs.names import Names
 
 BUILTIN = "builtin:"
-DEFAULT_PACKS = ("builtin:htcondor", "builtin:cctools")
+DEFAULT_PACKS = ("builtin:htcondor", "builtin:cctools", "builtin:view")
 NOTHING_TO_APPLY = "there are no definitions to apply"
 # HTCondor's default LOCAL_CONFIG_DIR_EXCLUDE_REGEXP.
 _SKIPPED = re.compile(r"[.#].*|.*(~|\.(pl|py|sh|rpmsave|rpmnew|dpkg-old|dpkg-dist|cfsaved))", re.DOTALL)

@@ -53,6 +53,8 @@ def test_each_name_is_documented(page, names):
 
 def test_each_link_leads_somewhere():
     for page in PAGES:
-        for file, anchor in re.findall(r"\]\(([\w./]*)#?([\w-]*)\)", page.read_text()):
-            headings = re.findall(r"(?m)^#+ (.*)", (page.parent / (file or page.name)).read_text())
+        for file, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
+            target = page.parent / (file or page.name)
+            assert target.exists(), page
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else []
             assert not anchor or anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings], page

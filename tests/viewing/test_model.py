@@ -10,7 +10,7 @@ from poolstream.streams.overview import overview
 from poolstream.streams.overview_history import history
 from poolstream.streams.point_book import PointBook
 from tests.helpers import batches_of, job, loaded, rules, slot, snapshot
-from tests.viewing import RULES, T, access_point, book_of, cores, group, marked, north, south, submitter, view_of
+from tests.viewing import PACKS, RULES, T, access_point, book_of, cores, group, marked, north, south, submitter, view_of
 
 BOTH = ("north", "south")
 
@@ -97,8 +97,8 @@ def test_an_empty_pool_is_zero_and_a_missing_pack_unknown():
         assert "north: no points on cores or jobs; name builtin:htcondor" in notes(view)
 
 
-def test_with_only_the_default_packs_the_site_is_right_and_the_groups_are_unknown():
-    view = view_of(north(T), south(T), pools=BOTH, rules=loaded())
+def test_without_the_views_pack_the_site_is_right_and_the_groups_are_unknown():
+    view = view_of(north(T), south(T), pools=BOTH, rules=loaded(PACKS[:2]))
     assert (marked(view.site.jobs), marked(view.group_count), view.groups) == ("13 5 1", "?", [])
     assert "the groups lack the jobs of ap1, ap2; poll the queues, or name" in notes(view)
 
@@ -155,7 +155,9 @@ def test_queues_give_the_groups_once_and_submitters_stand_in_for_those_that_did_
     view = view_of(north(T), south(T), *queues, pools=BOTH)
     assert jobs_by(view.groups) == {"higgs": "3 1 1", "bio": "3 0 0"}
     assert "south/queue: 1 of 2 answered" in notes(view)
-    assert jobs_by(view_of(north(T), south(T), *queues, pools=BOTH, rules=loaded()).groups) == {"higgs": "3+ 1+ 1+"}
+    assert jobs_by(view_of(north(T), south(T), *queues, pools=BOTH, rules=loaded(PACKS[:2])).groups) == {
+        "higgs": "3+ 1+ 1+"
+    }
 
 
 def manager(name, heard, **fields):
