@@ -1,5 +1,6 @@
 """`poolstream run`: sources, engine and sinks in one process, joined by queues instead of topics."""
 
+import gc
 import logging
 import queue
 import threading
@@ -27,7 +28,7 @@ _WAITING_POLLS = 120  # for each sink; past that, polling waits for it
 
 
 class _Work:
-    """One poll on its way. It is acknowledged when the last sink has it."""
+    """A poll on its way, or some parts of one. It is acknowledged when the last sink has it."""
 
     def __init__(self, parts: list[Part], acknowledge: Callable[[], None], sinks: int) -> None:
         self.parts, self.batches = parts, list[Result]()
@@ -58,8 +59,26 @@ class LocalPipeline:
     def _poll(self, source: Source, once: bool) -> None:
         for poll in source.polls(self._stopping, once):
             if not (self._stopping.is_set() and poll.summary.error):
-                self._polls.put(_Work(poll.parts(source.pool, source.name), poll.acknowledge, len(self._outlets)))
+                parts = self._after_finished_jobs(poll.parts(source.pool, source.name))
+                self._polls.put(_Work(parts, poll.acknowledge, len(self._outlets)))
         self._polls.put(None)
+
+    def _a_sink_is_down(self) -> bool:
+        return any(outlet.backoff.problem for outlet in self._outlets)
+
+    def _after_finished_jobs(self, parts: list[Part]) -> list[Part]:
+        """Pass on a history's chunks at the sinks' pace, and return the other parts.
+
+        As documents, the jobs of a long history would not all fit in memory. But a sink that is down holds up no other.
+        """
+        for number, part in enumerate(parts):
+            if part.header.ad_type != "JobHistory" or self._a_sink_is_down():
+                return parts[number:]
+            delivered = threading.Event()
+            self._polls.put(_Work([part], delivered.set, len(self._outlets)))
+            while not (delivered.wait(0.2) or self._a_sink_is_down()):
+                pass
+        return []
 
     def _evaluate(self, parts: list[Part]) -> list[Result]:
         if (rules := self._rules()) is not self._engine.rules:
@@ -79,7 +98,9 @@ class LocalPipeline:
             self.failed_polls += bool(output.summary and not output.complete)
         key, oldest = (header.pool, header.source), header.time - rules.horizon
         if not is_workflow(header.source):
-            self._recent[key] = [part for part in self._recent[key] if part.header.time >= oldest] + parts
+            if header.part == 0:
+                self._recent[key] = [part for part in self._recent[key] if part.header.time >= oldest]
+            self._recent[key] += parts
         return batches
 
     def _stream(self) -> None:
@@ -115,6 +136,7 @@ def run(config_path: str, pools: tuple[str, ...], once: bool, health: str | None
     pipeline = LocalPipeline(rules, sources, outlets, stopping)
     if health:
         serve_health(health, pipeline.problems)
+    gc.freeze()  # the modules and definitions stay, so searching them for garbage is wasted, at the exit too
     pipeline.run(once)
     rejected = sum(outlet.rejected for outlet in outlets)
     if ends and stopping.is_set():
