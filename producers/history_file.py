@@ -22,7 +22,7 @@ from poolstream.producers.poll import Poll, pack_jobs
 from poolstream.producers.projection import history_projection, projected
 from poolstream.producers.timed import TimedSource, new_poll
 
-_PIECE_BYTES = 750_000  # about a chunk; much more, and each pass over the jobs would miss the processor's cache
+_PIECE_BYTES = 790_000  # about a chunk; much more, and each pass over the jobs would miss the processor's cache
 _MARK_BYTES = 256
 _ROTATED = r"\.\d{8}T\d{6}"
 
@@ -101,7 +101,7 @@ class HistoryFileSource(TimedSource):
             for data, end in _pieces(file, before.offset if before and file is holder else 0):
                 warn = partial(self._warn, file.name)
                 jobs = long_form.read(data.decode(errors="replace"), warn, lenient=True)
-                times = [ads.finish_time(job) or tick for job in jobs] or [tick]
+                times = [ads.finish_time(job) or tick for job in jobs[:1] + jobs[-1:]] or [tick]
                 position, oldest = Position(end, _mark(file, end), times[-1]), oldest or times[0]
                 wanted = [projected(job, projection) for job in jobs]
                 chunks += pack_jobs(wanted, "JobHistory", self._schedd, projection, self._settings.redact)

@@ -64,5 +64,5 @@ def redact(ads: list[Ad], encoded: bytes, patterns: Sequence[str] = ()) -> None:
             if not _holds_no_secret(ad.get(name)):
                 del ad[name]
         for name, value in ad.items() if risky else ():
-            if type(value) in risky:
+            if type(value) in risky and value:
                 ad[name] = _cleaned(value)

@@ -64,16 +64,16 @@ def _written(held: Any, depth: int) -> Any:
         raise _TooDeep
     if type(held) is list:
         return [_written(item, depth + 1) for item in held]
-    return _record_written(held, max(map(len, held), default=0) > _MAX_NAME, depth)
+    return _record_written(held, len("".join(held)) > _MAX_NAME, depth)
 
 
-def _record_written(record: ads.Ad, has_long_names: bool, depth: int = 0) -> ads.Ad:
+def _record_written(record: ads.Ad, may_have_long_names: bool, depth: int = 0) -> ads.Ad:
     written = record.copy()
     for name, held in record.items():  # most stay as they are, and a call for each would cost more than all the rest
         kind = type(held)
         if kind is not int and (held < "\1" if kind is str else kind is dict or kind is list):
             written[name] = _written(held, depth + 1)
-    return {name[:_MAX_NAME]: held for name, held in written.items()} if has_long_names else written
+    return {name[:_MAX_NAME]: held for name, held in written.items()} if may_have_long_names else written
 
 
 def _fits(column: list[Any], type_name: str) -> bool:
@@ -127,10 +127,10 @@ def _build(table: AdTable, kind: str, rules: DocumentRules, ids: list[str], time
         table.drops.update(["wrong_type"] * len(misfits))
     documents = list(map(Document, ids, times, _rows(attrs, len(ids)), _rows(derived, len(ids)), mismatched))
     if rules.whole_ad:
-        has_long_names = max(map(len, set().union(*table.ads)), default=0) > _MAX_NAME
+        may_have_long_names = max(map(len, set().union(*table.ads)), default=0) > _MAX_NAME
         for document, ad in zip(documents, table.ads):
             with suppress(_TooDeep):
-                document.ad = _record_written(ad, has_long_names)
+                document.ad = _record_written(ad, may_have_long_names)
     return documents
 
 

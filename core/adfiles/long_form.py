@@ -16,15 +16,15 @@ _COMMENTS = ("#", "--", "//")  # condor_q heads each schedd's jobs with "--"
 # These take the line break before a line as part of it, which a search finds much sooner than it does a `^`.
 _BANNER = re.compile(r"\n[^\S\n]*+\*\*\*.*")
 _BLANK = re.compile(r"\n[^\S\n]*+(?![^\n])")
-_JSON_VALUE = r'[0-9]{1,18}+(?:\.[0-9]++)?+|"[ !#-<>-\[\]-~]*+"|true|false'
+# Values that JSON spells alike. A string is printable ASCII without a quote, a backslash, `;` or `=`.
+_JSON_VALUE = r'[0-9]{1,18}+(?:\.[0-9]++)?+|"[ !#-:<>-\[\]-~]*+"|true|false'
 _OTHER_LINE = re.compile(rf"\n(?![A-Za-z0-9_]++ = (?:{_JSON_VALUE})\n)(.*)")
 # In this syntax a backslash is itself, except before a quote that is not the last thing on the line.
 _PLAIN_BACKSLASH = re.compile(r'\\(?!"(?!$))')
-# The commonest values that differ from ad to ad are read without the parser: reals, and records such as a job's ToE.
-_NUMBER = r"-?[0-9]{1,18}(?:\.[0-9]+(?:[eE][-+]?[0-9]+)?)?"
-_FIELD = rf'(?!(?i:is|isnt) )([A-Za-z_][A-Za-z0-9_]*) = ("[^"\\\0]*"|{_NUMBER}|true|false)'
-_PLAIN_NUMBER, _PLAIN_FIELD = re.compile(_NUMBER), re.compile(_FIELD)
-_PLAIN_RECORD = re.compile(rf"\[ {_FIELD}(?:; {_FIELD})* \]")
+# These differ from ad to ad, so that no cache helps, and are read without the parser: reals, and a job's ToE.
+_REAL = re.compile(r"-?[0-9]+\.[0-9]+(?:[eE][-+]?[0-9]+)?")
+_JSON_FIELD = rf"(?!(?i:is|isnt) )[A-Za-z_][A-Za-z0-9_]*+ = (?:{_JSON_VALUE})"
+_RECORD_LINE = re.compile(rf"([A-Za-z0-9_]++) = \[ ({_JSON_FIELD}(?:; {_JSON_FIELD})*+) \]")
 
 
 class _Block:
@@ -64,16 +64,16 @@ def read_value(source: str) -> Any:
     text = source[1:-1]
     if len(source) > 1 and source[0] == source[-1] == '"' and '"' not in text and "\0" not in text:
         return text
-    if _PLAIN_NUMBER.fullmatch(source):
-        return ads.from_real(float(source)) if "." in source else int(source)
-    if source.startswith("[ ") and _PLAIN_RECORD.fullmatch(source):
-        return ads.from_pairs([(name, read_value(value)) for name, value in _PLAIN_FIELD.findall(source)])
-    return _parsed(source)
+    return ads.from_real(float(source)) if _REAL.fullmatch(source) else _parsed(source)
 
 
 @lru_cache(maxsize=20000)
 def _as_json(line: str) -> str:
     """Return a member of a JSON object, with its comma, in which nothing reads as a line's end or its ` = `."""
+    if record := _RECORD_LINE.fullmatch(line):
+        fields = '{"' + record[2].replace("; ", ',"').replace(" = ", '": ') + "}"
+        if len(names := tuple(orjson.loads(fields))) == line.count(";") + 1 and _distinct(names):
+            return f',"{record[1]}":{fields}'
     match = _ASSIGNMENT.fullmatch(line.strip())
     if not match or line.lstrip().startswith(_COMMENTS):
         raise ValueError
@@ -93,11 +93,13 @@ def _at_once(lines: str) -> ads.Ad | None:
     pieces = _OTHER_LINE.split(lines)
     try:
         pieces[1::2] = map(_as_json, pieces[1::2])
-        members = "".join(pieces).replace("\n", ',"').replace(" = ", '": ')
+        mixed = "".join(pieces)
+        members = mixed.replace("\n", ',"').replace(" = ", '": ')
         ad: ads.Ad = orjson.loads(f"{{{members[1:]}}}")
     except (ValueError, ParseError, orjson.JSONEncodeError):
         return None
-    return ad if len(ad) == lines.count("\n") and _distinct(tuple(ad)) else None
+    count = len(pieces) // 2 + len(members) - len(mixed)  # each line that was left as it is has grown by one
+    return ad if len(ad) == count and _distinct(tuple(ad)) else None
 
 
 def _add_line(block: _Block, line: str, number: int, may_repeat: bool) -> None:

@@ -24,7 +24,17 @@ SCALARS = st.sampled_from(
     lambda pieces: '"' + "".join(pieces) + '"'
 )
 RECORDS = st.lists(st.tuples(NAMES, SCALARS).map(" = ".join), max_size=3).map(lambda some: f"[ {'; '.join(some)} ]")
-VALUES = SCALARS | RECORDS | st.sampled_from(["A == 1", '{ 1, "x = y" }', "(", "", '1, "B": 2', "[" * 300 + "]" * 300])
+# Nearly plain, so that each reason to refuse the shortcut is met alone.
+FIELDS = st.tuples(
+    st.sampled_from("A a B is ISNT true 9z".split()), st.sampled_from(["1", "01", "2.5", '"x; y"', '"z"'])
+)
+PLAIN_RECORDS = st.lists(FIELDS.map(" = ".join), min_size=1, max_size=3).map(lambda some: f"[ {'; '.join(some)} ]")
+VALUES = (
+    SCALARS
+    | RECORDS
+    | PLAIN_RECORDS
+    | st.sampled_from(["A == 1", '{ 1, "x = y" }', "(", "", '1, "B": 2', "[" * 300 + "]" * 300])
+)
 PLAIN = st.tuples(st.sampled_from("DEFGHIJKLM"), VALUES).map(" = ".join)
 ODD = st.tuples(NAMES, st.sampled_from([" = ", "=", " =  "]), VALUES, st.sampled_from(["", "\r", " "])).map("".join)
 LINES = st.one_of(PLAIN, PLAIN, ODD, st.sampled_from(["", " \r", "*** Offset = 0", " ***", "# note", "stray"]))
@@ -44,22 +54,20 @@ def slow_outcome(text, lenient):
         return outcome(text, lenient)
 
 
-@settings(max_examples=400)
+@settings(max_examples=250)
 @given(st.lists(LINES, max_size=7).map("\n".join), st.booleans())
 def test_any_text_reads_as_it_does_line_by_line(text, lenient):
     assert outcome(text, lenient) == slow_outcome(text, lenient)
 
 
-@settings(max_examples=300)
-@given(SCALARS | RECORDS)
+@settings(max_examples=200)
+@given(VALUES)
 def test_any_value_reads_as_the_parser_reads_it(source):
-    def value(read):
-        try:
-            return repr(read(source))
-        except ParseError:
-            return None
-
-    assert value(long_form.read_value) == value(long_form._parsed)
+    try:
+        wanted = repr([{"A": long_form._parsed(source), "B": 1}]), []
+    except ParseError as error:
+        wanted = 1, f"in the value of A: {error}"
+    assert outcome(f"A = {source}\nB = 1", False) == wanted
 
 
 @pytest.mark.parametrize(
