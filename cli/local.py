@@ -7,12 +7,16 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
+from itertools import takewhile
+
+import msgspec
 
 from poolstream.cli import wiring
 from poolstream.cli.outlet import PATIENCE, Outlet
 from poolstream.cli.runtime import LiveRules, run_threads, stop_on_signals
 from poolstream.core.backoff import QuietLog
 from poolstream.core.config_file import load_config
+from poolstream.core.documents import Documents
 from poolstream.core.errors import BadMessage, Failure
 from poolstream.core.health import serve_health
 from poolstream.core.raw import Part, is_workflow
@@ -25,6 +29,19 @@ from poolstream.streams.reporting import report
 log = logging.getLogger("poolstream")
 
 _WAITING_POLLS = 120  # for each sink; past that, polling waits for it
+_CHUNKS_AT_ONCE = 3  # of finished jobs; their documents about fill a bulk request
+
+
+def _has_finished_jobs(part: Part) -> bool:
+    return part.header.ad_type == "JobHistory"
+
+
+def _as_one(results: list[Result]) -> list[Result]:
+    """Join the documents of some chunks of finished jobs, since each result is a request."""
+    batches = [result for result in results if isinstance(result, Documents) and result.kind == "job"]
+    if not batches or len(batches) < len(results):
+        return results
+    return [msgspec.structs.replace(batches[0], documents=[d for batch in batches for d in batch.documents])]
 
 
 class _Work:
@@ -71,14 +88,12 @@ class LocalPipeline:
 
         As documents, the jobs of a long history would not all fit in memory. But a sink that is down holds up no other.
         """
-        for number, part in enumerate(parts):
-            if part.header.ad_type != "JobHistory" or self._a_sink_is_down():
-                return parts[number:]
-            delivered = threading.Event()
-            self._polls.put(_Work([part], delivered.set, len(self._outlets)))
+        while not self._a_sink_is_down() and (some := list(takewhile(_has_finished_jobs, parts[:_CHUNKS_AT_ONCE]))):
+            delivered, parts = threading.Event(), parts[len(some) :]
+            self._polls.put(_Work(some, delivered.set, len(self._outlets)))
             while not (delivered.wait(0.2) or self._a_sink_is_down()):
                 pass
-        return []
+        return parts
 
     def _evaluate(self, parts: list[Part]) -> list[Result]:
         if (rules := self._rules()) is not self._engine.rules:
@@ -101,7 +116,7 @@ class LocalPipeline:
             if header.part == 0:
                 self._recent[key] = [part for part in self._recent[key] if part.header.time >= oldest]
             self._recent[key] += parts
-        return batches
+        return batches if parts[-1].header.last else _as_one(batches)
 
     def _stream(self) -> None:
         for _ in self._sources:  # each ends with a None

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+import orjson
+
 from poolstream.core.ads import EXPRESSION, Ad
 
 _SECRET_NAME = re.compile(
@@ -23,6 +25,8 @@ _SECRET_TEXT = re.compile(
 )
 # Each of those holds one of these. A search that begins at the rarest character is twice as quick as `in`.
 _TELLTALES = [re.compile(pattern) for pattern in (rb"#(?<=>#)", rb"yJ(?<=eyJ)", rb"//(?<=://)")]
+# A GPU's Capability is a number, and JOB_INHERITS_STARTER_ENVIRONMENT a boolean.
+_HARMLESS = frozenset({type(None), int, float, bool})
 REDACTED = "REDACTED"
 
 
@@ -31,14 +35,13 @@ def _is_secret(name: str) -> bool:
     return bool(_SECRET_NAME.search(name))
 
 
-def _holds_no_secret(value: Any) -> bool:
-    """A GPU's Capability is a number, and JOB_INHERITS_STARTER_ENVIRONMENT a boolean."""
-    return value is None or type(value) in (int, float, bool)
-
-
 def _cleaned(value: Any) -> Any:
     if type(value) is dict:
-        return {name: _cleaned(item) for name, item in value.items() if _holds_no_secret(item) or not _is_secret(name)}
+        return {
+            name: item if harmless else _cleaned(item)
+            for name, item in value.items()
+            if (harmless := type(item) in _HARMLESS) or not _is_secret(name)
+        }
     if type(value) is list:
         return [_cleaned(item) for item in value]
     if type(value) is not str or not (">#" in value or "eyJ" in value or "://" in value):
@@ -48,21 +51,27 @@ def _cleaned(value: Any) -> Any:
     return EXPRESSION + "error" if cleaned != value and value.startswith(EXPRESSION) else cleaned
 
 
+def _holders_of_records(ads: list[Ad], braces: int) -> set[str] | None:
+    """Return the only names under which there are records, if some ads show them and they account for every brace."""
+    names = {name for ad in ads[::8] for name, value in ad.items() if type(value) in (list, dict)} if braces else set()
+    return names if orjson.dumps([ad.get(name) for name in names for ad in ads]).count(b"{") == braces else None
+
+
 def redact(ads: list[Ad], encoded: bytes, patterns: Sequence[str] = ()) -> None:
     """Change ads in place. `encoded` is their JSON, and `patterns` are a site's own globs of names to take out."""
     names: set[str] = set().union(*ads)
     unwanted = {name for name in names if any(fnmatch.fnmatchcase(name.lower(), p.lower()) for p in patterns)}
     suspect = set(filter(_is_secret, names))
-    # Most chunks hold no record and none of the telltales, which their bytes show far sooner than their values.
-    risky: set[type] = {list, dict} if encoded.count(b"{") > len(ads) else set()
-    if any(telltale.search(encoded) for telltale in _TELLTALES):
-        risky = {list, dict, str}
-    for ad in ads if unwanted or suspect or risky else ():
+    # Most chunks hold few records and none of the telltales, which their bytes show far sooner than their values.
+    has_telltales = any(telltale.search(encoded) for telltale in _TELLTALES)
+    risky = None if has_telltales else _holders_of_records(ads, encoded.count(b"{") - len(ads))
+    kinds = (list, dict, str) if has_telltales else (list, dict)
+    for ad in ads if unwanted or suspect or risky != set() else ():
         for name in unwanted:
             ad.pop(name, None)
         for name in suspect:
-            if not _holds_no_secret(ad.get(name)):
+            if type(ad.get(name)) not in _HARMLESS:
                 del ad[name]
-        for name, value in ad.items() if risky else ():
-            if type(value) in risky and value:
+        for name, value in ad.items() if risky is None else zip(risky, map(ad.get, risky)):
+            if type(value) in kinds and value:
                 ad[name] = _cleaned(value)

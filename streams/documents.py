@@ -62,6 +62,8 @@ def _written(held: Any, depth: int) -> Any:
         return held
     if depth >= ads.MAX_NESTING:
         raise _TooDeep
+    if not held:
+        return held
     if type(held) is list:
         return [_written(item, depth + 1) for item in held]
     return _record_written(held, len("".join(held)) > _MAX_NAME, depth)
@@ -70,8 +72,9 @@ def _written(held: Any, depth: int) -> Any:
 def _record_written(record: ads.Ad, may_have_long_names: bool, depth: int = 0) -> ads.Ad:
     written = record.copy()
     for name, held in record.items():  # most stay as they are, and a call for each would cost more than all the rest
-        kind = type(held)
-        if kind is not int and (held < "\1" if kind is str else kind is dict or kind is list):
+        if type(held) is int:
+            continue
+        if held < "\1" if type(held) is str else type(held) is dict or type(held) is list:
             written[name] = _written(held, depth + 1)
     return {name[:_MAX_NAME]: held for name, held in written.items()} if may_have_long_names else written
 

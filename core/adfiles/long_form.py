@@ -140,10 +140,22 @@ def _line_by_line(lines: str, before: int, may_repeat: bool, warn: Callable[[str
     return block
 
 
+def _between_banners(text: str) -> list[str]:
+    """Like `_BANNER.split`. A search for the rare stars is quicker than one that stops at every line."""
+    pieces, start, searched = [], 0, 0
+    while (star := text.find("*", searched)) >= 0:
+        banner = _BANNER.match(text, text.rfind("\n", 0, star))
+        if banner:
+            pieces.append(text[start : banner.start()])
+            start = banner.end()
+        searched = text.find("\n", star) % (len(text) + 1)  # the line's end, or the text's
+    return [*pieces, text[start:]]
+
+
 def read(text: str, warn: Callable[[str], None], lenient: bool = False) -> list[ads.Ad]:
     """If `lenient`, a line that can't be read is a warning, and costs its ad just that attribute."""
     text = f"\n{text}"
-    pieces = _BANNER.split(text)
+    pieces = _between_banners(text)
     if not (has_banners := len(pieces) > 1):
         pieces = _BLANK.split(text)
     elif (unfinished := pieces.pop()).strip():

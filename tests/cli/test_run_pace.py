@@ -13,7 +13,7 @@ from poolstream.sinks.sink import Sink
 from poolstream.streams.engine import Engine
 from tests.helpers import job, loaded
 
-JOBS = 200  # each in a chunk of its own, and so more chunks than a sink's queue takes
+JOBS = 400  # each in a chunk of its own, and so more than a sink's queue takes, even three at a time
 
 
 class Recorder(Sink):
@@ -31,7 +31,7 @@ class Recorder(Sink):
         while not self._up.is_set():
             backoff.wait("it is down")
         backoff.succeeded()
-        self._events.append("stored")
+        self._events += ["stored"] * batch.size()
         if batch.documents[-1].attrs["ClusterId"] == JOBS - 1:
             self.has_all.set()
         return []
@@ -51,11 +51,12 @@ def up():
     return event
 
 
-def test_a_chunk_is_stored_before_the_next_is_evaluated(up, monkeypatch):
+def test_some_chunks_are_stored_before_the_next_are_evaluated(up, monkeypatch):
     events, process = [], Engine.process
     monkeypatch.setattr(Engine, "process", lambda *given: events.append("evaluated") or process(*given))
     run(events, [Recorder(events, up)])
-    assert events == [*["evaluated", "stored"] * JOBS, "evaluated", "acknowledged"]
+    threes = (["evaluated"] * 3 + ["stored"] * 3) * (JOBS // 3)
+    assert events == [*threes, "evaluated", "stored", "evaluated", "acknowledged"]
 
 
 def test_a_sink_that_is_down_holds_up_no_other_and_loses_nothing(up):

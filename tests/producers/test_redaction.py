@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from poolstream.core import ads, records
 from poolstream.producers.poll import pack
@@ -44,3 +46,19 @@ def test_a_secret_is_known_by_its_form_under_any_name(value, left):
 
 def test_a_site_adds_its_own_names():
     assert published({"SitePin": 1234, "Cpus": 1}, ["site*"]) == {"Cpus": 1}
+
+
+@given(
+    st.lists(
+        st.dictionaries(
+            st.sampled_from("AB"), st.sampled_from([1, "{", [], {"Id": 1}, {"Cookie": "x"}, [[{"Cookie": "x"}]], TOKEN])
+        ),
+        min_size=1,
+        max_size=10,
+    )
+)
+def test_a_secret_is_found_in_any_ad_of_a_chunk(some):
+    left = {repr({"Cookie": "x"}): {}, repr([[{"Cookie": "x"}]]): [[{}]], repr(TOKEN): "REDACTED"}
+    wanted = [{name: left.get(repr(value), value) for name, value in ad.items()} for ad in some]
+    [chunk] = pack(some, None)
+    assert ads.from_json(records.decompress(chunk.body)) == wanted
