@@ -45,9 +45,8 @@ def _opensearch(settings: OpenSearch) -> Iterator[Finding]:
                 raise
             return None
 
-    about = optional("")
-    if about is None:
-        about = client.call("GET", f"{settings.index_prefix}-*/_mapping/field/pool") and {}
+    if (about := optional("")) is None:  # then it must at least know our indices
+        client.call("GET", f"{settings.index_prefix}-*/_mapping/field/pool")
     elif not (isinstance(about, dict) and isinstance(about.get("version"), dict)):
         raise TryLater("what answers is not OpenSearch")
     version = f", version {about['version'].get('number')}" if about else ""

@@ -11,6 +11,7 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from poolstream.cli.doctor import examine
 from tests.helpers import DATA, RECORDINGS, cli, schedd, snapshot, write
+from tests.services.gate import HttpGate
 from tests.services.process import free_port, wait_for
 from tests.services.site import Site, write_config
 from tests.test_security import allow
@@ -135,6 +136,20 @@ def test_a_producers_narrow_rights_are_enough(tmp_path, unique, doctor, kafka):
     assert at(doctor(config, 1, polling=False), "failed").keys() == {"kafka/rights"}
     allow(kafka, "plain", ResourceType.TOPIC, f"{unique}.raw.north", "WRITE")
     assert "allow produce (north) |" in at(doctor(config, 0, polling=False), "ok")["kafka/rights"]
+
+
+def test_an_opensearch_in_trouble_and_a_user_with_few_rights(tmp_path, doctor, opensearch):
+    health = {"status": "red", "active_shards": 990, "unassigned_shards": 10, "number_of_data_nodes": 1}
+    with HttpGate(opensearch.url) as gate:
+        tables = {"pools": {"north": {}}, "sinks": {"opensearch": {"endpoint": gate.url}}}
+        config = write_config(tmp_path / "site.toml", tables)
+        gate.decide = lambda request: (200, {}, json.dumps(health).encode()) if "health" in request.path else None
+        failed = at(doctor(config, 1), "failed")["sinks/opensearch"]
+        assert "health is red" in failed and "1000 of 1000 shards" in failed
+        gate.decide = lambda request: None if request.path.startswith("/poolstream-") else (403, {}, b"{}")
+        assert "may not see the cluster's health" in at(doctor(config, 0), "skipped")["sinks/opensearch"]
+        gate.decide = lambda _: (401, {}, b"Unauthorized")
+        assert "check the credentials" in at(doctor(config, 1), "failed")["sinks/opensearch"]
 
 
 def test_the_estimate_for_kafka_is_what_the_broker_then_holds(tmp_path, unique, doctor, kafka):

@@ -5,6 +5,7 @@ import time
 
 import pytest
 from confluent_kafka import TopicPartition
+from confluent_kafka.admin import ResourceType
 
 from poolstream.cli.status import Limits, show
 from poolstream.core import dead, raw
@@ -12,6 +13,7 @@ from poolstream.core.records import Delivery, Record
 from tests.helpers import cli, schedd, snapshot, write
 from tests.services.process import wait_for
 from tests.services.site import Site, write_config
+from tests.test_security import allow
 
 
 @pytest.fixture
@@ -48,7 +50,10 @@ def test_each_state_of_a_source(tmp_path, unique, kafka, status):
         snapshot(now - 10**6, ads, pool="saved"),
         *(snapshot(now - age, ads, pool="slow") for age in (1000, 400)),
     )
-    report = status(site.config)
+    for kind in (ResourceType.TOPIC, ResourceType.GROUP):
+        allow(kafka, "client", kind, f"{unique}.", "READ")
+    tls = {"ca_file": kafka.certificates.ca, "cert_file": kafka.certificates.client}
+    report = status(site.variant("reader", kafka={"brokers": [kafka.mutual_address], "tls": tls}))
     assert states(report) == {
         "cut/collector": "stale",
         "down/collector": "stale",
