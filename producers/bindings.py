@@ -63,6 +63,15 @@ def _explained() -> Iterator[None]:
         raise Failure(str(error)) from None
 
 
+def host_requires_authentication() -> bool:
+    """Of its own clients, whatever the daemon would allow. Encryption takes it too, before HTCondor 24."""
+
+    def level(what: str) -> str:
+        return str(htcondor2.param.get(f"SEC_CLIENT_{what}") or htcondor2.param.get(f"SEC_DEFAULT_{what}"))
+
+    return any(level(what).upper() == "REQUIRED" for what in ("AUTHENTICATION", "ENCRYPTION", "INTEGRITY"))
+
+
 def _collector(address: str, token: str | None) -> Any:
     return htcondor2.Collector(address, htcondor2.SecurityContext(token) if token else None)
 

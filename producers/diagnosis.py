@@ -3,7 +3,22 @@
 import socket
 from urllib.parse import urlsplit
 
+from poolstream.producers.bindings import host_requires_authentication
+
 _CONDOR_PORT = 9618
+
+
+def _advice(has_token: bool) -> str:
+    if has_token:
+        return "is the token valid for READ there?"
+    if not host_requires_authentication():
+        return "if it requires authentication, set `token`"
+    # The bindings refuse the FS challenge of older daemons, which the host's own tools accept.
+    return (
+        "this host's HTCondor config requires authentication, which can fail where condor_status succeeds. "
+        "If the pool lets anyone read, put CONDOR_CONFIG=/dev/null in the environment; or give a token "
+        "(`token` in a config, else --token-file)"
+    )
 
 
 def diagnose(address: str, has_token: bool, reported: str) -> str:
@@ -25,5 +40,4 @@ def diagnose(address: str, has_token: bool, reported: str) -> str:
         return f"can't connect: {error.strerror}"
     if not reported.startswith("Failed communication"):
         return f"it accepts connections, but: {reported}"
-    advice = "is the token valid for READ there?" if has_token else "if it requires authentication, set `token`"
-    return f"it accepts connections but refused the query; {advice}"
+    return f"it accepts connections but refused the query; {_advice(has_token)}"

@@ -150,6 +150,18 @@ def test_a_collector_that_demands_a_token(condor, tmp_path):
         assert "if it requires authentication, set `token`" in source(RUNNING, scratch.address).poll(60).summary.error
 
 
+def test_a_host_whose_own_config_demands_authentication_is_told_what_works(condor, tmp_path):
+    host = {"CONDOR_CONFIG": str(write(tmp_path / "condor_config", "use security:recommended_v9_0\n"))}
+    with condor.scratch_collector(ALLOW_READ="*") as scratch:
+        scratch.advertise((HA / "north-cm2.ads").read_text())
+        refused = cli("top", scratch.address, "--once", env=host, status=1)
+        said = " ".join((refused.stdout + refused.stderr).split())
+        assert "this host's HTCondor config requires authentication" in said and "CONDOR_CONFIG=/dev/null" in said
+        cli("top", scratch.address, "--once", env={"CONDOR_CONFIG": "/dev/null"})
+        token = write(tmp_path / "token", scratch.token("monitor@example.org"))
+        cli("top", scratch.address, "--once", "--token-file", token, env=host)
+
+
 def test_a_hung_pool_delays_no_other(condor, silent, tmp_path):
     pools = {"hung": {"collectors": [silent], "timeout": 600}, "well": {"collectors": [condor.address], "interval": 1}}
     config = write_config(tmp_path / "site.toml", {"pools": pools, "sinks.file": {"path": "points"}})
