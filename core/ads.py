@@ -36,9 +36,17 @@ def from_json(data: bytes) -> Any:
     return orjson.loads(data)
 
 
+def respelled(plain: bytes) -> bytes:
+    """Turn the plain JSON of ads into HTCondor's."""
+    if _MARKED_OPENER not in plain:
+        return plain
+    pieces = _MARKED_EXPRESSION.split(plain)
+    pieces[1::2] = [b'"\\/Expr(%b)\\/"' % source for source in pieces[1::2]]
+    return b"".join(pieces)
+
+
 def to_json(value: Any) -> bytes:
-    data = orjson.dumps(value)
-    return _MARKED_EXPRESSION.sub(rb'"\\/Expr(\1)\\/"', data) if _MARKED_OPENER in data else data
+    return respelled(orjson.dumps(value))
 
 
 def from_real(number: float) -> float | str:

@@ -109,8 +109,16 @@ class Part:
             raise BadMessage("malformed", f"the summary is not valid: {error}") from None
 
 
-def chunks(ad_type: str, projection: frozenset[str] | None, some: list[ads.Ad]) -> Iterator[Chunk]:
-    """Pack ads into chunks of under CHUNK_BYTES each, unless a single ad is larger."""
+def chunks(
+    ad_type: str, projection: frozenset[str] | None, some: list[ads.Ad], plain: bytes | None = None
+) -> Iterator[Chunk]:
+    """Pack ads into chunks of under CHUNK_BYTES each, unless a single ad is larger.
+
+    `plain` is `orjson.dumps(some)`, if the caller has it.
+    """
+    if some and plain and len(plain) <= CHUNK_BYTES and len(data := ads.respelled(plain)) <= CHUNK_BYTES:
+        yield Chunk(ad_type, projection, records.compress(data))
+        return
     start, sample = 0, some[:16]
     bytes_per_ad = len(ads.to_json(sample)) / max(1, len(sample))
     while start < len(some):

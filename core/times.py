@@ -1,6 +1,7 @@
 """Times and durations as users write them. Times are epoch seconds, and UTC where no zone is given."""
 
 import re
+import time
 from datetime import UTC, datetime
 from typing import Any
 
@@ -43,4 +44,4 @@ def parse_time(text: str, now: int | None = None) -> int:
 
 
 def format_time(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))

@@ -9,7 +9,6 @@ from threading import Event
 from typing import Protocol
 
 import msgspec
-import orjson
 
 from poolstream.core import ads, raw
 from poolstream.producers.redaction import redact
@@ -61,9 +60,11 @@ def _by_type(some: list[ads.Ad]) -> dict[str, list[ads.Ad]]:
 
 def pack(some: list[ads.Ad], projection: frozenset[str] | None, redacted: Sequence[str] = ()) -> list[raw.Chunk]:
     """Redact ads, in place, and pack them by type, in the order in which they came."""
-    by_type = _by_type(some)
-    redact(some, orjson.dumps(some), redacted)
-    return [chunk for ad_type, alike in by_type.items() for chunk in raw.chunks(ad_type, projection, alike)]
+    return [
+        chunk
+        for ad_type, alike in _by_type(some).items()
+        for chunk in raw.chunks(ad_type, projection, alike, redact(alike, redacted))
+    ]
 
 
 def pack_jobs(
@@ -75,5 +76,4 @@ def pack_jobs(
         for name in spellings:
             job.pop(name, None)
         job["ScheddName"] = schedd
-    redact(jobs, orjson.dumps(jobs), redacted)
-    return list(raw.chunks(ad_type, projection, jobs))
+    return list(raw.chunks(ad_type, projection, jobs, redact(jobs, redacted)))

@@ -57,21 +57,28 @@ def _holders_of_records(ads: list[Ad], braces: int) -> set[str] | None:
     return names if orjson.dumps([ad.get(name) for name in names for ad in ads]).count(b"{") == braces else None
 
 
-def redact(ads: list[Ad], encoded: bytes, patterns: Sequence[str] = ()) -> None:
-    """Change ads in place. `encoded` is their JSON, and `patterns` are a site's own globs of names to take out."""
+def _remove_by_name(ads: list[Ad], patterns: Sequence[str]) -> None:
     names: set[str] = set().union(*ads)
     unwanted = {name for name in names if any(fnmatch.fnmatchcase(name.lower(), p.lower()) for p in patterns)}
-    suspect = set(filter(_is_secret, names))
+    for name in unwanted:
+        for ad in ads:
+            ad.pop(name, None)
+    for name in filter(_is_secret, names - unwanted):
+        for ad in ads:
+            if type(ad.get(name)) not in _HARMLESS:
+                del ad[name]
+
+
+def redact(ads: list[Ad], patterns: Sequence[str] = ()) -> bytes:
+    """Change ads in place, and return their plain JSON. `patterns` are a site's own globs of names to take out."""
+    _remove_by_name(ads, patterns)
+    encoded, changed = orjson.dumps(ads), False
     # Most chunks hold few records and none of the telltales, which their bytes show far sooner than their values.
     has_telltales = any(telltale.search(encoded) for telltale in _TELLTALES)
     risky = None if has_telltales else _holders_of_records(ads, encoded.count(b"{") - len(ads))
     kinds = (list, dict, str) if has_telltales else (list, dict)
-    for ad in ads if unwanted or suspect or risky != set() else ():
-        for name in unwanted:
-            ad.pop(name, None)
-        for name in suspect:
-            if type(ad.get(name)) not in _HARMLESS:
-                del ad[name]
+    for ad in ads if risky != set() else ():
         for name, value in ad.items() if risky is None else zip(risky, map(ad.get, risky)):
-            if type(value) in kinds and value:
-                ad[name] = _cleaned(value)
+            if type(value) in kinds and value and (cleaned := _cleaned(value)) != value:
+                ad[name], changed = cleaned, True
+    return orjson.dumps(ads) if changed else encoded

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 import orjson
 
-from poolstream.core.config import OpenSearch
+from poolstream.core.config import DAY, OpenSearch
 from poolstream.core.documents import DERIVED_TYPES, HISTORY_GAP, Document, Documents
 from poolstream.core.points import Batch, series_id
 from poolstream.core.times import format_time
@@ -41,9 +42,14 @@ def period(settings: OpenSearch, kind: str) -> str:
     return "month" if kind in ("job", HISTORY_GAP, *WORKFLOW_TYPES) else settings.index_period
 
 
+@lru_cache(maxsize=1024)
+def _date(day: int, length: str) -> str:
+    return datetime.fromtimestamp(day * DAY, UTC).strftime("%Y.%m.%d" if length == "day" else "%Y.%m")
+
+
 def index(settings: OpenSearch, kind: str, time: int) -> str:
     """By the date of the event, so that writing it again finds the first one."""
-    date = datetime.fromtimestamp(time, UTC).strftime("%Y.%m.%d" if period(settings, kind) == "day" else "%Y.%m")
+    date = _date(time // DAY, period(settings, kind))
     return pattern(settings, kind).replace("*", date)
 
 
