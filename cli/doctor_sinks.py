@@ -46,7 +46,7 @@ def _opensearch(settings: OpenSearch) -> Iterator[Finding]:
             return None
 
     if (about := optional("")) is None:  # then it must at least know our indices
-        client.call("GET", f"{settings.index_prefix}-*/_mapping/field/pool")
+        client.call("GET", f"{settings.index_prefix}-*/_mapping?filter_path=*.mappings._meta")
     elif not (isinstance(about, dict) and isinstance(about.get("version"), dict)):
         raise TryLater("what answers is not OpenSearch")
     version = f", version {about['version'].get('number')}" if about else ""

@@ -11,11 +11,12 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from poolstream.cli.init_host import PACKS, Inheritance, addresses, inherit
+from poolstream.cli.init_host import Inheritance, addresses, inherit
 from poolstream.core.config import Config
 from poolstream.core.config_types import Url, Word
 from poolstream.core.errors import Failure, SetupError
 from poolstream.core.text import printable
+from poolstream.metric_defs.loading import DEFAULT_PACKS
 
 log = logging.getLogger("poolstream")
 
@@ -98,7 +99,7 @@ def _definitions(host: Inheritance) -> str:
     return f"""
 [definitions]
 paths = [
-    {", ".join(map(_toml, PACKS))},    # `top` and the dashboards read these{folder}
+    {", ".join(map(_toml, DEFAULT_PACKS))},    # `top` and the dashboards read these{folder}
 ]
 {_key("verbosity", given.get("verbosity"), 0, "apply definitions up to this Verbosity")}
 {_key("per_node", given.get("per_node"), True, "false gives no points about single execute hosts")}

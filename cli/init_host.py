@@ -13,7 +13,6 @@ from poolstream.core.config import Definitions
 from poolstream.core.errors import SetupError
 from poolstream.metric_defs.loading import DEFAULT_PACKS, load
 
-PACKS = list(dict.fromkeys([*DEFAULT_PACKS, "builtin:view"]))
 _STOCK_FILE = "00_default_metrics"
 # Settings with no counterpart: HTCondor's default for each, and what to do instead.
 _LEFT = {
@@ -131,7 +130,7 @@ def _take_gangliad(found: Inheritance, folder: str) -> None:
         return
     found.folder = os.path.abspath(folder)
     try:
-        load(Definitions(paths=[*PACKS, found.folder], **found.definitions))
+        load(Definitions(paths=[*DEFAULT_PACKS, found.folder], **found.definitions))
         found.taken.append(f"GANGLIAD_METRICS_CONFIG_DIR = {folder}, in definitions.paths")
     except SetupError as error:
         found.folder_faults = error.faults

@@ -78,6 +78,7 @@ def test_lag_loss_and_dead_letters(tmp_path, unique, kafka, status):
     site = Site(tmp_path, unique, kafka, kafka_settings={"partitions": 1})
     began, topic = time.time(), f"{unique}.raw"
     site.publish(*(snapshot(int(began) - age, [schedd()]) for age in (60, 0)))
+    published = time.time()
     worker = kafka.consumer(f"{unique}.stream")  # one that is in its group and gets nowhere
     worker.subscribe([topic])
     wait_for(lambda: worker.poll(0.2) or worker.assignment(), "the group")
@@ -88,7 +89,7 @@ def test_lag_loss_and_dead_letters(tmp_path, unique, kafka, status):
         assert stage["lag_seconds"] <= time.time() - began + 1
         return stage["state"], stage["workers"], stage["lag_messages"], stage["lost_messages"]
 
-    time.sleep(max(0, began + 2 - time.time()))
+    time.sleep(max(0, published + 2 - time.time()))
     assert stream(1, max_lag=1) == ("behind", 1, 3, 0)
     kafka.delete_before(topic, 2)
     assert stream(1) == ("losing", 1, 2, 1)

@@ -12,6 +12,6 @@ def test_each_definition_of_each_pack_is_reached_by_a_test_that_passes():
 
 def test_the_manual_lists_the_packs_as_they_are():
     pages = renewed()
-    assert {page.name for page in pages} == {"metrics.md", "managers.md"}
+    assert {page.name for page in pages} == {"metrics.md", "managers.md", "viewing.md"}
     for page, text in pages.items():
         assert page.read_text() == text, "run: .venv/bin/python -m tests.packs.reference"

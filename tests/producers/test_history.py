@@ -73,7 +73,7 @@ def test_a_cap_is_got_round_or_is_reported_as_a_gap(collector, tmp_path, page, s
 
 
 @pytest.mark.parametrize("checkpoint", ["3.0", "1.0"])
-@pytest.mark.parametrize("how", ["remote", "tailed"])
+@pytest.mark.parametrize("how", [pytest.param("remote", marks=pytest.mark.xdist_group("pool")), "tailed"])
 def test_rotation_is_followed_and_pruning_is_a_gap(request, tmp_path, how, checkpoint):
     case, expected = fault("11-rotated-history")
     number = int(checkpoint[0])

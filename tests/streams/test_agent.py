@@ -130,7 +130,8 @@ def test_it_reports_on_itself_and_on_the_producer(site):
     port = free_port()
     site.start("stream", "--health", port, "--name", "w1")
     site.wait_for(lambda: listens(port) and httpx.get(f"http://127.0.0.1:{port}/health").is_success, "health")
-    site.wait_for(lambda: own_values(site, "consumer.lag") == {("stream", f"{site.prefix}.raw"): 0}, "the lag")
+    caught_up = {("stream", f"{site.prefix}.{topic}"): 0 for topic in ("raw", "workflows")}
+    site.wait_for(lambda: own_values(site, "consumer.lag") == caught_up, "the lag")
     found = {
         (p["pool"], p["name"].removeprefix("poolstream."), p["machine"]): p["value"] for p in site.points(own=True)
     }
