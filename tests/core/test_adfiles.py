@@ -155,7 +155,7 @@ def test_numbers_that_json_cannot_hold_survive():
         ('<!DOCTYPE a [<!ENTITY e "x">]><classads/>', "file:1: not valid XML"),
         ("<html><body/></html>", "file:1: can't read <body>"),
         ("000 (1.0.0) 2026-01-01 Job submitted\n...\n", "file:1: this is a job event log"),
-        (gzip.compress(b"A = 1\n" * 50)[:-9], "file: the gzip data is damaged"),
+        (gzip.compress(b"A = 1\n" * 50, mtime=0)[:-9], "file: the gzip data is damaged"),
         (b"\x28\xb5\x2f\xfd", "file: this is zstd data"),
         ('{"A": ' + "[" * 200 + "]" * 200 + "}", "file: ad 1 nests lists or records deeper"),
         ('{"A": ' + "[" * 20000, "file:1: the JSON nests too deep"),

@@ -299,6 +299,13 @@ def test_a_change_of_summer_time_changes_no_duration(copy, machine_zone, machine
     assert (top.plan.time, top.wall_time, rows(top)) == (1798194399 + delay, 61, before)
 
 
+def test_a_watched_log_without_dates_is_reported(copy):
+    folder, said = copy("diamond"), []
+    edit(folder / "diamond.dag.dagman.out", lambda text: STAMP.sub(lambda match: f"{in_utc(match[0]):.0f}", text))
+    assert watched(folder).read(said.append) == []
+    assert len(said) == 1 and "diamond.dag.dagman.out: a run is left out" in said[0]
+
+
 def test_a_search_finds_roots_only(runs, copy):
     problems = []
     found = [reader.path.name for reader in runs_below(runs, 5, problems)]

@@ -94,6 +94,7 @@ class DagmanLog:
         self.launches: list[Launch] = []  # those that have said what they run
         self.starting: Launch | None = None
         self.stamps = Stamps()
+        self.has_undated_launch = False
         self._running: Launch | None = None
         self._time = ""
         self._assigned: dict[int, Stamp] = {}  # for the clusters whose submit event is yet to come
@@ -102,6 +103,7 @@ class DagmanLog:
     def add(self, lines: Iterable[str]) -> None:
         for line in lines:
             if not (head := _LINE.match(line)):
+                self.has_undated_launch |= "(CONDOR_DAGMAN) STARTING UP" in line
                 continue
             if head[1] != self._time:
                 if (local := seconds_of(head[1])) is None:

@@ -117,6 +117,8 @@ class DagRun:
         self._written = anchor(self._log.stamps.now, status.st_mtime, 3)
 
     def _events(self, callers: Callers | None, warn: Warn) -> list[Event]:
+        if self._log.has_undated_launch:
+            warn(f"{self.path}: a run is left out, as its lines don't begin with a date; see LOGS_USE_TIMESTAMP")
         if not self._log.launches:
             return []
         # It is read second, so it has every event that DAGMan's log reports.
