@@ -31,7 +31,7 @@ def produce(config_path: str, pools: tuple[str, ...], once: bool, health: str | 
     if health:
         serve_health(health, lambda: [p for s in shippers for p in (s.source.problem(), s.backoff.problem) if p])
     log.info("polling %s; the spool is in %s", ", ".join(f"{s.pool}/{s.name}" for s in sources), folder)
-    jobs = [job for s in shippers for job in (partial(s.poll, stopping, once), partial(s.send, stopping))]
+    jobs = [job for s in shippers for job in (partial(s.poll, stopping, once), s.send)]
     try:
         run_threads(jobs, stopping)
     finally:

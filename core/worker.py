@@ -65,6 +65,8 @@ def _app(kafka: Kafka, group: str) -> Any:
         broker_max_poll_interval=10**6,  # a sink that waits for its store must stay in its group
         broker_commit_interval=1,
         consumer_auto_offset_reset="earliest",
+        # A broker that is starting may list no topics. A group that forms then has no partitions until it asks again.
+        consumer_metadata_max_age_ms=10_000,
         stream_buffer_maxsize=256,  # it counts messages, and ours are large
         stream_wait_empty=True,  # else a stop commits the event in hand
         stream_recovery_delay=0,

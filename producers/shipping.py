@@ -34,6 +34,12 @@ class Shipper:
         self.failures = 0
 
     def poll(self, stopping: Event, once: bool) -> None:
+        try:
+            self._poll(stopping, once)
+        finally:
+            self.polled.set()
+
+    def _poll(self, stopping: Event, once: bool) -> None:
         source, spool = self.source, self.spool
         for poll in source.polls(stopping, once):
             if stopping.is_set() and poll.summary.error:  # the signal that stops us has reached the query too
@@ -48,11 +54,10 @@ class Shipper:
                     _until(spool.wait_until_empty, stopping)
             poll.acknowledge()
             self.failures += poll.summary.error is not None
-        self.polled.set()
 
-    def send(self, stopping: Event) -> None:
+    def send(self) -> None:
         """Return when all is sent and no more will come. A snapshot that was cut short is sent again, whole."""
-        while not ((self.polled.is_set() or stopping.is_set()) and not self.spool):
+        while not self.polled.is_set() or self.spool:
             if taken := self.spool.oldest(wait=0.2):
                 for record in taken[1]:
                     try:

@@ -102,7 +102,7 @@ def feed(config_path: str, folder: Path, past: int, once: bool, health: str | No
         ]
         if health:
             serve_health(health, lambda: [s.backoff.problem for s in shippers if s.backoff.problem])
-        jobs = [job for s in shippers for job in (partial(s.poll, stopping, once), partial(s.send, stopping))]
+        jobs = [job for s in shippers for job in (partial(s.poll, stopping, once), s.send)]
         run_threads([*jobs, partial(_keep_writing, folder, stopping, once)], stopping)
     except Failure as error:
         sys.exit(f"error: {error}")

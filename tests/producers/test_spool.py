@@ -1,7 +1,17 @@
 import json
+import threading
+import time
+from functools import partial
+from types import SimpleNamespace
 
+from poolstream.cli.runtime import run_threads
+from poolstream.core.backoff import Backoff
+from poolstream.core.raw import Summary
 from poolstream.core.records import Record
+from poolstream.producers.poll import pack
+from poolstream.producers.shipping import Shipper
 from poolstream.producers.spool import Spool, encode
+from poolstream.producers.timed import new_poll
 from tests.helpers import parse_points, schedd
 from tests.services.process import free_port
 from tests.services.site import Site
@@ -59,6 +69,20 @@ def test_polls_made_while_kafka_is_down_arrive_in_order_after_a_restart(tmp_path
     assert times == sorted(times) and sum(part.header.last for part in parts) == spooled + 1
     assert not list(folder.iterdir())
     assert [part.summary().figures["spool_bytes"] > 0 for part in parts if part.header.last][:3] == [False, True, True]
+
+
+def test_a_poll_that_ends_after_the_signal_to_stop_is_still_sent(tmp_path, unique, kafka):
+    site, stopping = Site(tmp_path, unique, kafka), threading.Event()
+
+    def polls(*_):
+        stopping.set()
+        time.sleep(0.5)
+        yield new_poll(60, pack([schedd()], None), Summary())
+
+    source = SimpleNamespace(pool="north", name="collector", perishable=True, polls=polls)
+    shipper = Shipper(source, site.topics, tmp_path, 10**6, Backoff("Kafka", threading.Event()))
+    run_threads([partial(shipper.poll, stopping, False), shipper.send], threading.Event())
+    assert [part.header.last for part in site.raw_parts()] == [False, True]
 
 
 def test_followed_files_are_taken_once_across_restarts(tmp_path, unique, kafka):

@@ -7,6 +7,7 @@ from collections import Counter
 
 import httpx
 import pytest
+from confluent_kafka.admin import NewPartitions
 
 from poolstream.core import raw, records
 from poolstream.core.config_file import load_config
@@ -139,6 +140,15 @@ def test_it_reports_on_itself_and_on_the_producer(site):
     assert [found["north", name, "w1"] for name in ("poll.duration", "spool.size", "spool.dropped")] == [1.5, 70, 2]
     assert (found["north", "source.up", "north"], found["south", "source.up", "south"]) == (1, 0)
     assert found["", "messages.processed", "w1"] == 4
+
+
+def test_a_worker_soon_takes_partitions_that_were_unknown_when_its_group_formed(site, kafka):
+    worker = site.start("stream")
+    site.wait_for(lambda: "has 2 partitions" in worker.output(), "its first partitions")
+    admin = kafka.admin()
+    [added] = admin.create_partitions([NewPartitions(f"{site.prefix}.workflows", 2)]).values()
+    added.result()
+    site.wait_for(lambda: "has 3 partitions" in worker.output(), "the further one")
 
 
 def test_messages_lost_to_retention_are_counted(site, kafka):
