@@ -2,7 +2,6 @@
 
 import re
 import textwrap
-import tomllib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,7 +20,7 @@ from poolstream.core.errors import Failure, SetupError, nearest
 from poolstream.core.points import Kind
 from poolstream.core.text import decode
 from poolstream.core.times import LATEST_TIME, parse_duration, parse_time
-from poolstream.metric_defs.file_text import hint_for
+from poolstream.core.toml_text import parse_toml
 from poolstream.streams.expectations import Expected, Wanted
 from poolstream.streams.own_points import DROP_REASONS
 
@@ -171,18 +170,13 @@ def _fault(error: Any) -> str:
 def _parsed(path: str) -> tuple[_File, _Lines]:
     try:
         lines = _Lines(text := decode(Path(path).read_bytes()))
-        content = tomllib.loads(text)
+        content = parse_toml(text, path)
         if type(version := content.get("version")) is not int or version != VERSION:
             found = "it has no version" if version is None else f"its version is {version!r}"
             raise SetupError(f"{path}:{lines.of('version')}: {found}; this release reads tests of version = {VERSION}")
         return _File.model_validate(content, context=Path(path).parent), lines
     except OSError as error:
         raise SetupError(f"{path}: {error.strerror}") from None
-    except RecursionError:
-        raise SetupError(f"{path}: not valid TOML: it nests too deep") from None
-    except tomllib.TOMLDecodeError as error:
-        line = int(at[1]) if (at := re.search(r"at line (\d+)", str(error))) else len(lines.lines)
-        raise SetupError(f"{path}:{line}: not valid TOML: {error}{hint_for(lines.lines[line - 1])}") from None
     except ValidationError as invalid:
         faults = sorted((lines.of(*error["loc"]), _fault(error)) for error in invalid.errors())
         raise SetupError(*(f"{path}:{line}: {fault}" for line, fault in faults)) from None

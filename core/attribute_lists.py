@@ -1,6 +1,5 @@
 """Which attributes each kind of document holds, and their types: a profile, plus a site's own."""
 
-import tomllib
 from importlib import resources
 from pathlib import Path
 from typing import Any, get_args
@@ -8,6 +7,7 @@ from typing import Any, get_args
 from poolstream.core.config import SHIPPED_PROFILES, AdKind, AttributeType, Documents
 from poolstream.core.errors import SetupError, nearest
 from poolstream.core.text import decode
+from poolstream.core.toml_text import parse_toml
 
 AttributeLists = dict[str, dict[str, str]]  # by kind: each attribute's one spelling, and its type
 
@@ -20,13 +20,11 @@ def _unknown(place: str, word: str, valid: tuple[str, ...]) -> str:
 def _read(profile: str) -> dict[str, Any]:
     shipped = resources.files("poolstream.core.profiles") / f"{profile}.toml"
     try:
-        return tomllib.loads(decode((shipped if profile in SHIPPED_PROFILES else Path(profile)).read_bytes()))
+        return parse_toml(decode((shipped if profile in SHIPPED_PROFILES else Path(profile)).read_bytes()), profile)
     except OSError as error:
         raise SetupError(
             f"{profile}: {error.strerror}; the shipped profiles are {', '.join(SHIPPED_PROFILES)}"
         ) from None
-    except tomllib.TOMLDecodeError as error:
-        raise SetupError(f"{profile}: not valid TOML: {error}") from None
 
 
 def _not_names(names: object) -> str:

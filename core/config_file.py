@@ -1,7 +1,6 @@
 """Read the config, and say where each fault is."""
 
 import re
-import tomllib
 import typing
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from poolstream.core.config import Config
 from poolstream.core.errors import SetupError, nearest
 from poolstream.core.text import decode
+from poolstream.core.toml_text import parse_toml
 
 Location = tuple[str | int, ...]
 
@@ -88,11 +88,9 @@ def _problem(error: Any) -> str:
 def load_config(path: str) -> Config:
     try:
         text = decode(Path(path).read_bytes())
-        return Config.model_validate(tomllib.loads(text), context=Path(path).absolute().parent)
+        return Config.model_validate(parse_toml(text, path), context=Path(path).absolute().parent)
     except OSError as error:
         raise SetupError(f"{path}: {error.strerror}") from None
-    except tomllib.TOMLDecodeError as error:
-        raise SetupError(f"{path}: not valid TOML: {error}") from None
     except ValidationError as invalid:
         faults = []
         for fault in invalid.errors():

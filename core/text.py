@@ -2,10 +2,12 @@
 
 import codecs
 import re
+import unicodedata
 from collections.abc import Container
 
 _WIDEST, _WIDEST_NUMBER = 140, 20  # a longer cell pushes its own row along, and no other
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_LOOKALIKES = dict.fromkeys("\u201c\u201d\u201e\u2018\u2019\xab\xbb", '"') | dict.fromkeys("\u2013\u2014\u2212", "-")
 
 
 def decode(data: bytes) -> str:
@@ -13,6 +15,17 @@ def decode(data: bytes) -> str:
     utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = data.decode("utf-16" if utf16 else "utf-8-sig", errors="replace")
     return re.sub(r"\r+\n|\r", "\n", text) if "\r" in text else text
+
+
+def odd_character(bare: str) -> str:
+    """Return a remark on what an editor may have put in a line, given without its strings and comments."""
+    odd = next((c for c in bare if not (" " <= c <= "~" or c == "\t")), None)
+    if odd is None:
+        return ""
+    if odd == "\ufffd":
+        return "; the line has a byte that is not UTF-8, so save the file as UTF-8"
+    remedy = f"type a plain {_LOOKALIKES[odd]}" if odd in _LOOKALIKES else "remove it"
+    return f"; the line has a {unicodedata.name(odd, 'control character').lower()} (U+{ord(odd):04X}): {remedy}"
 
 
 def line_of(text: str, offset: int) -> int:

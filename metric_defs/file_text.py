@@ -1,9 +1,8 @@
 """A definition file's text, and what editors do to it."""
 
 import re
-import unicodedata
 
-from poolstream.core.text import decode
+from poolstream.core.text import decode, odd_character
 
 # Whole files that are something else. Each would give a fault for every few lines.
 _OTHER_FILES = {
@@ -15,7 +14,6 @@ _OTHER_FILES = {
 }
 _STRING_OR_COMMENT = r'"(?:[^"\\]|\\.)*"|(?://|#)[^\n]*|/\*.*?\*/'
 _UNSEEN = re.compile(rf"({_STRING_OR_COMMENT})|[\xa0\u2000-\u200b\u202f\u2060\u3000\ufeff]|\x1a\s*\Z", re.DOTALL)
-_LOOKALIKES = dict.fromkeys("\u201c\u201d\u201e\u2018\u2019\xab\xbb", '"') | dict.fromkeys("\u2013\u2014\u2212", "-")
 
 
 def text_of(data: bytes) -> str:
@@ -35,11 +33,4 @@ def undecoded_lines(text: str) -> list[int]:
 
 def hint_for(line: str) -> str:
     """Name a character that a line which can't be parsed may owe to an editor."""
-    bare = re.sub(_STRING_OR_COMMENT, "", line)
-    odd = next((c for c in bare if not (" " <= c <= "~" or c == "\t")), None)
-    if odd is None:
-        return ""
-    if odd == "\ufffd":
-        return "; the line has a byte that is not UTF-8, so save the file as UTF-8"
-    remedy = f"type a plain {_LOOKALIKES[odd]}" if odd in _LOOKALIKES else "remove it"
-    return f"; the line has a {unicodedata.name(odd, 'control character').lower()} (U+{ord(odd):04X}): {remedy}"
+    return odd_character(re.sub(_STRING_OR_COMMENT, "", line))

@@ -202,7 +202,9 @@ def diff(old: str, new: str, files: tuple[str, ...], form: str, **options: Any) 
 @click.option("--metric", "globs", multiple=True, metavar="GLOB", help="Only metrics of this name. May be repeated.")
 @format_option("table", "markdown", "json")
 def list_command(paths: tuple[str, ...], globs: tuple[str, ...], form: str, **options: Any) -> None:
-    """List the metrics that definitions give; with no PATH, those of the default packs.
+    """List the metrics that definitions give.
+
+    With no PATH, it lists those of the default packs.
 
     In a name, <...> is what each ad supplies, and /.../ is a Regex.
 

@@ -93,3 +93,13 @@ def service(command: Command) -> Command:
         "--health", metavar="[HOST:]PORT", help="Answer GET /health; on loopback unless HOST is given."
     )
     return config_argument(health(verbose(command)))
+
+
+page_option = click.option(
+    "-o",
+    "--output",
+    default="report.html",
+    show_default=True,
+    type=click.Path(dir_okay=False),
+    help="The page to write.",
+)

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from poolstream.cli.commands.options import Command, Time, pools_option
+from poolstream.cli.commands.options import Command, Time, page_option, pools_option
 from poolstream.core.times import parse_duration
 
 
@@ -50,7 +50,7 @@ def target_options(command: Command) -> Command:
 @click.option("--once", is_flag=True, help="Print all rows once, and end. So it does in a pipe.")
 @click.option("--format", "form", type=click.Choice(["table", "json"]), default="table", help="JSON is printed once.")
 def top(once: bool, form: str, **target: Any) -> None:
-    """Watch cores, jobs, daemons, managers and workflows in the terminal.
+    """Watch cores, jobs, daemons, managers and workflows, live.
 
     COLLECTOR is HOST[:PORT], and needs no config. CONFIG shows all its pools: from the bus if it has [kafka], and else
     by polling them. Press q to quit, and a for all rows.
@@ -71,19 +71,12 @@ def top(once: bool, form: str, **target: Any) -> None:
 @click.option("--from", "start", type=Time(relative=True), help="ISO 8601, epoch seconds, or an age such as 12h.")
 @click.option("--to", "end", type=Time(relative=True), help="Included, like --from.")
 @click.option("--for", "seconds", type=Duration("1w"), help="How long to watch what has no past.  [default: 2m]")
-@click.option(
-    "-o",
-    "--output",
-    default="report.html",
-    show_default=True,
-    type=click.Path(dir_okay=False),
-    help="The page to write.",
-)
+@page_option
 def report(start: int | None, end: int | None, seconds: int | None, output: str, **target: Any) -> None:
-    """Write what `top` shows, with charts over time, as one HTML page, which works offline.
+    """Write what `top` shows, with charts over time, as a page.
 
-    With [kafka] in CONFIG it covers a period of the bus, by default a day. With only files and workflow folders it
-    covers those. Else it watches for a while.
+    It is one HTML file, which works offline. With [kafka] in CONFIG it covers a period of the bus, by default a day.
+    With only files and workflow folders it covers those. Else it watches for a while.
 
     \b
     poolstream report cm.example.org --for 10m

@@ -2,6 +2,8 @@
 
 import click
 
+from poolstream.cli.commands.options import page_option
+
 path_argument = click.argument("path", type=click.Path())
 workflow_option = click.option(
     "--workflow", "wanted", metavar="ID", help="This workflow and those below it.  [default: the root]"
@@ -35,19 +37,13 @@ def stats(path: str, form: str, out: str | None, wanted: str | None) -> None:
 
 @workflow.command()
 @path_argument
-@click.option(
-    "-o",
-    "--output",
-    default="report.html",
-    show_default=True,
-    type=click.Path(dir_okay=False),
-    help="The page to write.",
-)
+@page_option
 @workflow_option
 def report(path: str, output: str, wanted: str | None) -> None:
-    """Write a run's tables, graphs, charts and critical path as one HTML page, which works offline.
+    """Write a run's tables, charts and critical path as a page.
 
-    PATH is a submit folder, monitord's event file, a Stampede database or a .dag file.
+    It is one HTML file, which works offline. PATH is a submit folder, monitord's event file, a Stampede database or a
+    .dag file.
 
     \b
     poolstream workflow report run0001 -o report.html

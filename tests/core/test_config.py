@@ -44,7 +44,10 @@ def test_all_faults_come_at_once_each_with_its_line(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("[kafka\n", "not valid TOML"),
+        ("[kafka\n", "1: not valid TOML"),
+        ("[definitions]\nverbosity =\xa01 # \xe9", "no-break space (U+00A0): remove it"),
+        ("[pools.a]\ncollectors = [\u201ccm\u201d]", 'type a plain "'),
+        pytest.param("a = " + "[" * 50_000, "it nests too deep", id="deep"),
         ("[definitions]\nverbosity = true", "expected a whole number, found a boolean"),
         ("[pools.a]\ninterval = 0", "greater than or equal to 1"),
         ('[pools.a]\ncollectors = "cm"\nfiles = ["x"]', "either collectors or files"),
