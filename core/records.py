@@ -59,7 +59,8 @@ def format_headers(name: str, version: int) -> Headers:
 
 
 def compress(data: bytes) -> bytes:
-    return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(data)
+    packed = zstandard.ZstdCompressor(level=1, write_checksum=True).compress(data)
+    return bytes(memoryview(packed))  # the library's own object keeps room for the whole input
 
 
 def decompress(value: bytes) -> bytes:

@@ -39,6 +39,8 @@ def request(session: httpx.Client, method: str, url: str, body: bytes, content_t
         reply = session.request(method, url, content=body, headers={"content-type": content_type})
     except httpx.RequestError as error:
         raise TryLater(f"{type(error).__name__}: {error}") from None
+    # The reply and its spent stream refer to each other, which would keep the body until a garbage collection.
+    reply.stream = httpx.ByteStream(b"")
     if reply.status_code == 413:
         raise TooLarge
     return reply

@@ -1,4 +1,5 @@
 import random
+import tracemalloc
 
 import pytest
 import zstandard
@@ -156,3 +157,14 @@ def test_a_batch_that_would_break_a_sink_is_refused(family):
     body = '{"pool":"p","source":"s","time":1,"families":[{"metric":{"name":"X","kind":"gauge"},' + family + "}]}"
     with pytest.raises(BadMessage, match=r"not valid|don't fit"):
         points.decode(Record(b"", records.format_headers(points.FORMAT, 1), records.compress(body.encode())))
+
+
+def test_a_compressed_chunk_holds_no_more_memory_than_its_size():
+    data = b"x" * 800_000
+    tracemalloc.start()
+    try:
+        packed = records.compress(data)
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert held < len(packed) + 100_000
