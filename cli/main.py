@@ -77,6 +77,8 @@ def _drop_output() -> None:
 def main() -> None:
     logs.set_up(timed=False)
     gc.set_threshold(100_000, 10, 10)  # ads hold no cycles, and by default a chunk of them is searched many times
+    # httpx does without its own command line, which is slow to load.
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]
     if isinstance(sys.stdout, io.TextIOWrapper):  # ads hold any text, whatever the locale
         sys.stdout.reconfigure(errors="backslashreplace")
     sys.stdin = sys.stdin or io.TextIOWrapper(io.BytesIO())  # a supervisor may have closed it

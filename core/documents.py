@@ -2,9 +2,10 @@
 
 import hashlib
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
+import orjson
 
 from poolstream.core import points
 from poolstream.core.records import Record
@@ -20,6 +21,12 @@ DERIVED_TYPES = dict.fromkeys(("status", "hold_reason", "group", "site"), "strin
 )
 GAP_TYPES = {"ScheddName": "string", "From": "time", "To": "time"}
 
+# The engine may give an ad that is encoded already. A message is never decoded to that: it would go unchecked.
+if TYPE_CHECKING:
+    WholeAd = dict[str, Any] | msgspec.Raw | None
+else:
+    WholeAd = dict[str, Any] | None
+
 
 class Document(msgspec.Struct, omit_defaults=True):
     id: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{32}\Z")]
@@ -27,7 +34,7 @@ class Document(msgspec.Struct, omit_defaults=True):
     attrs: dict[str, Any]
     derived: dict[str, Any] = {}
     mismatched: dict[str, Any] = {}  # listed attributes whose values are not of their types
-    ad: dict[str, Any] | None = None
+    ad: WholeAd = None
 
 
 class Documents(msgspec.Struct, omit_defaults=True):
@@ -58,7 +65,8 @@ def as_dicts(batch: Documents) -> Iterator[dict[str, Any]]:
     """Yield each document as `eval --documents` prints it."""
     for document in batch.documents:
         fixed = {"id": document.id, "kind": batch.kind, "time": document.time, "pool": batch.pool}
-        optional = {key: value for key in ("mismatched", "ad") if (value := getattr(document, key))}
+        ad = orjson.loads(bytes(document.ad)) if isinstance(document.ad, msgspec.Raw) else document.ad
+        optional = {key: value for key, value in (("mismatched", document.mismatched), ("ad", ad)) if value}
         yield fixed | {"attrs": document.attrs, "derived": document.derived} | optional
 
 

@@ -70,6 +70,16 @@ def is_workflow(source: str) -> bool:
     return source.startswith(f"{WORKFLOW}@")
 
 
+def ads_in(data: bytes) -> list[ads.Ad]:
+    try:
+        found = ads.from_json(data)
+    except orjson.JSONDecodeError as error:
+        raise BadMessage("malformed", f"the ads are not valid JSON: {error}") from None
+    if type(found) is not list or not set(map(type, found)) <= {dict}:
+        raise BadMessage("malformed", "the value is not a JSON array of ads")
+    return found
+
+
 @dataclass(frozen=True, slots=True)
 class Chunk:
     """Ads of one type, compressed."""
@@ -94,13 +104,7 @@ class Part:
         return None if names is None else frozenset(names.lower().split(","))
 
     def ads(self) -> list[ads.Ad]:
-        try:
-            found = ads.from_json(records.decompress(self.body))
-        except orjson.JSONDecodeError as error:
-            raise BadMessage("malformed", f"the ads are not valid JSON: {error}") from None
-        if type(found) is not list or not set(map(type, found)) <= {dict}:
-            raise BadMessage("malformed", "the value is not a JSON array of ads")
-        return found
+        return ads_in(records.decompress(self.body))
 
     def summary(self) -> Summary:
         try:

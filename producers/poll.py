@@ -71,9 +71,10 @@ def pack_jobs(
     jobs: list[ads.Ad], ad_type: str, schedd: str, projection: frozenset[str] | None, redacted: Sequence[str]
 ) -> list[raw.Chunk]:
     """Job ads don't say whose they are. Whatever a user put under ScheddName gives way to that."""
-    spellings = [name for name in set().union(*jobs) if name.lower() == "scheddname"]
+    names: set[str] = set().union(*jobs)
+    spellings = [name for name in names if name.lower() == "scheddname"]
     for job in jobs:
         for name in spellings:
             job.pop(name, None)
         job["ScheddName"] = schedd
-    return list(raw.chunks(ad_type, projection, jobs, redact(jobs, redacted)))
+    return list(raw.chunks(ad_type, projection, jobs, redact(jobs, redacted, names | {"ScheddName"})))

@@ -57,8 +57,7 @@ def _holders_of_records(ads: list[Ad], braces: int) -> set[str] | None:
     return names if orjson.dumps([ad.get(name) for name in names for ad in ads]).count(b"{") == braces else None
 
 
-def _remove_by_name(ads: list[Ad], patterns: Sequence[str]) -> None:
-    names: set[str] = set().union(*ads)
+def _remove_by_name(ads: list[Ad], patterns: Sequence[str], names: set[str]) -> None:
     unwanted = {name for name in names if any(fnmatch.fnmatchcase(name.lower(), p.lower()) for p in patterns)}
     for name in unwanted:
         for ad in ads:
@@ -69,9 +68,12 @@ def _remove_by_name(ads: list[Ad], patterns: Sequence[str]) -> None:
                 del ad[name]
 
 
-def redact(ads: list[Ad], patterns: Sequence[str] = ()) -> bytes:
-    """Change ads in place, and return their plain JSON. `patterns` are a site's own globs of names to take out."""
-    _remove_by_name(ads, patterns)
+def redact(ads: list[Ad], patterns: Sequence[str] = (), names: set[str] | None = None) -> bytes:
+    """Change ads in place, and return their plain JSON.
+
+    `patterns` are a site's own globs of names to take out. `names` are all that the ads have, if the caller knows.
+    """
+    _remove_by_name(ads, patterns, names or set().union(*ads))
     encoded, changed = orjson.dumps(ads), False
     # Most chunks hold few records and none of the telltales, which their bytes show far sooner than their values.
     has_telltales = any(telltale.search(encoded) for telltale in _TELLTALES)

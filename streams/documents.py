@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Hashable
-from contextlib import suppress
 from types import NoneType
 from typing import Any
 
@@ -16,9 +15,9 @@ from poolstream.metric_defs.document_rules import DocumentRules, kind_of
 from poolstream.metric_defs.expressions.table import AdTable
 from poolstream.metric_defs.expressions.values import Moment, Scope
 from poolstream.streams.identities import finish_times, identities, job_ids
+from poolstream.streams.whole_ads import whole_ads
 
 MAX_TEXT = 100_000  # characters of a value that are kept
-_MAX_NAME = 1000  # OpenSearch parses no JSON with a very long key
 
 
 def _number(value: Any) -> Any:
@@ -48,35 +47,6 @@ _CONVERSIONS: dict[str, Callable[[Any], Any]] = {
     "time": _time,
     "boolean": _boolean,
 }
-
-
-class _TooDeep(Exception):
-    """An ad nests lists or records deeper than the limit."""
-
-
-def _written(held: Any, depth: int) -> Any:
-    """An expression is spelled as HTCondor's JSON has it."""
-    if type(held) is str:
-        return f"/Expr({held[1:]})/" if held.startswith(ads.EXPRESSION) else held
-    if type(held) not in (dict, list):
-        return held
-    if depth >= ads.MAX_NESTING:
-        raise _TooDeep
-    if not held:
-        return held
-    if type(held) is list:
-        return [_written(item, depth + 1) for item in held]
-    return _record_written(held, len("".join(held)) > _MAX_NAME, depth)
-
-
-def _record_written(record: ads.Ad, may_have_long_names: bool, depth: int = 0) -> ads.Ad:
-    written = record.copy()
-    for name, held in record.items():  # most stay as they are, and a call for each would cost more than all the rest
-        if type(held) is int:
-            continue
-        if held < "\1" if type(held) is str else type(held) is dict or type(held) is list:
-            written[name] = _written(held, depth + 1)
-    return {name[:_MAX_NAME]: held for name, held in written.items()} if may_have_long_names else written
 
 
 def _fits(column: list[Any], type_name: str) -> bool:
@@ -113,7 +83,9 @@ def _rows(columns: dict[str, list[Any]], count: int) -> list[dict[str, Any]]:
     return rows
 
 
-def _build(table: AdTable, kind: str, rules: DocumentRules, ids: list[str], times: list[int]) -> list[Document]:
+def _build(
+    table: AdTable, kind: str, rules: DocumentRules, ids: list[str], times: list[int], chunk: bytes = b""
+) -> list[Document]:
     attrs, derived, mismatched = {}, {}, list[dict[str, Any]]({} for _ in ids)
     for name, type_name in rules.lists[kind].items():
         if name.lower() == "servertime":  # only a schedd's direct answers have it
@@ -130,19 +102,21 @@ def _build(table: AdTable, kind: str, rules: DocumentRules, ids: list[str], time
         table.drops.update(["wrong_type"] * len(misfits))
     documents = list(map(Document, ids, times, _rows(attrs, len(ids)), _rows(derived, len(ids)), mismatched))
     if rules.whole_ad:
-        may_have_long_names = max(map(len, set().union(*table.ads)), default=0) > _MAX_NAME
-        for document, ad in zip(documents, table.ads):
-            with suppress(_TooDeep):
-                document.ad = _record_written(ad, may_have_long_names)
+        for document, ad in zip(documents, whole_ads(table, chunk)):
+            document.ad = ad
     return documents
 
 
-def _jobs(table: AdTable, rules: DocumentRules) -> list[Document]:
+def _jobs(table: AdTable, rules: DocumentRules, chunk: bytes = b"") -> list[Document]:
     """A job's id has no time, so that it is one document however often it is read."""
-    return _build(table, "job", rules, [document_id("job", name) for name in job_ids(table)], finish_times(table))
+    ids = [document_id("job", name) for name in job_ids(table)]
+    return _build(table, "job", rules, ids, finish_times(table), chunk)
 
 
-def documents_of(table: AdTable, header: Header, rules: DocumentRules, met: Counter[Hashable]) -> list[Documents]:
+def documents_of(
+    table: AdTable, header: Header, rules: DocumentRules, met: Counter[Hashable], chunk: bytes = b""
+) -> list[Documents]:
+    """For finished jobs, `chunk` may be the JSON that the table was made from."""
     ad_type = header.ad_type.lower()
     kind, found = kind_of(ad_type), dict[str, list[Document]]()
     if ad_type == "job":
@@ -154,7 +128,7 @@ def documents_of(table: AdTable, header: Header, rules: DocumentRules, met: Coun
     elif ad_type == "autocluster":
         table = table.keeping([count != 0 for count in table.attribute("jobcount")])
     if kind == "job" and kind in rules.lists:
-        found[kind] = _jobs(table, rules)
+        found[kind] = _jobs(table, rules, chunk)
     elif kind in rules.lists:
         ids = [document_id(header.pool, identity, header.time) for identity in identities(table, ad_type, met)]
         found[kind] = _build(table, kind, rules, ids, [header.time] * len(table))

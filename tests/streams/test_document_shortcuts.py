@@ -3,17 +3,23 @@
 from collections import Counter
 from unittest import mock
 
+import msgspec
 import orjson
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from poolstream.core import ads
-from poolstream.core.raw import Header
+from poolstream.core import ads, records
+from poolstream.core.documents import as_dicts, decode, encode
+from poolstream.core.raw import Header, Part
 from poolstream.core.times import LATEST_TIME
+from poolstream.metric_defs.definition import Ruleset
 from poolstream.metric_defs.document_rules import DocumentRules
 from poolstream.metric_defs.expressions.table import AdTable
+from poolstream.sinks.opensearch.schema import document_action
 from poolstream.streams import documents
+from poolstream.streams.engine import Engine
+from tests.helpers import job
 
 TYPES = {"S": "string", "N": "number", "T": "time", "B": "boolean"}
 VALUES = st.sampled_from(
@@ -56,3 +62,32 @@ def test_only_an_ad_that_nests_too_deep_is_left_out(wrap):
 def test_long_names_are_cut_at_any_depth():
     long, cut = "n" * 1001, "n" * 1000
     assert [d.ad for d in built([{long: 1}, {"X": [{long: "\0X"}]}])] == [{cut: 1}, {"X": [{cut: "/Expr(X)/"}]}]
+
+
+def finished(chunk):
+    """The documents of a history's chunk, as they are printed, and as they cross the bus."""
+    part = Part(Header("p", "history", "a", 60, 0, ad_type="JobHistory"), records.compress(chunk))
+    [batch] = Engine(Ruleset((), documents=DocumentRules({"job": TYPES}, {}, whole_ad=True))).process(part).documents
+    assert not any(b"\n" in document_action(batch, one).split(b"\n", 1)[1][:-1] for one in batch.documents)
+    printed, [record] = list(as_dicts(batch)), encode(batch)
+    assert list(as_dicts(decode(record))) == printed
+    return [one.get("ad") for one in printed], [type(one.ad) for one in batch.documents]
+
+
+DEEP = orjson.loads("[" * ads.MAX_NESTING + "]" * ads.MAX_NESTING)
+ODD = st.sampled_from([DEEP, DEEP[0], "[" * 200, "line\nbreak", "/Expr(text)/", '\0"\xe9\\n"', {"n" * 50_001: 1}])
+
+
+@given(
+    st.lists(st.dictionaries(st.sampled_from(["S", "X", "n" * 1001]), VALUES | ODD), min_size=1, max_size=3),
+    st.sampled_from(
+        [ads.to_json, orjson.dumps, lambda some: ads.respelled(orjson.dumps(some, None, orjson.OPT_INDENT_2))]
+    ),
+)
+def test_a_finished_jobs_own_json_gives_the_same_whole_ad(some, spell):
+    jobs = [job(number) | ad for number, ad in enumerate(some)]
+    assert repr(finished(spell(jobs))[0]) == repr([document.ad for document in built(jobs)])
+
+
+def test_an_ordinary_jobs_json_is_passed_on_as_it_is():
+    assert finished(ads.to_json([job(1, X="\0Y")])) == ([job(1, X="/Expr(Y)/")], [msgspec.Raw])
