@@ -4,6 +4,7 @@ import gc
 import math
 import multiprocessing
 import signal
+import sys
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
@@ -14,7 +15,9 @@ T = TypeVar("T")
 
 # Forking the producer itself would copy librdkafka's threads' locks. The fork server has the bindings loaded.
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(["poolstream.producers.bindings"])
+# Each child runs the program's script again, so the module of that script's `main` is loaded beforehand too.
+_entry_point = getattr(getattr(sys.modules["__main__"], "main", None), "__module__", __name__)
+_context.set_forkserver_preload(["poolstream.producers.bindings", __name__, _entry_point])
 
 
 class DeadlinePassed(Failure):

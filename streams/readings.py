@@ -81,8 +81,12 @@ def _sort_out(columns: _Columns, fitting: frozenset[type], drops: Counter[str]) 
     """Part the numbers from the strings, and count what is neither."""
     _, machines, values = columns
     kinds = _sound_kinds(values)
-    if kinds and kinds <= fitting and None not in machines and max(map(len, machines)) <= MAX_TEXT:
-        return columns, ([], [], [])
+    fit, absent = bool(kinds) and kinds <= fitting, not kinds and values.count(None) == len(values)
+    if values and (fit or absent) and None not in machines and max(map(len, machines)) <= MAX_TEXT:
+        if fit:
+            return columns, ([], [], [])
+        drops["undefined"] += len(values)
+        return ([], [], []), ([], [], [])
     numbers: list[tuple[int, str, Any]] = []
     strings: list[tuple[int, str, Any]] = []
     for row, machine, value in zip(*columns):
