@@ -54,8 +54,8 @@ def _idle(deployment):
     return (cpu_seconds(deployment.worker) - before) * 60 / _IDLE_SECONDS
 
 
-def _replay_seconds(lab, deployment, published):
-    """CPU time a snapshot: the difference between a long replay and a short one, which have the same start-up."""
+def _replay_seconds(lab, peer, deployment, published):
+    """CPU time a snapshot, the peer's and ours: the difference of a long replay and a short one, which start alike."""
     site, last = deployment.site, deployment.cycles[-1].time
     path = site.folder / "replayed.jsonl"
     site.cli("replay", "--from", last, "--to", last, config=site.variant("replay", **{"sinks.file": {"path": path}}))
@@ -74,8 +74,10 @@ def _replay_seconds(lab, deployment, published):
         agreement.agree("a replay's count, at least gangliad's", {"points": points}, enough, int.__ge__)
         return seconds
 
-    short, long = medians_in_turn(lambda _: replay(_SHORT_REPLAY), lambda _: replay(_LONG_REPLAY))
-    return (long - short) / (_LONG_REPLAY - _SHORT_REPLAY)
+    short, theirs, long = medians_in_turn(
+        lambda _: replay(_SHORT_REPLAY), lambda _: peer.cycle(), lambda _: replay(_LONG_REPLAY)
+    )
+    return theirs, (long - short) / (_LONG_REPLAY - _SHORT_REPLAY)
 
 
 def _verbosity_2(lab, pool, folder):
@@ -101,8 +103,8 @@ def _verbosity_2(lab, pool, folder):
             figures["idle_cpu_s_per_minute"] = _idle(plain)
         if lab.wants("replay_v2"):
             say("  replay")
-            seconds = _replay_seconds(lab, plain, published)
-            figures |= {"replay_v2": theirs / seconds, "replay_s_v2": seconds}
+            theirs, seconds = _replay_seconds(lab, peer, plain, published)
+            figures |= {"replay_v2": theirs / seconds, "gangliad_s_replay": theirs, "replay_s_v2": seconds}
         return figures
 
 
