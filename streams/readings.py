@@ -77,14 +77,17 @@ def _sound_kinds(values: list[Any]) -> set[type]:
     return kinds if kinds <= {int, float} and (float not in kinds or math.isfinite(sum(values))) else set()
 
 
+def _all_named(machines: list[str]) -> bool:
+    return None not in machines and max(map(len, machines)) <= MAX_TEXT
+
+
 def _sort_out(columns: _Columns, fitting: frozenset[type], drops: Counter[str]) -> tuple[_Columns, _Columns]:
     """Part the numbers from the strings, and count what is neither."""
     _, machines, values = columns
     kinds = _sound_kinds(values)
-    fit, absent = bool(kinds) and kinds <= fitting, not kinds and values.count(None) == len(values)
-    if values and (fit or absent) and None not in machines and max(map(len, machines)) <= MAX_TEXT:
-        if fit:
-            return columns, ([], [], [])
+    if kinds and kinds <= fitting and _all_named(machines):
+        return columns, ([], [], [])
+    if values and values.count(None) == len(values) and _all_named(machines):
         drops["undefined"] += len(values)
         return ([], [], []), ([], [], [])
     numbers: list[tuple[int, str, Any]] = []
