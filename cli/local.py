@@ -6,6 +6,7 @@ import queue
 import threading
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 
@@ -21,7 +22,7 @@ from poolstream.core.errors import BadMessage, Failure
 from poolstream.core.health import serve_health
 from poolstream.core.raw import Part, is_workflow
 from poolstream.core.results import Result
-from poolstream.producers.poll import Source
+from poolstream.producers.poll import Source, with_the_rest
 from poolstream.sinks.files import TableSink
 from poolstream.streams.engine import Engine, SourceKey
 from poolstream.streams.reporting import report
@@ -74,7 +75,8 @@ class LocalPipeline:
         return [problem for problem in found if problem]
 
     def _poll(self, source: Source, once: bool) -> None:
-        for poll in source.polls(self._stopping, once):
+        for first in (polls := source.polls(self._stopping, once)):
+            poll = with_the_rest(first, polls) if self._a_sink_is_down() else first  # it takes one place in a queue
             if not (self._stopping.is_set() and poll.summary.error):
                 parts = self._after_finished_jobs(poll.parts(source.pool, source.name))
                 self._polls.put(_Work(parts, poll.acknowledge, len(self._outlets)))
@@ -115,13 +117,13 @@ class LocalPipeline:
         if not is_workflow(header.source):
             if header.part == 0:
                 self._recent[key] = [part for part in self._recent[key] if part.header.time >= oldest]
-            self._recent[key] += parts
+            self._recent[key] += [replace(part, body=bytes(part.body)) for part in parts]
         return batches if parts[-1].header.last else _as_one(batches)
 
     def _stream(self) -> None:
         for _ in self._sources:  # each ends with a None
             for work in iter(self._polls.get, None):
-                work.batches = self._evaluate(work.parts)
+                work.batches = self._evaluate(work.parts) if work.parts else []
                 for results in self._results:
                     results.put(work)
         for results in self._results:

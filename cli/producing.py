@@ -11,7 +11,7 @@ from poolstream.core.config_file import load_config
 from poolstream.core.errors import Failure
 from poolstream.core.health import serve_health
 from poolstream.core.topics import Topics
-from poolstream.producers.shipping import Shipper
+from poolstream.producers.shipping import Shipper, problems
 
 log = logging.getLogger("poolstream")
 
@@ -29,9 +29,9 @@ def produce(config_path: str, pools: tuple[str, ...], once: bool, health: str | 
         backoff = Backoff(f"publishing {source.pool}/{source.name}", stopping, PATIENCE if ends else None)
         shippers.append(Shipper(source, topics, folder, config.producer.spool_size, backoff))
     if health:
-        serve_health(health, lambda: [p for s in shippers for p in (s.source.problem(), s.backoff.problem) if p])
+        serve_health(health, partial(problems, shippers))
     log.info("polling %s; the spool is in %s", ", ".join(f"{s.pool}/{s.name}" for s in sources), folder)
-    jobs = [job for s in shippers for job in (partial(s.poll, stopping, once), s.send)]
+    jobs = [job for shipper in shippers for job in shipper.jobs(stopping, once)]
     try:
         run_threads(jobs, stopping)
     finally:

@@ -80,6 +80,21 @@ def ads_in(data: bytes) -> list[ads.Ad]:
     return found
 
 
+class OpenBody(bytes):
+    """A body that still has what it was packed from, for an engine in the same process. `bytes()` of it has not."""
+
+    json: bytes
+    ads: list[ads.Ad]
+
+
+def _packed(data: bytes, some: list[ads.Ad], keep_open: bool) -> bytes:
+    if not keep_open:
+        return records.compress(data)
+    body = OpenBody(records.compress(data))
+    body.json, body.ads = data, some
+    return body
+
+
 @dataclass(frozen=True, slots=True)
 class Chunk:
     """Ads of one type, compressed."""
@@ -103,6 +118,12 @@ class Part:
         names = self.header.projection
         return None if names is None else frozenset(names.lower().split(","))
 
+    def unpacked(self) -> tuple[bytes, list[ads.Ad]]:
+        """Return the ads as JSON, and decoded. They must not be changed."""
+        if isinstance(self.body, OpenBody):
+            return self.body.json, self.body.ads
+        return (data := records.decompress(self.body)), ads_in(data)
+
     def ads(self) -> list[ads.Ad]:
         return ads_in(records.decompress(self.body))
 
@@ -114,14 +135,18 @@ class Part:
 
 
 def chunks(
-    ad_type: str, projection: frozenset[str] | None, some: list[ads.Ad], plain: bytes | None = None
+    ad_type: str,
+    projection: frozenset[str] | None,
+    some: list[ads.Ad],
+    plain: bytes | None = None,
+    keep_open: bool = False,
 ) -> Iterator[Chunk]:
     """Pack ads into chunks of under CHUNK_BYTES each, unless a single ad is larger.
 
     `plain` is `orjson.dumps(some)`, if the caller has it.
     """
     if some and plain and len(plain) <= CHUNK_BYTES and len(data := ads.respelled(plain)) <= CHUNK_BYTES:
-        yield Chunk(ad_type, projection, records.compress(data))
+        yield Chunk(ad_type, projection, _packed(data, some, keep_open))
         return
     start, sample = 0, some[:16]
     bytes_per_ad = len(ads.to_json(sample)) / max(1, len(sample))
@@ -130,30 +155,35 @@ def chunks(
         data = ads.to_json(taken)
         bytes_per_ad = len(data) / len(taken)
         if len(data) <= CHUNK_BYTES or len(taken) == 1:
-            yield Chunk(ad_type, projection, records.compress(data))
+            yield Chunk(ad_type, projection, _packed(data, taken, keep_open))
             start += len(taken)
 
 
 def snapshot(
-    pool: str, source: str, name: str, time: int, body: Iterable[Chunk], summary: Summary, link: Link | None = None
+    pool: str,
+    source: str,
+    name: str,
+    time: int,
+    body: Iterable[Chunk],
+    summary: Summary,
+    link: Link | None = None,
+    first_part: int = 0,
 ) -> list[Part]:
     parts: list[Part] = []
     chain: dict[str, Any] = link._asdict() if link else {}
-    for chunk in body:
+    for number, chunk in enumerate(body, first_part):
         projection = None if chunk.projection is None else ",".join(sorted(chunk.projection))
-        header = Header(
-            pool, source, name, time, len(parts), False, chunk.ad_type, projection, chunk.metrics_only, **chain
-        )
+        header = Header(pool, source, name, time, number, False, chunk.ad_type, projection, chunk.metrics_only, **chain)
         parts.append(Part(header, chunk.body))
     ending = records.compress(msgspec.json.encode(summary))
-    return [*parts, Part(Header(pool, source, name, time, len(parts), last=True, **chain), ending)]
+    return [*parts, Part(Header(pool, source, name, time, first_part + len(parts), last=True, **chain), ending)]
 
 
 def encode(part: Part) -> Record:
     fields = msgspec.to_builtins(part.header)
     headers = [(name, b"true" if value is True else str(value).encode()) for name, value in fields.items()]
     key = records.source_key(part.header.pool, part.header.source)
-    return Record(key, records.format_headers(FORMAT, VERSION) + headers, part.body)
+    return Record(key, records.format_headers(FORMAT, VERSION) + headers, bytes(part.body))
 
 
 def decode(record: Record, offset: int | None = None) -> Part:

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -18,11 +19,12 @@ from poolstream.core.config import Pool
 from poolstream.core.raw import HISTORY, Chunk, Gap, Summary
 from poolstream.metric_defs.definition import Ruleset
 from poolstream.producers.checkpoints import Checkpoint
-from poolstream.producers.poll import Poll, pack_jobs
+from poolstream.producers.poll import Poll, pack_jobs, with_the_rest
 from poolstream.producers.projection import history_projection, projected
 from poolstream.producers.timed import TimedSource, new_poll
 
 _PIECE_BYTES = 790_000  # about a chunk; much more, and each pass over the jobs would miss the processor's cache
+_INSTALMENT = 3  # chunks; their documents about fill a bulk request
 _MARK_BYTES = 256
 _ROTATED = r"\.\d{8}T\d{6}"
 
@@ -93,33 +95,54 @@ class HistoryFileSource(TimedSource):
         self._position = self._checkpoint.load()
         self._log = QuietLog(600)
 
-    def _read(self, files: list[BinaryIO], tick: int) -> tuple[list[Chunk], Position | None, tuple[Gap, ...]]:
-        before, projection = self._position, history_projection(self._rules(), self._settings)
+    def _chunks(self, file: BinaryIO, offset: int, tick: int) -> Iterator[tuple[list[Chunk], int, Position]]:
+        """Yield each piece's chunks, when its first job finished, and the position after it."""
+        projection, warn = history_projection(self._rules(), self._settings), partial(self._warn, file.name)
+        for data, end in _pieces(file, offset):
+            jobs = long_form.read(data.decode(errors="replace"), warn, lenient=True)
+            times = [ads.finish_time(job) or tick for job in jobs[:1] + jobs[-1:]] or [tick]
+            wanted = [projected(job, projection) for job in jobs]
+            chunks = pack_jobs(wanted, "JobHistory", self._schedd, projection, self._settings.redact, keep_open=True)
+            yield chunks, times[0], Position(end, _mark(file, end), times[-1])
+
+    def _read(self, files: list[BinaryIO], empty: Poll) -> Iterator[Poll]:
+        before, tick = self._position, empty.time
         holder = next((file for file in files if before and _mark(file, before.offset) == before.mark), None)
-        chunks, position, oldest = list[Chunk](), before if holder else None, None
+        lost = None if holder else before
+        chunks, given, position, oldest = list[Chunk](), 0, before if holder else None, None
         for file in files[files.index(holder) if holder else 0 :]:
-            for data, end in _pieces(file, before.offset if before and file is holder else 0):
-                warn = partial(self._warn, file.name)
-                jobs = long_form.read(data.decode(errors="replace"), warn, lenient=True)
-                times = [ads.finish_time(job) or tick for job in jobs[:1] + jobs[-1:]] or [tick]
-                position, oldest = Position(end, _mark(file, end), times[-1]), oldest or times[0]
-                wanted = [projected(job, projection) for job in jobs]
-                chunks += pack_jobs(wanted, "JobHistory", self._schedd, projection, self._settings.redact)
-        if before and not holder:
-            return chunks, position, (Gap(self._schedd, before.finished, max(before.finished, oldest or tick)),)
-        return chunks, position, ()
+            for more, first, position in self._chunks(file, before.offset if before and file is holder else 0, tick):
+                chunks, oldest = chunks + more, oldest or first
+                if len(chunks) >= _INSTALMENT:
+                    # Only the summary tells of a gap. Were the position to move before that, a crash would hide it.
+                    acknowledge = empty.acknowledge if lost else self._move_to(position)
+                    yield replace(empty, chunks=chunks, acknowledge=acknowledge, first_part=given, more=True)
+                    chunks, given = [], given + len(chunks)
+        gaps = (Gap(self._schedd, lost.finished, max(lost.finished, oldest or tick)),) if lost else ()
+        summary = Summary(answered=(self._schedd,), gaps=gaps)
+        yield replace(empty, chunks=chunks, summary=summary, acknowledge=self._move_to(position), first_part=given)
+
+    def _move_to(self, position: Position | None) -> Callable[[], None]:
+        """Go on from there, and return what saves that."""
+        self._position = position
+        return partial(self._checkpoint.save, position)
 
     def _warn(self, file: str, problem: str) -> None:
         self._log.warn("line", f"{file}: an attribute of a job is left out: {problem}")
 
-    def poll(self, tick: int) -> Poll:
+    def instalments(self, tick: int) -> Iterator[Poll]:
+        empty, given = new_poll(tick, [], Summary()), 0
         try:
             with ExitStack() as stack:
                 if not (files := _open_all(self._path, stack)):
                     raise FileNotFoundError(0, "there is no such file; a schedd makes it when its first job finishes")
-                chunks, self._position, gaps = self._read(files, tick)
+                for poll in self._read(files, empty):
+                    yield poll
+                    given += len(poll.chunks)
         except OSError as error:
             self._log.warn("read", f"{self.pool}: can't read {self._path}: {error.strerror}")
-            return new_poll(tick, [], Summary(f"can't read {self._path}: {error.strerror}"))
-        summary = Summary(answered=(self._schedd,), gaps=gaps)
-        return new_poll(tick, chunks, summary, partial(self._checkpoint.save, self._position))
+            yield replace(empty, summary=Summary(f"can't read {self._path}: {error.strerror}"), first_part=given)
+
+    def poll(self, tick: int) -> Poll:
+        instalments = self.instalments(tick)
+        return with_the_rest(next(instalments), instalments)

@@ -3,8 +3,8 @@
 import fnmatch
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import repeat
+from dataclasses import dataclass, replace
+from itertools import chain, repeat
 from threading import Event
 from typing import Protocol
 
@@ -24,10 +24,25 @@ class Poll:
     acknowledge: Callable[[], None] = lambda: None
     source: str | None = None  # where a saved file holds what another source would have polled
     link: raw.Link | None = None
+    # A long poll comes in instalments, whose parts are numbered on. Only the last has a summary that counts.
+    first_part: int = 0
+    more: bool = False
 
     def parts(self, pool: str, source: str, **figures: int | float) -> list[raw.Part]:
         summary = msgspec.structs.replace(self.summary, figures=self.summary.figures | figures)
-        return raw.snapshot(pool, self.source or source, self.snapshot, self.time, self.chunks, summary, self.link)
+        source = self.source or source
+        parts = raw.snapshot(pool, source, self.snapshot, self.time, self.chunks, summary, self.link, self.first_part)
+        return parts[:-1] if self.more else parts
+
+
+def with_the_rest(first: Poll, later: Iterator[Poll]) -> Poll:
+    """Return a poll in one piece, taking what instalments it has from `later`."""
+    chunks: list[raw.Chunk] = []
+    for last in chain([first], later):
+        chunks += [replace(chunk, body=bytes(chunk.body)) for chunk in last.chunks]
+        if not last.more:
+            break
+    return replace(last, chunks=chunks, first_part=first.first_part)
 
 
 class Source(Protocol):
@@ -68,7 +83,12 @@ def pack(some: list[ads.Ad], projection: frozenset[str] | None, redacted: Sequen
 
 
 def pack_jobs(
-    jobs: list[ads.Ad], ad_type: str, schedd: str, projection: frozenset[str] | None, redacted: Sequence[str]
+    jobs: list[ads.Ad],
+    ad_type: str,
+    schedd: str,
+    projection: frozenset[str] | None,
+    redacted: Sequence[str],
+    keep_open: bool = False,
 ) -> list[raw.Chunk]:
     """Job ads don't say whose they are. Whatever a user put under ScheddName gives way to that."""
     names: set[str] = set().union(*jobs)
@@ -77,4 +97,4 @@ def pack_jobs(
         for name in spellings:
             job.pop(name, None)
         job["ScheddName"] = schedd
-    return list(raw.chunks(ad_type, projection, jobs, redact(jobs, redacted, names | {"ScheddName"})))
+    return list(raw.chunks(ad_type, projection, jobs, redact(jobs, redacted, names | {"ScheddName"}), keep_open))

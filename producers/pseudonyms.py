@@ -13,7 +13,7 @@ import msgspec
 
 from poolstream.core import ads, records
 from poolstream.core.raw import Chunk
-from poolstream.producers.poll import Poll, Source
+from poolstream.producers.poll import Poll, Source, with_the_rest
 
 # Each holds a user's name, perhaps with @domain.
 _USERS = ("Owner", "User", "OsUser", "AcctGroupUser", "RemoteOwner", "RemoteUser", "PreemptingOwner", "PreemptingUser")
@@ -145,4 +145,5 @@ class Pseudonymous:
         return self._source.problem()
 
     def polls(self, stopping: Event, once: bool) -> Iterator[Poll]:
-        return map(self._pseudonyms.hide, self._source.polls(stopping, once))
+        polls = self._source.polls(stopping, once)
+        return (self._pseudonyms.hide(with_the_rest(poll, polls)) for poll in polls)

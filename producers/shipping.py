@@ -68,3 +68,11 @@ class Shipper:
                         self.spool.dropped += 1
                         self.failures += 1
                 self.spool.remove(taken[0])
+
+    def jobs(self, stopping: Event, once: bool) -> list[Callable[[], None]]:
+        """Each is for a thread of its own."""
+        return [partial(self.poll, stopping, once), self.send]
+
+
+def problems(shippers: list[Shipper]) -> list[str]:
+    return [problem for s in shippers for problem in (s.source.problem(), s.backoff.problem) if problem]

@@ -14,6 +14,9 @@ class Ticks:
     def stalled(self) -> bool:
         return time.monotonic() - self._alive > 2 * self._interval + self._longest_poll
 
+    def made_progress(self) -> None:
+        self._alive = time.monotonic()
+
     def _current(self) -> int:
         return int(self._clock()) // self._interval * self._interval
 
@@ -27,7 +30,7 @@ class Ticks:
             late = self._clock() - (tick + self._interval) > self._interval / 10
             due = (self._current() if late else tick) + self._interval
             while (pause := due - self._clock()) > 0 and not stopping.wait(min(pause, self._interval)):
-                self._alive = time.monotonic()
-            self._alive = time.monotonic()
+                self.made_progress()
+            self.made_progress()
             previous, tick = tick, max(due, self._current())
             self.missed += (tick - previous) // self._interval - 1

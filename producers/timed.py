@@ -32,6 +32,10 @@ class TimedSource(ABC):
     def poll(self, tick: int) -> Poll:
         """A failure is a poll too, whose summary has the error."""
 
+    def instalments(self, tick: int) -> Iterator[Poll]:
+        """Yield a poll as it is made, if the source can tell its beginning before it knows the end."""
+        yield self.poll(tick)
+
     def before(self, tick: int) -> Iterator[Poll]:
         """Yield the polls of other sources that this one stands for."""
         return iter(())
@@ -42,6 +46,13 @@ class TimedSource(ABC):
             yield from takewhile(lambda _: not stopping.is_set(), self.before(tick))
             if stopping.is_set():
                 return
-            poll = self.poll(tick)
+            for poll in self.instalments(tick):
+                if poll.more:
+                    paused = time.monotonic()
+                    yield poll
+                    began += time.monotonic() - paused  # the next stage's time is not the poll's
+                    self._ticks.made_progress()
+                    if stopping.is_set():
+                        return
             figures = {"poll_seconds": round(time.monotonic() - began, 3), "polls_missed": self._ticks.missed}
             yield replace(poll, summary=msgspec.structs.replace(poll.summary, figures=poll.summary.figures | figures))

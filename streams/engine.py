@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from poolstream.core.documents import Documents
 from poolstream.core.errors import BadMessage
 from poolstream.core.points import Batch, Family
-from poolstream.core.raw import Header, Part, Summary, ads_in, is_workflow
-from poolstream.core.records import decompress
+from poolstream.core.raw import Header, Part, Summary, is_workflow
 from poolstream.core.results import Result
 from poolstream.metric_defs.definition import Ruleset
 from poolstream.metric_defs.expressions.table import AdTable
@@ -95,8 +94,8 @@ class Source:
             if snapshot:
                 self._finish(snapshot, header, summary, mode, output)
         elif header.ad_type.lower() == "jobhistory":  # events, which count whatever becomes of their poll
-            chunk = decompress(part.body)
-            table = AdTable.of(ads_in(chunk), header.time, snapshot.drops if snapshot else Counter())
+            chunk, jobs = part.unpacked()
+            table = AdTable.of(jobs, header.time, snapshot.drops if snapshot else Counter())
             self._finished.add(table, part.projection)
             output.documents = documents_of(table, header, documents, Counter(), chunk) if documents else []
             output.ignored = None

@@ -23,7 +23,7 @@ from poolstream.core.raw import CATALOG, COLLECTOR, HISTORY, QUEUE, Chunk, Summa
 from poolstream.core.topics import Topics
 from poolstream.producers.checkpoints import Checkpoint
 from poolstream.producers.poll import Poll, pack, pack_jobs
-from poolstream.producers.shipping import Shipper
+from poolstream.producers.shipping import Shipper, problems
 
 SCHEDD_INTERVAL = 300
 
@@ -101,8 +101,8 @@ def feed(config_path: str, folder: Path, past: int, once: bool, health: str | No
             for pool in POOLS
         ]
         if health:
-            serve_health(health, lambda: [s.backoff.problem for s in shippers if s.backoff.problem])
-        jobs = [job for s in shippers for job in (partial(s.poll, stopping, once), s.send)]
+            serve_health(health, partial(problems, shippers))
+        jobs = [job for shipper in shippers for job in shipper.jobs(stopping, once)]
         run_threads([*jobs, partial(_keep_writing, folder, stopping, once)], stopping)
     except Failure as error:
         sys.exit(f"error: {error}")

@@ -1,6 +1,7 @@
 """`run` takes a long history at its sinks' pace, unless one is down."""
 
 import threading
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -37,10 +38,14 @@ class Recorder(Sink):
         return []
 
 
-def run(events, sinks):
+def run(events, sinks, instalment=JOBS):
     chunks = [chunk for number in range(JOBS) for chunk in pack([job(number)], None)]
-    poll = Poll("a", 60, chunks, Summary(), lambda: events.append("acknowledged"))
-    source = SimpleNamespace(pool="north", name="history@ap1", polls=lambda *_: iter([poll]))
+    *polls, last = (
+        Poll("a", 60, chunks[first : first + instalment], Summary(), first_part=first, more=True)
+        for first in range(0, JOBS, instalment)
+    )
+    polls.append(replace(last, more=False, acknowledge=lambda: events.append("acknowledged")))
+    source = SimpleNamespace(pool="north", name="history@ap1", polls=lambda *_: iter(polls))
     rules, stopping = loaded(["builtin:cctools"], documents={}), threading.Event()
     LocalPipeline(lambda: rules, [source], [Outlet(sink, stopping, 10) for sink in sinks], stopping).run(once=True)
 
@@ -51,16 +56,18 @@ def up():
     return event
 
 
-def test_some_chunks_are_stored_before_the_next_are_evaluated(up, monkeypatch):
+@pytest.mark.parametrize("instalment", [JOBS, 3])
+def test_some_chunks_are_stored_before_the_next_are_evaluated(up, monkeypatch, instalment):
     events, process = [], Engine.process
     monkeypatch.setattr(Engine, "process", lambda *given: events.append("evaluated") or process(*given))
-    run(events, [Recorder(events, up)])
+    run(events, [Recorder(events, up)], instalment)
     threes = (["evaluated"] * 3 + ["stored"] * 3) * (JOBS // 3)
     assert events == [*threes, "evaluated", "stored", "evaluated", "acknowledged"]
 
 
-def test_a_sink_that_is_down_holds_up_no_other_and_loses_nothing(up):
+@pytest.mark.parametrize("instalment", [JOBS, 3])
+def test_a_sink_that_is_down_holds_up_no_other_and_loses_nothing(up, instalment):
     events = []
     working = Recorder(events, up)
-    run(events, [working, Recorder(events, up=working.has_all)])
+    run(events, [working, Recorder(events, up=working.has_all)], instalment)
     assert events == ["stored"] * 2 * JOBS + ["acknowledged"]
