@@ -20,29 +20,31 @@ EXPRESSION = "\0"
 FINISH_TIMES = ("CompletionDate", "EnteredCurrentStatus", "QDate")  # the first that is set; a removed job has no first
 MAX_NESTING = 100  # of lists and records in an ad
 
-_JSON_OPENER = b'"\\/Expr('
-_MARKED_OPENER = b'"\\u0000'
-_JSON_EXPRESSION = re.compile(rb'"\\/Expr\((?<!\\"\\/Expr\()((?:[^"\\)]++|\\.|\)(?!\\/"))*+)\)\\/"')
-_MARKED_EXPRESSION = re.compile(rb'"\\u0000(?<!\\"\\u0000)((?:[^"\\]++|\\.)*+)"')
+# Each begins after a string's opening quote, and looks back at that: a search stops far less often at a backslash.
+_JSON_EXPRESSION = re.compile(rb'\\/Expr\((?<="\\/Expr\()(?<!\\"\\/Expr\()((?:[^"\\)]++|\\.|\)(?!\\/"))*+)\)\\/"')
+_MARKED_EXPRESSION = re.compile(rb'\\u0000(?<="\\u0000)(?<!\\"\\u0000)((?:[^"\\]++|\\.)*+)"')
 _TIME_ATTRIBUTES = {"lastheardfrom", "mycurrenttime", "servertime", "completiondate", "enteredcurrentstatus"}
+
+
+def _rewritten(data: bytes, expression: re.Pattern[bytes], form: bytes) -> bytes:
+    pieces = expression.split(data) if b"\\" in data else [data]
+    pieces[1::2] = [form % source for source in pieces[1::2]]
+    return b"".join(pieces)
 
 
 def from_json(data: bytes) -> Any:
     """Decode HTCondor's JSON, in which only the escaped slashes tell an expression from a string."""
-    if _JSON_OPENER in data:
-        pieces = _JSON_EXPRESSION.split(data)
-        pieces[1::2] = [b'"\\u0000%b"' % source for source in pieces[1::2]]
-        data = b"".join(pieces)
-    return orjson.loads(data)
+    return orjson.loads(_rewritten(data, _JSON_EXPRESSION, b'\\u0000%b"'))
 
 
 def respelled(plain: bytes) -> bytes:
     """Turn the plain JSON of ads into HTCondor's."""
-    if _MARKED_OPENER not in plain:
-        return plain
-    pieces = _MARKED_EXPRESSION.split(plain)
-    pieces[1::2] = [b'"\\/Expr(%b)\\/"' % source for source in pieces[1::2]]
-    return b"".join(pieces)
+    return _rewritten(plain, _MARKED_EXPRESSION, b'\\/Expr(%b)\\/"')
+
+
+def count_rare(byte: bytes, data: bytes) -> int:
+    """Like `data.count(byte)`, which looks at each byte in turn, where `replace` leaps from one to the next."""
+    return len(data) - len(data.replace(byte, b""))
 
 
 def to_json(value: Any) -> bytes:

@@ -4,11 +4,12 @@ import fnmatch
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 import orjson
 
-from poolstream.core.ads import EXPRESSION, Ad
+from poolstream.core.ads import EXPRESSION, Ad, count_rare
 
 _SECRET_NAME = re.compile(
     r"""claimid | ^_condor_priv | capability$ | ^(orig)?env$ | environment[12]?$ | ^transferkey$ | ^x509userproxy$
@@ -53,8 +54,12 @@ def _cleaned(value: Any) -> Any:
 
 def _holders_of_records(ads: list[Ad], braces: int) -> set[str] | None:
     """Return the only names under which there are records, if some ads show them and they account for every brace."""
-    names = {name for ad in ads[::8] for name, value in ad.items() if type(value) in (list, dict)} if braces else set()
-    return names if orjson.dumps([ad.get(name) for name in names for ad in ads]).count(b"{") == braces else None
+    names: set[str] = set()
+    for some in ([], ads[::32], ads[::5]):
+        names |= {name for ad in some for name, value in ad.items() if type(value) in (list, dict)}
+        if orjson.dumps([list(map(dict.get, ads, repeat(name))) for name in names]).count(b"{") == braces:
+            return names
+    return None
 
 
 def _remove_by_name(ads: list[Ad], patterns: Sequence[str], names: set[str]) -> None:
@@ -77,7 +82,7 @@ def redact(ads: list[Ad], patterns: Sequence[str] = (), names: set[str] | None =
     encoded, changed = orjson.dumps(ads), False
     # Most chunks hold few records and none of the telltales, which their bytes show far sooner than their values.
     has_telltales = any(telltale.search(encoded) for telltale in _TELLTALES)
-    risky = None if has_telltales else _holders_of_records(ads, encoded.count(b"{") - len(ads))
+    risky = None if has_telltales else _holders_of_records(ads, count_rare(b"{", encoded) - len(ads))
     kinds = (list, dict, str) if has_telltales else (list, dict)
     for ad in ads if risky != set() else ():
         for name, value in ad.items() if risky is None else zip(risky, map(ad.get, risky)):

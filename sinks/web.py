@@ -1,5 +1,6 @@
 """HTTP as the sinks use it."""
 
+import ssl
 import time
 from email.utils import parsedate_to_datetime
 
@@ -9,11 +10,14 @@ from poolstream.core.config_types import Tls
 from poolstream.sinks.sink import TooLarge, TryLater
 
 
-def client(tls: Tls, timeout: float, headers: dict[str, str], auth: tuple[str, str] | None = None) -> httpx.Client:
+def client(
+    url: str, tls: Tls, timeout: float, headers: dict[str, str], auth: tuple[str, str] | None = None
+) -> httpx.Client:
     """It follows no redirect: that would turn a POST into a GET that succeeds, and carry credentials elsewhere."""
-    return httpx.Client(
-        verify=tls.context(), timeout=timeout, headers={"user-agent": "poolstream"} | headers, auth=auth
-    )
+    # The system's certificates are slow to load. Where none is needed, the context trusts nobody.
+    is_plain = url.startswith("http://") and not (tls.ca_file or tls.cert_file)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if is_plain else tls.context()
+    return httpx.Client(verify=context, timeout=timeout, headers={"user-agent": "poolstream"} | headers, auth=auth)
 
 
 def _retry_after(reply: httpx.Response) -> float | None:

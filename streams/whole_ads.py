@@ -44,7 +44,7 @@ def _record_written(record: ads.Ad, may_have_long_names: bool, depth: int = 0) -
 
 
 def _is_shallow(text: bytes) -> bool:
-    return text.count(b"{") + text.count(b"[") < ads.MAX_NESTING
+    return ads.count_rare(b"{", text) + ads.count_rare(b"[", text) < ads.MAX_NESTING
 
 
 def _verbatim(chunk: bytes, count: int) -> list[msgspec.Raw | None]:

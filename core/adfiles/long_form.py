@@ -16,15 +16,17 @@ _COMMENTS = ("#", "--", "//")  # condor_q heads each schedd's jobs with "--"
 # These take the line break before a line as part of it, which a search finds much sooner than it does a `^`.
 _BANNER = re.compile(r"\n[^\S\n]*+\*\*\*.*")
 _BLANK = re.compile(r"\n[^\S\n]*+(?![^\n])")
-# Values that JSON spells alike. A string is printable ASCII without a quote, a backslash, `;` or `=`.
-_JSON_VALUE = r'[0-9]{1,18}+(?:\.[0-9]++)?+|"[ !#-:<>-\[\]-~]*+"|true|false'
-_OTHER_LINE = re.compile(rf"\n(?![A-Za-z0-9_]++ = (?:{_JSON_VALUE})\n)(.*)")
+# Values that JSON spells alike. A string is printable ASCII without a quote, a backslash, `:`, `;` or `=`.
+_JSON_VALUE = rb'[0-9]{1,18}+(?:\.[0-9]++)?+|"[ !#-9<>-\[\]-~]*+"|true|false'
+_OTHER_VALUE = re.compile(rb"= (?![0-9]{1,18}+\n)(?!(?:%b)\n)(.*)" % _JSON_VALUE)
+_NAME = re.compile(r"\w+", re.ASCII)
 # In this syntax a backslash is itself, except before a quote that is not the last thing on the line.
 _PLAIN_BACKSLASH = re.compile(r'\\(?!"(?!$))')
 # These differ from ad to ad, so that no cache helps, and are read without the parser: reals, and a job's ToE.
 _REAL = re.compile(r"-?[0-9]+\.[0-9]+(?:[eE][-+]?[0-9]+)?")
-_JSON_FIELD = rf"(?!(?i:is|isnt) )[A-Za-z_][A-Za-z0-9_]*+ = (?:{_JSON_VALUE})"
-_RECORD_LINE = re.compile(rf"([A-Za-z0-9_]++) = \[ ({_JSON_FIELD}(?:; {_JSON_FIELD})*+) \]")
+_JSON_FIELD = rb"(?!(?i:is|isnt) )[A-Za-z_]\w*+ = (?:%b)" % _JSON_VALUE
+_JSON_RECORD = re.compile(rb"\[ %b(?:; %b)*+ \]" % (_JSON_FIELD, _JSON_FIELD))
+_DIGITS_ALIKE = bytes.maketrans(b"0123456789", b"1" * 10)
 
 
 class _Block:
@@ -58,7 +60,7 @@ def _parsed(source: str) -> Any:
         return ads.EXPRESSION + source
 
 
-def read_value(source: str) -> Any:
+def _value(source: str) -> Any:
     if source.isdigit() and source.isascii() and len(source) < 19:
         return int(source)
     text = source[1:-1]
@@ -67,22 +69,23 @@ def read_value(source: str) -> Any:
     return ads.from_real(float(source)) if _REAL.fullmatch(source) else _parsed(source)
 
 
+@lru_cache(maxsize=256)
+def _is_plain_record(shape: bytes) -> bool:
+    names = [field.partition(b" ")[0] for field in shape[2:].lower().split(b"; ")]
+    return bool(_JSON_RECORD.fullmatch(shape)) and len(set(names)) == len(names)
+
+
 @lru_cache(maxsize=20000)
-def _as_json(line: str) -> str:
-    """Return a member of a JSON object, with its comma, in which nothing reads as a line's end or its ` = `."""
-    if record := _RECORD_LINE.fullmatch(line):
-        fields = '{"' + record[2].replace("; ", ',"').replace(" = ", '": ') + "}"
-        if len(names := tuple(orjson.loads(fields))) == line.count(";") + 1 and _distinct(names):
-            return f',"{record[1]}":{fields}'
-    match = _ASSIGNMENT.fullmatch(line.strip())
-    if not match or line.lstrip().startswith(_COMMENTS):
-        raise ValueError
-    return "," + orjson.dumps({match[1] or match[2]: read_value(match[3])}).decode()[1:-1].replace("=", "\\u003d")
+def _as_json(source: bytes) -> bytes:
+    """Return a value behind its `= `. Nothing in it reads as a line's end, or as another `=`."""
+    if source.startswith(b"[") and _is_plain_record(source.translate(_DIGITS_ALIKE)):
+        return b'= {"%b}' % source[2:-2].replace(b"; ", b',"').replace(b" = ", b'":')
+    return b"= " + orjson.dumps(_value(source.decode().strip())).replace(b"=", b"\\u003d")
 
 
 @lru_cache(maxsize=256)
-def _distinct(names: tuple[str, ...]) -> bool:
-    return len(set(map(str.lower, names))) == len(names)
+def _plain_and_distinct(names: tuple[str, ...]) -> bool:
+    return all(map(_NAME.fullmatch, names)) and len(set(map(str.lower, names))) == len(names)
 
 
 def _at_once(lines: str) -> ads.Ad | None:
@@ -90,16 +93,19 @@ def _at_once(lines: str) -> ads.Ad | None:
 
     Most lines are JSON but for their punctuation, and a JSON parser is many times faster than a loop over them.
     """
-    pieces = _OTHER_LINE.split(lines)
     try:
+        pieces = _OTHER_VALUE.split(lines.encode())
+        # Without these, what stands before a `=` can pass for nothing but the very name that it spells.
+        if b":" in (plain := b"".join(pieces[::2])) or b"\\" in plain:
+            return None
         pieces[1::2] = map(_as_json, pieces[1::2])
-        mixed = "".join(pieces)
-        members = mixed.replace("\n", ',"').replace(" = ", '": ')
-        ad: ads.Ad = orjson.loads(f"{{{members[1:]}}}")
+        mixed = b"".join(pieces)
+        members = mixed.replace(b"\n", b',"').replace(b" = ", b'": ')
+        ad: ads.Ad = orjson.loads(b"{%b}" % members[1:])
     except (ValueError, ParseError, orjson.JSONEncodeError):
         return None
-    count = len(pieces) // 2 + len(members) - len(mixed)  # each line that was left as it is has grown by one
-    return ad if len(ad) == count and _distinct(tuple(ad)) else None
+    count = len(members) - len(mixed)  # each line has grown by one
+    return ad if len(ad) == count and _plain_and_distinct(tuple(ad)) else None
 
 
 def _add_line(block: _Block, line: str, number: int, may_repeat: bool) -> None:
@@ -110,7 +116,7 @@ def _add_line(block: _Block, line: str, number: int, may_repeat: bool) -> None:
     if not may_repeat and name.lower() in ("mytype", "name") and name.lower() in block.spellings:
         raise FormatError(number, f"a second {name} in one ad: a blank line must come between two ads")
     try:
-        block.put(name, read_value(match[3]))
+        block.put(name, _value(match[3]))
     except ParseError as error:
         raise FormatError(number, f"in the value of {name}: {error}") from None
 

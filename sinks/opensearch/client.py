@@ -46,7 +46,7 @@ def _pieces(actions: Iterable[bytes]) -> Iterator[list[bytes]]:
 class Client:
     def __init__(self, settings: OpenSearch) -> None:
         auth = (settings.username or "", settings.password.read()) if settings.password else None
-        self._session = web.client(settings.tls, settings.timeout, {}, auth)
+        self._session = web.client(settings.endpoint, settings.tls, settings.timeout, {}, auth)
         self._endpoint = settings.endpoint.rstrip("/")
         self._templates: set[str] = set()
         self._prepared: set[str] = set()

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from functools import lru_cache
 from typing import Any
 
 import msgspec
 import orjson
 
-from poolstream.core.config import DAY, OpenSearch
+from poolstream.core.config import OpenSearch
 from poolstream.core.documents import DERIVED_TYPES, HISTORY_GAP, Document, Documents
 from poolstream.core.points import Batch, series_id
 from poolstream.core.times import format_time
@@ -42,14 +41,9 @@ def period(settings: OpenSearch, kind: str) -> str:
     return "month" if kind in ("job", HISTORY_GAP, *WORKFLOW_TYPES) else settings.index_period
 
 
-@lru_cache(maxsize=1024)
-def _date(day: int, length: str) -> str:
-    return datetime.fromtimestamp(day * DAY, UTC).strftime("%Y.%m.%d" if length == "day" else "%Y.%m")
-
-
 def index(settings: OpenSearch, kind: str, time: int) -> str:
     """By the date of the event, so that writing it again finds the first one."""
-    date = _date(time // DAY, period(settings, kind))
+    date = datetime.fromtimestamp(time, UTC).strftime("%Y.%m.%d" if period(settings, kind) == "day" else "%Y.%m")
     return pattern(settings, kind).replace("*", date)
 
 
@@ -66,11 +60,22 @@ def document_mapping(attributes: dict[str, str]) -> dict[str, Any]:
     }
 
 
+class _Stored(msgspec.Struct, omit_defaults=True, rename={"timestamp": "@timestamp"}, gc=False):
+    timestamp: str
+    pool: str
+    source: str
+    kind: str
+    attrs: dict[str, Any] = {}
+    derived: dict[str, Any] = {}
+    mismatched: dict[str, Any] = {}
+    ad: Any = None
+
+
 def document_action(batch: Documents, document: Document) -> bytes:
-    body = {"@timestamp": format_time(document.time), "pool": batch.pool, "source": batch.source, "kind": batch.kind}
-    parts = {part: value for part in ("attrs", "derived", "mismatched", "ad") if (value := getattr(document, part))}
+    parts = document.attrs, document.derived, document.mismatched, document.ad or None
+    body = _Stored(format_time(document.time), batch.pool, batch.source, batch.kind, *parts)
     rank = b"" if batch.version is None else b',"version_type":"external_gte","version":%d' % batch.version
-    return b'{"index":{"_id":"%b"%b}}\n%b\n' % (document.id.encode(), rank, msgspec.json.encode(body | parts))
+    return b'{"index":{"_id":"%b"%b}}\n%b\n' % (document.id.encode(), rank, msgspec.json.encode(body))
 
 
 def metrics_mapping(settings: OpenSearch) -> dict[str, Any]:

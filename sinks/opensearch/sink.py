@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 
 from poolstream.core import config
 from poolstream.core.attribute_lists import attribute_lists
 from poolstream.core.backoff import Backoff
-from poolstream.core.config import OpenSearch
+from poolstream.core.config import DAY, OpenSearch
 from poolstream.core.documents import GAP_TYPES, HISTORY_GAP, Documents
 from poolstream.core.points import Batch
 from poolstream.core.workflows.document_types import WORKFLOW_TYPES
@@ -45,11 +46,10 @@ class OpenSearchSink(Sink):
     def send_documents(self, batch: Documents, backoff: Backoff) -> list[Rejection]:
         if batch.kind not in self._mappings or batch.kind == "metrics":
             return [Rejection(batch.size(), f"this release knows no documents of the kind {batch.kind}")]
-        actions = defaultdict(list)
+        actions, index_of = defaultdict(list), cache(lambda day: schema.index(self.settings, batch.kind, day * DAY))
         for document in batch.documents:
-            actions[
-                schema.index(self.settings, batch.kind, document.time if batch.filed is None else batch.filed)
-            ].append(schema.document_action(batch, document))
+            filed = document.time if batch.filed is None else batch.filed
+            actions[index_of(filed // DAY)].append(schema.document_action(batch, document))
         return [
             rejection for index, some in actions.items() for rejection in self._store(batch.kind, index, some, backoff)
         ]

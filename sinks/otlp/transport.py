@@ -34,7 +34,7 @@ def _outcome(reply: bytes) -> tuple[int, str]:
 
 def over_http(settings: Settings) -> Transport:
     headers = settings.headers | ({"content-encoding": "gzip"} if settings.gzip else {})
-    session = web.client(settings.tls, settings.timeout, headers)
+    session = web.client(settings.url, settings.tls, settings.timeout, headers)
 
     def send(request: bytes) -> tuple[int, str]:
         body = gzip.compress(request, 1) if settings.gzip else request

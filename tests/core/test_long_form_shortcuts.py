@@ -20,7 +20,7 @@ SCALARS = st.sampled_from(
         *("9" * digits for digits in (18, 19, 20, 400)),
         "0.02549531413348771" + "9" * 30,
     ]
-) | st.lists(st.sampled_from([*'a="\\;é\t\r\0\x7f', " = ", "\\n", "; B = 1"]), max_size=4).map(
+) | st.lists(st.sampled_from([*'a=:"\\;é\t\r\0\x7f', " = ", "\\n", "; B = 1"]), max_size=4).map(
     lambda pieces: '"' + "".join(pieces) + '"'
 )
 RECORDS = st.lists(st.tuples(NAMES, SCALARS).map(" = ".join), max_size=3).map(lambda some: f"[ {'; '.join(some)} ]")
@@ -58,6 +58,21 @@ def slow_outcome(text, lenient):
 @given(st.lists(LINES, max_size=7).map("\n".join), st.booleans())
 def test_any_text_reads_as_it_does_line_by_line(text, lenient):
     assert outcome(text, lenient) == slow_outcome(text, lenient)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'a":1,"b = 2\na = 3',  # as JSON, two lines that give two attributes
+        "\\u0041 = 1\nB = 2",
+        "A= 1\nB = 2",
+        "A= [ ':1,' = 2 ]\nB = 2",
+        "# A = 1\nB = 2",
+        "A = [ x1 = 1; x2 = 2 ]\nB = [ x1 = 1; X1 = 2 ]\nC = [ x = 01 ]",
+    ],
+)
+def test_what_only_looks_like_json_reads_as_it_does_line_by_line(text):
+    assert outcome(text, True) == slow_outcome(text, True)
 
 
 @settings(max_examples=200)
