@@ -10,7 +10,6 @@ from poolstream.cli.runtime import need_central
 from poolstream.core.config import Config, Pool
 from poolstream.core.errors import SetupError, nearest
 from poolstream.metric_defs.definition import Ruleset
-from poolstream.producers.catalogs import CatalogSource
 from poolstream.producers.collector import CollectorSource
 from poolstream.producers.files import FileSource, FollowedFiles
 from poolstream.producers.history import HistorySource
@@ -19,7 +18,6 @@ from poolstream.producers.poll import Source
 from poolstream.producers.pseudonyms import Pseudonymous, Pseudonyms
 from poolstream.producers.queues import QueueSource
 from poolstream.producers.schedds import ScheddPoller
-from poolstream.producers.workflows.source import WorkflowSource
 from poolstream.sinks.files import JsonLinesSink
 from poolstream.sinks.sink import Sink
 
@@ -44,9 +42,13 @@ def _pool_sources(name: str, pool: Pool, rules: Callable[[], Ruleset], folder: P
         yield FollowedFiles(name, pool, folder) if pool.follow else FileSource(name, pool.files, pool.redact)
     elif not (pool.history_files or pool.catalogs or pool.workflows or pool.own_topic):  # the last, at the centre
         raise SetupError(f"pools.{name}: give its collectors, catalogs, workflows, files or history_files")
-    if pool.catalogs:
+    if pool.catalogs:  # these two are slow to load
+        from poolstream.producers.catalogs import CatalogSource
+
         yield CatalogSource(name, pool.catalogs, pool.redact)
     if pool.workflows:
+        from poolstream.producers.workflows.source import WorkflowSource
+
         yield WorkflowSource(name, pool.workflows, folder)
     yield from (HistoryFileSource(name, schedd, pool, rules, folder) for schedd in pool.history_files)
 

@@ -81,18 +81,18 @@ class Checker:
 
     def __init__(self, record: RecordOf, file: str, offset: int, line_at: Callable[[int], int], names: Names) -> None:
         self.findings = Findings()
-        self._file, self._line = file, line_at(offset)
+        self._file, self._line, self._names = file, line_at(offset), names
         self._spelled = {name.lower(): name for name, _ in record.fields}
         self.written = {name.lower(): Written(member.text, line_at(member.offset)) for name, member in record.fields}
         self._counts = Counter(name.lower() for name, _ in record.fields)
-        self._given = {name.lower(): Expression(member.node, member.text) for name, member in record.fields}
+        self._given = {name.lower(): names.compiled(member.text, member.node) for name, member in record.fields}
         self._own_ad = ads.from_syntax(record, "")
         named = self._given.get("name") or self._given.get("regex")
         self._title = " ".join(named.source.split())[:70] if named else "(no Name)"
         for keyword, expression in self._given.items():
             try:
                 if (source := names.expand(expression.source)) != expression.source:
-                    self._given[keyword] = Expression.parse(source)
+                    self._given[keyword] = names.compiled(source)
                     self._own_ad[self._spelled[keyword]] = ads.EXPRESSION + source
             except ParseError as error:
                 self._fault(keyword, str(error))
@@ -111,14 +111,14 @@ class Checker:
         """Evaluate a keyword that sees only the definition."""
         if keyword.lower() not in self._given:
             return default
-        value = Expression.parse(keyword).of(self._own_ad)
+        value = self._names.compiled(keyword).of(self._own_ad)
         if type(value) in kinds and (type(value) is not float or math.isfinite(value)):
             return value
         self._warn(keyword, f"{keyword} is ignored: it must be {wanted}, and can't read the ad")
         return default
 
     def _count(self, keyword: str, default: int, most: int) -> int:
-        value = Expression.parse(keyword).of(self._own_ad) if keyword.lower() in self._given else default
+        value = self._names.compiled(keyword).of(self._own_ad) if keyword.lower() in self._given else default
         if type(value) is int and 0 < value <= most:
             return value
         self._fault(keyword, f"{keyword} must be an integer from 1 to {most}")
@@ -144,12 +144,12 @@ class Checker:
         for name, _ in record.fields:
             if name in reserved or not (name.isidentifier() and name.isascii()):
                 self._fault("Labels", f"{name!r} is reserved, or is not a name of letters, digits and '_'")
-        return {name: Expression(member.node, member.text) for name, member in record.fields}
+        return {name: self._names.compiled(member.text, member.node) for name, member in record.fields}
 
     def _buckets(self) -> tuple[int | float, ...]:
-        bounds = Expression.parse("Buckets").of(self._own_ad)
-        if bounds is None and "buckets" not in self._given:
+        if "buckets" not in self._given:
             return ()
+        bounds = Expression.parse("Buckets").of(self._own_ad)
         numeric = type(bounds) is list and all(type(b) in (int, float) and math.isfinite(b) for b in bounds)
         if numeric and 0 < len(bounds) <= _MAX_BUCKETS and bounds == sorted(set(bounds)):
             return tuple(bounds)

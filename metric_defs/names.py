@@ -1,12 +1,14 @@
 """Names that stand for expressions: `derived.NAME`, and those that a file declares with `Let`."""
 
+import re
 from collections.abc import Mapping
 
-from poolstream.core.classad_syntax import ParseError, Parser, parse
+from poolstream.core.classad_syntax import Node, ParseError, Parser, parse
 from poolstream.core.errors import nearest
 from poolstream.metric_defs.derived import DERIVED, JOB_SITE
 from poolstream.metric_defs.expressions.expression import Expression
 
+_WORD = re.compile(r"[a-z_]\w*", re.ASCII)
 _LONGEST = 100_000  # characters: names that each use the one before twice would grow without end
 
 
@@ -15,6 +17,7 @@ class Names:
         """`overrides` are a site's own values, which win over those that are declared."""
         self._overrides = {name.lower(): source for name, source in overrides.items()}
         self.declared = {"JobSite"}
+        self._compiled: dict[str, Expression] = {}
         self._built_in: dict[str, str] = {}
         self._sources = self._built_in
         self.declare("JobSite", JOB_SITE)
@@ -32,7 +35,15 @@ class Names:
         parse(expanded)
         self._sources[name.lower()] = expanded
 
+    def compiled(self, source: str, node: Node | None = None) -> Expression:
+        """Definitions repeat each other's texts. `node` is the source's tree, if the caller has it."""
+        if source not in self._compiled:
+            self._compiled[source] = Expression(node or parse(source), source)
+        return self._compiled[source]
+
     def expand(self, source: str) -> str:
+        if (found := set(_WORD.findall(source.lower()))).isdisjoint(self._sources) and "derived" not in found:
+            return source
         parser, tokens = Parser(source), []
         while parser.kind != "end":
             tokens.append((parser.token.lower() if parser.kind != "string" else "", parser.start, parser.token))
