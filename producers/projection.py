@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 from poolstream.core import ads
 from poolstream.core.config import Pool
@@ -39,12 +40,8 @@ def _projection(
 
 
 def collector_queries(rules: Ruleset, pool: Pool, slot_documents: bool) -> list[Query]:
-    def query(table: str, constraint: str, definitions: Iterable[Definition], kind: str) -> Query:
-        base = (
-            *_OF_DAEMONS,
-            *(FIRST_SLOT.spelled if kind == "startd" else ()),
-            *(rules.constraint.spelled if rules.constraint else ()),
-        )
+    def query(table: str, constraint: str, definitions: Iterable[Definition], kind: str, *more: str) -> Query:
+        base = (*_OF_DAEMONS, *more, *(rules.constraint.spelled if rules.constraint else ()))
         return Query(
             table, constraint, _projection(definitions, rules, pool, base, *[kind] * slot_documents), not slot_documents
         )
@@ -52,11 +49,14 @@ def collector_queries(rules: Ruleset, pool: Pool, slot_documents: bool) -> list[
     on_slots, slots = [d for d in rules.for_type("machine") if rules.per_node or d.is_aggregate], 'MyType == "Machine"'
     on_all = [definition for definition in on_slots if not definition.only_first_slot("machine")]
     # Many definitions are about hosts, whose attributes every slot repeats.
-    first = query("Startd", f"{slots} && ({FIRST_SLOT.source}) =?= true", on_slots, "startd")
-    others = query("Startd", f"{slots} && ({FIRST_SLOT.source}) =!= true", on_all, "startd")
+    every = query("Startd", slots, on_slots, "startd", *FIRST_SLOT.spelled)
+    first = replace(every, constraint=f"{slots} && ({FIRST_SLOT.source}) =?= true")
+    # With its SlotID or without, none of these can pass for a first slot.
+    others = query("Startd", f"{slots} && ({FIRST_SLOT.source}) =!= true", on_all, "startd", "DynamicSlot")
+    parted = others.projection is not None and every.projection != others.projection | {*FIRST_SLOT.spelled}
     return [
         Query("Any", 'MyType =!= "Machine" && MyType =!= "StartD" && MyType =!= "DaemonMaster"', None),
-        *([first, others] if first.projection != others.projection else [query("Startd", slots, on_slots, "startd")]),
+        *([first, others] if parted else [every]),
         query("Any", 'MyType =?= "StartD"', rules.for_type("startd"), "daemon"),
         query("Master", "", rules.for_type("daemonmaster"), "daemon"),
     ]

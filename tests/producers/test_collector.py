@@ -96,6 +96,18 @@ def test_projected_ads_give_the_points_that_whole_ones_give(condor, tmp_path):
     assert dynamic and all({"Arch", "SlotWeight", "Cpus"} <= names and len(names) < 12 for names in dynamic)
 
 
+@pytest.mark.parametrize("value", ["Cpus", "SlotID"])
+def test_only_the_first_slots_count_as_such_whatever_the_others_are_asked_for(condor, value):
+    definitions = f"""[ Name = "All"; Value = {value}; Aggregate = "SUM"; TargetType = "Machine" ]
+        [ Name = "First"; Value = TotalCpus; Aggregate = "SUM"; TargetType = "Machine_slot1" ]"""
+    with condor.scratch_collector() as scratch:
+        scratch.advertise(condor.recorded_ads())
+        parts = polled(source(definitions, scratch.address))
+        whole = polled(source(definitions, scratch.address, attributes="all"))
+    assert len({part.projection for part in parts if part.header.ad_type == "Machine"}) == 2
+    assert len(points := points_of(definitions, parts)) == 2 and points == points_of(definitions, whole)
+
+
 def test_one_stray_byte_does_not_cost_the_poll(condor):
     with condor.scratch_collector() as scratch:
         scratch.advertise('MyType = "Scheduler"\nName = "ap1"\nTown = "Gen\udce8ve"\n')
