@@ -12,6 +12,7 @@ from poolstream.core.documents import DERIVED_TYPES, HISTORY_GAP, Document, Docu
 from poolstream.core.raw import Header, Summary
 from poolstream.core.times import LATEST_TIME
 from poolstream.metric_defs.document_rules import DocumentRules, kind_of
+from poolstream.metric_defs.expressions.surveys import is_uniform, kinds_of
 from poolstream.metric_defs.expressions.table import AdTable
 from poolstream.metric_defs.expressions.values import Moment, Scope
 from poolstream.streams.identities import finish_times, identities, job_ids
@@ -51,7 +52,7 @@ _CONVERSIONS: dict[str, Callable[[Any], Any]] = {
 
 def _fits(column: list[Any], type_name: str) -> bool:
     """Whether each value is to be stored as it is, or is undefined. False may be wrong, and only costs time."""
-    kinds = set(map(type, column)) - {NoneType}
+    kinds = kinds_of(column) - {NoneType}
     if type_name == "string":
         return kinds <= {str} and max(map(len, filter(None, column)), default=0) <= MAX_TEXT
     if type_name == "number":
@@ -71,11 +72,11 @@ def _converted(column: list[Any], type_name: str) -> tuple[list[Any], list[int]]
 
 
 def _rows(columns: dict[str, list[Any]], count: int) -> list[dict[str, Any]]:
-    columns = {name: column for name, column in columns.items() if any(value is not None for value in column)}
-    blank = dict.fromkeys(columns)
-    rows = [blank.copy() for _ in range(count)]
+    columns = {name: column for name, column in columns.items() if kinds_of(column) - {NoneType}}
+    first = {name: column[0] for name, column in columns.items()}
+    rows = [first.copy() for _ in range(count)]
     for name, column in columns.items():
-        for row, value in zip(rows, column):
+        for row, value in () if is_uniform(column) else zip(rows, column):
             if value is None:
                 del row[name]
             else:

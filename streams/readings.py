@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from collections.abc import Set as AbstractSet
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from poolstream.core.points import Labels
 from poolstream.core.raw import Header
 from poolstream.metric_defs import patterns
 from poolstream.metric_defs.definition import ITEM, Definition
+from poolstream.metric_defs.expressions.surveys import kinds_of, longest, repeated
 from poolstream.metric_defs.expressions.table import AdTable, only_strings
 from poolstream.streams.heads import LABEL, MAX_TEXT, UNKNOWN, Head, Heads
 
@@ -53,7 +55,7 @@ def _picked(column: Sequence[Any], indices: Sequence[int]) -> Any:
 
 
 def _label_values(column: list[Any]) -> list[str]:
-    if set(map(type, column)) == {str} and all(column):
+    if kinds_of(column) == {str} and all(column):
         return column
     return [
         (v if type(v) is str else str(v).lower() if type(v) in (int, float, bool) else "") or UNKNOWN for v in column
@@ -71,14 +73,14 @@ def _fault_in(value: Any, fitting: frozenset[type]) -> str | None:
     return None
 
 
-def _sound_kinds(values: list[Any]) -> set[type]:
+def _sound_kinds(values: list[Any]) -> AbstractSet[type]:
     """Return the values' types if all are finite numbers, and else none."""
-    kinds = set(map(type, values))
+    kinds = kinds_of(values)
     return kinds if kinds <= {int, float} and (float not in kinds or math.isfinite(sum(values))) else set()
 
 
 def _all_named(machines: list[str]) -> bool:
-    return None not in machines and max(map(len, machines)) <= MAX_TEXT
+    return kinds_of(machines) == {str} and longest(machines) <= MAX_TEXT
 
 
 def _sort_out(columns: _Columns, fitting: frozenset[type], drops: Counter[str]) -> tuple[_Columns, _Columns]:
@@ -87,7 +89,7 @@ def _sort_out(columns: _Columns, fitting: frozenset[type], drops: Counter[str]) 
     kinds = _sound_kinds(values)
     if kinds and kinds <= fitting and _all_named(machines):
         return columns, ([], [], [])
-    if values and values.count(None) == len(values) and _all_named(machines):
+    if kinds_of(values) == {type(None)} and _all_named(machines):
         drops["undefined"] += len(values)
         return ([], [], []), ([], [], [])
     numbers: list[tuple[int, str, Any]] = []
@@ -170,7 +172,7 @@ class Reader:
         # As a rule all the ads have a number, and then no group needs to be sorted out.
         column = table.values(definition.value) if definition.value and not match and given is None else []
         kinds, machines = _sound_kinds(column), None
-        if kinds and not definition.always_aggregates and max(map(len, table.strings(self._machine))) <= MAX_TEXT:
+        if kinds and not definition.always_aggregates and longest(table.strings(self._machine)) <= MAX_TEXT:
             machines = table.strings(self._machine)
         for head, indices in zip(heads, groups.values()):
             if isinstance(head, str):
@@ -205,7 +207,7 @@ class Reader:
             return (
                 [m and patterns.substitute(m, match.pattern, match.attribute) for m in machines] if match else machines
             )
-        return self._pools * len(indices) if aggregate else _picked(table.strings(self._machine), indices)
+        return repeated(self._pools[0], len(indices)) if aggregate else _picked(table.strings(self._machine), indices)
 
     def _read_group(
         self, table: AdTable, match: _Match | None, head: Head, indices: Sequence[int], given: list[Any] | None
@@ -223,7 +225,7 @@ class Reader:
         elif strings[0]:
             yield Readings(definition, head.for_strings(), *strings, 1, attribute)
         scale = definition.scale
-        if bool in set(map(type, values)):
+        if bool in kinds_of(values):
             if head.metric.kind == "gauge" and not head.aggregate and head.type_name in ("", "boolean"):  # true stays 1
                 values, scale = [v if type(v) is bool else scaled(v, scale) for v in values], 1
             values = [int(value) if type(value) is bool else value for value in values]

@@ -8,6 +8,7 @@ from poolstream.core import classad_syntax as syntax
 from poolstream.core.classad_syntax import ERROR
 from poolstream.metric_defs.expressions import operators
 from poolstream.metric_defs.expressions.expression import Expression
+from poolstream.metric_defs.expressions.surveys import is_uniform, kinds_of, repeated
 from poolstream.metric_defs.expressions.values import Context, Value
 
 Column = list[Value]
@@ -30,7 +31,7 @@ class _Unmetered(Context):
 
 
 def _truths(column: Column) -> Column:
-    return column if set(map(type, column)) <= _TRUTHS else list(map(operators.truth, column))
+    return column if kinds_of(column) <= _TRUTHS else list(map(operators.truth, column))
 
 
 def _where(table: Table, column: Column, reached: list[bool], operand: Expression) -> Column:
@@ -64,6 +65,12 @@ def _mapped(apply: Callable[..., Value], table: Table, *columns: object) -> Colu
     return list(map(apply, *columns, repeat(_Unmetered(table.now))))  # type: ignore[call-overload]
 
 
+def _combined(apply: operators.Binary, table: Table, left: Column, right: Column) -> Column:
+    if is_uniform(left) and is_uniform(right):
+        return repeated(apply(left[0], right[0], _Unmetered(table.now)), len(table))
+    return _mapped(apply, table, left, right)
+
+
 def evaluate(expression: Expression, table: Table) -> Column:
     """`expression` is one that has operands. This may raise LimitExceeded."""
     node, operands = expression.node, expression.operands
@@ -82,5 +89,5 @@ def evaluate(expression: Expression, table: Table) -> Column:
             return _mapped(operators.call, table, repeat(function), ([value] for value in column))
         case syntax.Chain(_, rest):
             for (symbol, _), operand in zip(rest, operands[1:]):
-                column = _mapped(operators.BINARY[symbol], table, column, table.operand(operand))
+                column = _combined(operators.BINARY[symbol], table, column, table.operand(operand))
     return column

@@ -60,11 +60,8 @@ class Expression:
         )
         return [Expression(part, "") for part in syntax.children(node)] if splits and not self.reads_any else []
 
-    def memory(self, keys: list[Any]) -> dict[Any, Value]:
+    def memory(self) -> dict[Any, Value]:
         """Return its values so far, by its attributes' strings. Names come again in each snapshot."""
-        texts = keys if len(self.attributes) == 1 else map("".join, keys)
-        if max(map(len, texts)) > 200:
-            return {}
         if len(self._memory) > _MOST_REMEMBERED:
             self._memory = {}
         return self._memory

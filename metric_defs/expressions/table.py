@@ -1,7 +1,7 @@
 """Many ads evaluated together, a column at a time, so that what ads or definitions share is computed once."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import compress, repeat
 from typing import Any
 
@@ -11,12 +11,13 @@ from poolstream.metric_defs.expressions import columns
 from poolstream.metric_defs.expressions.columns import Column
 from poolstream.metric_defs.expressions.evaluator import Evaluator, look_up
 from poolstream.metric_defs.expressions.expression import Expression, of_an_ad
+from poolstream.metric_defs.expressions.surveys import PLAIN, is_uniform, kinds_of, longest, repeated, surveyed
 from poolstream.metric_defs.expressions.values import Context, LimitExceeded, Scope, Spellings, Value, spellings_of
 
 FEW_ADS = 24  # for fewer, setting up columns costs more than it saves
 _FEW_SOURCES = 32
+_LONGEST_KEPT = 200  # characters of what an expression remembers
 _NUMBERS = frozenset({int, float, bool})
-_PLAIN = _NUMBERS | {str, type(None)}
 
 
 class _Limits:
@@ -73,7 +74,7 @@ class AdTable:
             for ad, row, some in lists
             if type(some) is list
             for item in some
-            if type(item) in _PLAIN
+            if type(item) in PLAIN
         ]
         spellings = self.spellings | {alias: (alias,)}
         return AdTable([ad for ad, _ in pairs], [row for _, row in pairs], spellings, self.now, self.drops)
@@ -124,11 +125,11 @@ class AdTable:
     def _held(self, name: str) -> list[Any]:
         spellings = self.spellings.get(name, ())
         if name == "currenttime" or not spellings:
-            return [self.now if name == "currenttime" else None] * len(self)
-        held: list[Any] = list(map(dict.get, self.ads, repeat(spellings[0])))
+            return repeated(self.now if name == "currenttime" else None, len(self))
+        held: Iterable[Any] = map(dict.get, self.ads, repeat(spellings[0]))
         for spelling in spellings[1:]:
             held = [ad.get(spelling) if value is None else value for ad, value in zip(self.ads, held)]
-        return held
+        return surveyed(held)
 
     def _read(self, name: str) -> Column:
         def evaluate(scope: Scope) -> Value:
@@ -154,12 +155,12 @@ class AdTable:
 
     def _by_columns(self, expression: Expression) -> Column:
         if expression.is_constant:
-            return [self.constant(expression)] * len(self)
+            return repeated(self.constant(expression), len(self))
         if len(self) < FEW_ADS or not expression.operands:
             return self._by_ads(expression)
         if len(expression.attributes) == 1:
             [column] = map(self.attribute, expression.attributes)
-            if (keys := _keys([column[:FEW_ADS]])) is not None and len(set(keys)) < FEW_ADS // 2:
+            if is_uniform(column) or ((keys := _keys([column[:FEW_ADS]])) and len(set(keys)) < FEW_ADS // 2):
                 return self._by_ads(expression)
         return columns.evaluate(expression, self)
 
@@ -168,10 +169,16 @@ class AdTable:
         if not expression.by_value:
             return self._evaluate(expression.evaluate, self.ads)
         inputs = [self.attribute(name) for name in expression.attributes]
-        if (keys := _keys(inputs or [[None] * len(self)])) is None:
+        if self.ads and all(map(is_uniform, inputs)):
+            return repeated(self._evaluate(expression.evaluate, self.ads[:1])[0], len(self))
+        if not (keys := _keys(inputs)):
             return self._evaluate(expression.evaluate, self.ads)
-        lasts = expression.is_worth_remembering and all(set(map(type, column)) == {str} for column in inputs)
-        return self._by_example(expression.evaluate, keys, expression.memory(keys) if lasts else {})
+        lasts = expression.is_worth_remembering and all(kinds_of(column) == {str} for column in inputs)
+        return self._by_example(
+            expression.evaluate,
+            keys,
+            expression.memory() if lasts and sum(map(longest, inputs)) <= _LONGEST_KEPT else {},
+        )
 
     def _by_example(self, evaluate: Evaluator, keys: list[Any], known: dict[Any, Value]) -> Column:
         examples = dict(zip(keys, self.ads))
@@ -180,7 +187,7 @@ class AdTable:
         known.update(results)
         column = list(map(known.__getitem__, keys))
         for key, result in results.items():  # an error may be a limit, which is counted each time
-            if type(result) not in _PLAIN or (type(result) is str and len(result) > 200):
+            if type(result) not in PLAIN or (type(result) is str and len(result) > _LONGEST_KEPT):
                 del known[key]
         return column
 
@@ -199,13 +206,14 @@ class AdTable:
 
 
 def only_strings(column: Column, otherwise: str | None = None) -> Column:
-    return column if set(map(type, column)) == {str} else [v if type(v) is str else otherwise for v in column]
+    return column if kinds_of(column) == {str} else [v if type(v) is str else otherwise for v in column]
 
 
 def _all_plain(held: list[Any]) -> bool:
     """Whether these are their own values: no expression, list or record, and no integer beyond 64 bits."""
-    if not (kinds := set(map(type, held))) <= _PLAIN:
+    if not (kinds := kinds_of(held)) <= PLAIN:
         return False
+    held = held[:1] if is_uniform(held) else held
     if str in kinds and EXPRESSION in "".join(held if len(kinds) == 1 else [v for v in held if type(v) is str]):
         return False
     return int not in kinds or bool(max(held if len(kinds) == 1 else [v for v in held if type(v) is int]) < 2**63)
@@ -213,7 +221,7 @@ def _all_plain(held: list[Any]) -> bool:
 
 def _read_by(held: list[Any]) -> set[str] | None:
     """Return the attributes that the expressions in a column read, if they are few and that is known."""
-    if not set(map(type, held)) <= _PLAIN:
+    if not kinds_of(held) <= PLAIN:
         return None
     sources = [value[1:] for value in set(held) if type(value) is str and value.startswith(EXPRESSION)]
     names: set[str] = set()
@@ -228,7 +236,7 @@ def _keys(inputs: list[Column]) -> list[Any] | None:
     """Return a key for each row that tells its values apart, or None if some can't key a dict."""
     parts = []
     for column in inputs:
-        if not (kinds := set(map(type, column))) <= _PLAIN:
+        if not (kinds := kinds_of(column)) <= PLAIN:
             return None
         parts.append(column)
         if len(kinds & _NUMBERS) > 1:  # to a dict, 1 is 1.0 and true
@@ -237,7 +245,7 @@ def _keys(inputs: list[Column]) -> list[Any] | None:
 
 
 def _grouped(keys: list[Column], size: int) -> dict[Any, Sequence[int]]:
-    if all(column.count(column[0]) == size for column in keys):
+    if all(is_uniform(column) or column.count(column[0]) == size for column in keys):
         return {tuple(column[0] for column in keys): range(size)}
     groups: dict[Any, Any] = defaultdict(list)
     for index, key in enumerate(zip(*keys)):

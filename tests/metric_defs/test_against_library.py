@@ -155,6 +155,15 @@ def test_columns_give_what_each_ad_gives_alone_and_what_the_library_does(source,
     assert alone[:3] == [comparable(by_library(source, ad)) for ad in LIBRARY_ADS[number]], source
 
 
+@pytest.mark.parametrize("odd", [2, 1.0, True, None, "\0 1 + 1"])
+@pytest.mark.parametrize("source", ["string(x)", "x + y", "x =?= 1 && y == 1"])
+def test_one_odd_value_amid_like_ones_shows(source, odd):
+    expression, alike = Expression.parse(source), [{"x": 1, "y": 1}] * FEW_ADS
+    found = comparable(AdTable.of([*alike, {"x": odd, "y": 1}, *alike], 0, Counter()).values(expression))
+    usual = comparable([expression.of(alike[0])]) * FEW_ADS
+    assert found == [*usual, comparable(expression.of({"x": odd, "y": 1})), *usual]
+
+
 def test_a_remembered_value_is_not_of_another_time_or_type():
     timed, typed = Expression.parse('strcat(Name, time(), "")'), Expression.parse("string(x)")
     assert [AdTable.of([{"Name": "a"}], now, Counter()).values(timed) for now in (1, 2)] == [["a1"], ["a2"]]

@@ -1,0 +1,49 @@
+"""Columns that know what they hold. Nearly every use of a column asks, and most columns are used many times."""
+
+from collections.abc import Iterable
+from collections.abc import Set as AbstractSet
+from typing import Any
+
+from poolstream.metric_defs.expressions.values import Value
+
+PLAIN = frozenset({int, float, bool, str, type(None)})
+
+
+class Surveyed(list[Value]):
+    """It must not be changed. If `is_uniform`, all its values are equal and of one plain type."""
+
+    __slots__ = ("is_uniform", "kinds", "longest")
+    is_uniform: bool
+    kinds: AbstractSet[type]
+    longest: int | None
+
+
+def surveyed(values: Iterable[Value]) -> Surveyed:
+    column = Surveyed(values)
+    column.kinds, column.longest = set(map(type, column)), None
+    may_be_uniform = len(column.kinds) == 1 and column.kinds <= PLAIN and column[0] == column[-1]
+    column.is_uniform = may_be_uniform and column.count(column[0]) == len(column)
+    return column
+
+
+def repeated(value: Value, count: int) -> Surveyed:
+    column = surveyed([value] if count else [])
+    column *= count
+    return column
+
+
+def kinds_of(column: list[Any]) -> AbstractSet[type]:
+    return column.kinds if type(column) is Surveyed else set(map(type, column))
+
+
+def is_uniform(column: list[Any]) -> bool:
+    """False may be wrong, and only costs time."""
+    return type(column) is Surveyed and column.is_uniform
+
+
+def longest(texts: list[str]) -> int:
+    if type(texts) is not Surveyed:
+        return max(map(len, texts), default=0)
+    if texts.longest is None:
+        texts.longest = max(map(len, texts[:1] if texts.is_uniform else texts), default=0)
+    return texts.longest
