@@ -25,6 +25,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# These need only the stores. The pool's process has some too, and less to do.
+_BESIDE_THE_POOL = ("tests/chaos/test_short.py", "tests/sinks/test_contract.py")
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
@@ -38,7 +41,7 @@ def pytest_runtest_makereport():
 def pytest_collection_modifyitems(items):
     """Side by side, each process starts its own services. There is one pool, and two of the others are enough."""
     for item in items:
-        if "condor" in item.fixturenames:
+        if "condor" in item.fixturenames or item.nodeid.startswith(_BESIDE_THE_POOL):
             item.add_marker(pytest.mark.xdist_group("pool"))
         elif {"kafka", "opensearch", "victoria"}.intersection(item.fixturenames):
             item.add_marker(pytest.mark.xdist_group("stores"))
