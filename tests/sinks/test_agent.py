@@ -25,7 +25,7 @@ def gate(opensearch):
 @pytest.fixture
 def site(tmp_path, unique, kafka, gate, victoria):
     sinks = {"opensearch": {"endpoint": gate.url, "index_prefix": unique}, "otlp": {"endpoint": victoria.otlp}}
-    with Site(tmp_path, unique, kafka, sinks=sinks, monitoring={"stall_timeout": 6, "interval": 3600}) as running:
+    with Site(tmp_path, unique, kafka, sinks=sinks, monitoring={"interval": 3600}) as running:
         yield running
 
 
@@ -44,10 +44,12 @@ def spoil(request):
 def test_a_sink_that_is_down_holds_its_offset_and_the_other_goes_on(site, gate, opensearch, victoria):
     gate.decide, port = lambda _: (503, {"retry-after": 2}, b"{}"), free_port()
     send(site, 5)
-    held = site.start("sink opensearch", "--health", port)
+    impatient = site.variant("impatient", monitoring={"stall_timeout": 16})  # joining the group must fit in it
+    held = site.start("sink opensearch", "--health", port, config=impatient)
+    site.wait_for(lambda: gate.requests, "the first try")
     site.start("sink otlp")
     site.drain("sink-otlp")
-    site.wait_for(lambda: len(gate.requests) >= 5, "more tries than fit in the stall timeout")
+    site.wait_for(lambda: gate.requests[-1].time - gate.requests[0].time > 20, "a look by the watchdog after 16 s")
     assert min(b.time - a.time for a, b in zip(gate.requests, gate.requests[1:])) >= 2
     assert "HTTP 503" in health(port)[0]
     assert site.lag("sink-opensearch") == 5 and len(victoria.series(f'{{pool="{site.prefix}"}}')[0][1]) == 5
