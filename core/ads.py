@@ -32,9 +32,13 @@ def _rewritten(data: bytes, expression: re.Pattern[bytes], form: bytes) -> bytes
     return b"".join(pieces)
 
 
+def marked(data: bytes) -> bytes:
+    """Turn HTCondor's JSON, in which only the escaped slashes tell an expression from a string, into plain JSON."""
+    return _rewritten(data, _JSON_EXPRESSION, b'\\u0000%b"')
+
+
 def from_json(data: bytes) -> Any:
-    """Decode HTCondor's JSON, in which only the escaped slashes tell an expression from a string."""
-    return orjson.loads(_rewritten(data, _JSON_EXPRESSION, b'\\u0000%b"'))
+    return orjson.loads(marked(data))
 
 
 def respelled(plain: bytes) -> bytes:

@@ -1,12 +1,14 @@
 """Decode a chunk no further than its definitions need."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import orjson
 
 from poolstream.core import ads, records
 from poolstream.core.ads import EXPRESSION, Ad
+from poolstream.core.flat_ads import flat_ads
 from poolstream.core.narrow_ads import narrowed
 from poolstream.core.raw import Part
 from poolstream.metric_defs.definition import FIRST_SLOT, NOT_OF_A_COLLECTOR, Definition, Ruleset
@@ -16,6 +18,7 @@ _FOR_MACHINES = ("name", "machine", "scheddname", "negotiatorname")
 _FOR_RATES = (*_FOR_MACHINES, "lastheardfrom", "mycurrenttime", "daemonstarttime")
 _MOST_NAMES = 64  # each key in the chunk is compared with each of them
 _MOST_ROUNDS = 4
+_MOST_FLAT_NAMES = 128
 
 
 def _read_by(definition: Definition, ad_type: str) -> list[str] | None:
@@ -65,6 +68,20 @@ class Decoder:
 
     def __init__(self, rules: Ruleset, ad_type: str) -> None:
         self._names = names_in_use(rules, ad_type)
+        self._may_be_flat = ad_type not in NOT_OF_A_COLLECTOR
+        self._spellings: dict[str, tuple[str, ...]] = {}  # of the chunks so far, by their projection
+
+    def entire(self, part: Part) -> Sequence[Ad]:
+        """Return the ads with all their attributes. Projected chunks are alike, so the first shows the way."""
+        if (projection := part.header.projection) is None or not self._may_be_flat:
+            return part.ads()
+        known = self._spellings.get(projection, ())
+        if known and (flat := flat_ads(records.decompress(part.body), known)) is not None:
+            return flat
+        found = part.ads()
+        learnt = self._spellings[projection] = tuple(dict.fromkeys(chain(known, *found)))
+        self._may_be_flat = len(known) < len(learnt) <= _MOST_FLAT_NAMES
+        return found
 
     def narrow(self, part: Part) -> tuple[list[Ad], int] | None:
         """Return the ads with just the attributes in use, and their size as JSON; or None if all must be decoded."""

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from collections.abc import Set as AbstractSet
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 from poolstream.core.catalog_records import CCTOOLS_TYPES
@@ -51,7 +52,9 @@ def scaled(value: int | float, scale: int | float) -> int | float:
 
 
 def _picked(column: Sequence[Any], indices: Sequence[int]) -> Any:
-    return column if len(indices) == len(column) else [column[index] for index in indices]
+    if len(indices) == len(column):
+        return column
+    return list(itemgetter(*indices)(column)) if len(indices) > 8 else [column[index] for index in indices]
 
 
 def _label_values(column: list[Any]) -> list[str]:

@@ -76,8 +76,10 @@ class Snapshot:
         definitions = self._definitions(ad_type, mode)
         if mode is Mode.RATES and not definitions and per_node:
             return []
-        narrow = self._narrow(part, mode)
-        table = AdTable.of(narrow[0] if narrow else part.ads(), self.time, self.drops)
+        if (decoder := self._decoders.get(ad_type)) is None:
+            decoder = self._decoders[ad_type] = Decoder(self._rules, ad_type)
+        narrow = decoder.narrow(part) if self._may_narrow(part.header, mode) else None
+        table = AdTable.of(narrow[0] if narrow else decoder.entire(part), self.time, self.drops)
         self.ad_count += len(table)
         if ad_type == "autocluster":  # a saved file has its own, which would count the jobs again
             self._autoclusters = None
@@ -101,14 +103,9 @@ class Snapshot:
         self._evaluate_gathered()
         return self._evaluate(part.header, part.projection, table, definitions)
 
-    def _narrow(self, part: Part, mode: Mode) -> tuple[list[Ad], int] | None:
-        ad_type = part.header.ad_type.lower()
-        documents = self._documents_for(part.header, mode)
-        if part.header.projection is not None or (documents and kind_of(ad_type) in documents.lists):
-            return None
-        if ad_type not in self._decoders:
-            self._decoders[ad_type] = Decoder(self._rules, ad_type)
-        return self._decoders[ad_type].narrow(part)
+    def _may_narrow(self, header: Header, mode: Mode) -> bool:
+        documents = self._documents_for(header, mode)
+        return header.projection is None and not (documents and kind_of(header.ad_type.lower()) in documents.lists)
 
     def _gather(self, header: Header, table: AdTable, size: int, definitions: list[Definition]) -> None:
         """A chunk has few whole ads, and aggregates can wait, so several chunks are evaluated as one."""

@@ -7,8 +7,9 @@ from typing import Protocol, Self
 from poolstream.core import classad_syntax as syntax
 from poolstream.core.classad_syntax import ERROR
 from poolstream.metric_defs.expressions import operators
+from poolstream.metric_defs.expressions.column_operators import AT_ONCE
 from poolstream.metric_defs.expressions.expression import Expression
-from poolstream.metric_defs.expressions.surveys import is_uniform, kinds_of, repeated
+from poolstream.metric_defs.expressions.surveys import is_uniform, kinds_of, repeated, where_true
 from poolstream.metric_defs.expressions.values import Context, Value
 
 Column = list[Value]
@@ -47,7 +48,7 @@ def _where(table: Table, column: Column, reached: list[bool], operand: Expressio
 
 def _conditional(table: Table, condition: Expression, then: Expression, otherwise: Expression) -> Column:
     chosen = _truths(table.operand(condition))
-    column = _where(table, chosen, [value is True for value in chosen], then)
+    column = _where(table, chosen, where_true(chosen), then)
     return _where(table, column, [value is False for value in chosen], otherwise)
 
 
@@ -65,10 +66,11 @@ def _mapped(apply: Callable[..., Value], table: Table, *columns: object) -> Colu
     return list(map(apply, *columns, repeat(_Unmetered(table.now))))  # type: ignore[call-overload]
 
 
-def _combined(apply: operators.Binary, table: Table, left: Column, right: Column) -> Column:
+def _combined(symbol: str, table: Table, left: Column, right: Column) -> Column:
+    apply = operators.BINARY[symbol]
     if is_uniform(left) and is_uniform(right):
         return repeated(apply(left[0], right[0], _Unmetered(table.now)), len(table))
-    return _mapped(apply, table, left, right)
+    return (left and symbol in AT_ONCE and AT_ONCE[symbol](left, right)) or _mapped(apply, table, left, right)
 
 
 def evaluate(expression: Expression, table: Table) -> Column:
@@ -82,12 +84,13 @@ def evaluate(expression: Expression, table: Table) -> Column:
     column = table.operand(operands[0])
     match node:
         case syntax.Fallback():
-            return _where(table, column, [value is None for value in column], operands[1])
+            missing = [value is None for value in column] if type(None) in kinds_of(column) else []
+            return _where(table, column, missing, operands[1])
         case syntax.Unary(symbol):
             return _mapped(operators.unary, table, repeat(symbol), column)
         case syntax.Call(function):
             return _mapped(operators.call, table, repeat(function), ([value] for value in column))
         case syntax.Chain(_, rest):
             for (symbol, _), operand in zip(rest, operands[1:]):
-                column = _combined(operators.BINARY[symbol], table, column, table.operand(operand))
+                column = _combined(symbol, table, column, table.operand(operand))
     return column

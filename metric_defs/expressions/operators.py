@@ -11,8 +11,16 @@ from poolstream.metric_defs.expressions.values import MAX_TEXT, Context, LimitEx
 Binary = Callable[[Value, Value, Context], Value]
 _NUMBERS = (int, float)
 _SCALARS = (int, float, str, bool, type(None))
-_INT_LIMIT = 2**63
-_EXACT_IN_REAL = 2**53
+INT_LIMIT = 2**63
+EXACT_IN_REAL = 2**53
+COMPARISONS: dict[str, Callable[[Value, Value], bool]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
 
 
 def truth(value: Value) -> bool | Error | None:
@@ -34,7 +42,7 @@ def _arithmetic(symbol: str, compute: Callable[[Value, Value], Value]) -> Binary
     def apply(left: Value, right: Value, context: Context) -> Value:
         if type(left) in _NUMBERS and type(right) in _NUMBERS and (right or not divides):
             result = compute(left, right)
-            if -_INT_LIMIT < result < _INT_LIMIT:
+            if -INT_LIMIT < result < INT_LIMIT:
                 return result
         elif (left is None and type(right) in _SCALARS) or (right is None and type(left) in _SCALARS):
             return None
@@ -78,12 +86,7 @@ BINARY: dict[str, Binary] = {
     "-": _arithmetic("-", operator.sub),
     "*": _arithmetic("*", operator.mul),
     "/": _arithmetic("/", _divide),
-    "==": _comparison("==", operator.eq),
-    "!=": _comparison("!=", operator.ne),
-    "<": _comparison("<", operator.lt),
-    "<=": _comparison("<=", operator.le),
-    ">": _comparison(">", operator.gt),
-    ">=": _comparison(">=", operator.ge),
+    **{symbol: _comparison(symbol, compare) for symbol, compare in COMPARISONS.items()},
     "=?=": _identity("=?=", True),
     "=!=": _identity("=!=", False),
 } | {symbol: _by_library(symbol) for symbol in ("%", "&", "|", "^", "<<", ">>", ">>>")}
@@ -92,7 +95,7 @@ BINARY: dict[str, Binary] = {
 def unary(symbol: str, value: Value, context: Context) -> Value:
     if symbol == "!" and type(value) is bool:
         return not value
-    if symbol == "-" and type(value) in _NUMBERS and abs(value) < _INT_LIMIT:
+    if symbol == "-" and type(value) in _NUMBERS and abs(value) < INT_LIMIT:
         return -value
     return library.operate(symbol, (value,), context)
 
@@ -108,6 +111,6 @@ def call(function: str, arguments: list[Value], context: Context) -> Value:
         [value] = arguments
         if function == "isundefined":
             return value is None
-        if function in ("int", "real") and type(value) in (int, float, bool) and math.fabs(value) < _EXACT_IN_REAL:
+        if function in ("int", "real") and type(value) in (int, float, bool) and math.fabs(value) < EXACT_IN_REAL:
             return int(value) if function == "int" else float(value)
     return library.call(function, arguments, context)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from collections.abc import Set as AbstractSet
+from itertools import compress
 from typing import Any
 
 from poolstream.metric_defs.expressions.values import Value
@@ -24,6 +25,23 @@ def surveyed(values: Iterable[Value]) -> Surveyed:
     may_be_uniform = len(column.kinds) == 1 and column.kinds <= PLAIN and column[0] == column[-1]
     column.is_uniform = may_be_uniform and column.count(column[0]) == len(column)
     return column
+
+
+def of_kinds(values: Iterable[Value], kinds: AbstractSet[type], uniform: bool = False) -> Surveyed:
+    """For values, at least one, of which these facts are known already."""
+    column = Surveyed(values)
+    column.kinds, column.is_uniform, column.longest = kinds, uniform, None
+    return column
+
+
+def part_of(column: list[Value], wanted: Iterable[bool]) -> list[Value]:
+    if type(column) is Surveyed and len(column.kinds) == 1:
+        return of_kinds(compress(column, wanted), column.kinds, column.is_uniform) or []
+    return list(compress(column, wanted))
+
+
+def where_true(column: list[Value]) -> list[bool]:
+    return column if type(column) is Surveyed and column.kinds == {bool} else [value is True for value in column]
 
 
 def repeated(value: Value, count: int) -> Surveyed:

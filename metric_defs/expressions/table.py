@@ -2,16 +2,27 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from itertools import compress, repeat
+from itertools import compress
 from typing import Any
 
 from poolstream.core.ads import EXPRESSION, Ad
 from poolstream.core.classad_syntax import ERROR
+from poolstream.core.flat_ads import chosen, column_of, names_in
 from poolstream.metric_defs.expressions import columns
 from poolstream.metric_defs.expressions.columns import Column
 from poolstream.metric_defs.expressions.evaluator import Evaluator, look_up
 from poolstream.metric_defs.expressions.expression import Expression, of_an_ad
-from poolstream.metric_defs.expressions.surveys import PLAIN, is_uniform, kinds_of, longest, repeated, surveyed
+from poolstream.metric_defs.expressions.surveys import (
+    PLAIN,
+    is_uniform,
+    kinds_of,
+    longest,
+    of_kinds,
+    part_of,
+    repeated,
+    surveyed,
+    where_true,
+)
 from poolstream.metric_defs.expressions.values import Context, LimitExceeded, Scope, Spellings, Value, spellings_of
 
 FEW_ADS = 24  # for fewer, setting up columns costs more than it saves
@@ -29,7 +40,9 @@ class _Limits:
 class AdTable:
     """Some ads of a chunk. `rows` has their places in it. The lists that it returns must not be changed."""
 
-    def __init__(self, ads: list[Ad], rows: Sequence[int], spellings: Spellings, now: int, drops: Counter[str]) -> None:
+    def __init__(
+        self, ads: Sequence[Ad], rows: Sequence[int], spellings: Spellings, now: int, drops: Counter[str]
+    ) -> None:
         self.ads, self.rows, self.spellings, self.now, self.drops = ads, rows, spellings, now, drops
         self._columns: dict[Hashable, Column] = {}
         # The columns of the table that this was cut from. Holding that table would make a cycle, which only the
@@ -40,16 +53,16 @@ class AdTable:
         self._limits = _Limits()
 
     @classmethod
-    def of(cls, ads: list[Ad], now: int, drops: Counter[str]) -> "AdTable":
-        return cls(ads, range(len(ads)), spellings_of(set().union(*ads)), now, drops)
+    def of(cls, ads: Sequence[Ad], now: int, drops: Counter[str]) -> "AdTable":
+        return cls(ads, range(len(ads)), spellings_of(names_in(ads)), now, drops)
 
     def __len__(self) -> int:
-        return len(self.ads)
+        return len(self.rows)
 
     def keeping(self, wanted: Sequence[bool]) -> "AdTable":
         if all(wanted):
             return self
-        ads, rows = list(compress(self.ads, wanted)), list(compress(self.rows, wanted))
+        ads, rows = chosen(self.ads, wanted), list(compress(self.rows, wanted))
         kept = AdTable(ads, rows, self.spellings, self.now, self.drops)
         kept._wider, kept._limits = (self._columns, wanted), self._limits
         return kept
@@ -57,7 +70,7 @@ class AdTable:
     def where(self, condition: Expression) -> "AdTable":
         """Keep the ads for which `condition` is true; a number won't do."""
         if condition.identity not in self._selections:
-            kept = self.keeping([value is True for value in self.values(condition)])
+            kept = self.keeping(where_true(self.values(condition)))
             if kept is self:
                 return self
             self._selections[condition.identity] = kept
@@ -83,7 +96,7 @@ class AdTable:
         """Return the column that `key` stands for, computing it if need be."""
         if (column := self._columns.get(key)) is None:
             wider, wanted = self._wider
-            column = self._columns[key] = list(compress(wider[key], wanted)) if key in wider else compute(*arguments)
+            column = self._columns[key] = part_of(wider[key], wanted) if key in wider else compute(*arguments)
         return column
 
     def attribute(self, name: str) -> Column:
@@ -126,9 +139,9 @@ class AdTable:
         spellings = self.spellings.get(name, ())
         if name == "currenttime" or not spellings:
             return repeated(self.now if name == "currenttime" else None, len(self))
-        held: Iterable[Any] = map(dict.get, self.ads, repeat(spellings[0]))
+        held = column_of(self.ads, spellings[0])
         for spelling in spellings[1:]:
-            held = [ad.get(spelling) if value is None else value for ad, value in zip(self.ads, held)]
+            held = [other if value is None else value for value, other in zip(held, column_of(self.ads, spelling))]
         return surveyed(held)
 
     def _read(self, name: str) -> Column:
@@ -181,17 +194,18 @@ class AdTable:
         )
 
     def _by_example(self, evaluate: Evaluator, keys: list[Any], known: dict[Any, Value]) -> Column:
-        examples = dict(zip(keys, self.ads))
+        examples = dict(zip(keys, range(len(keys))))
         fresh = [key for key in examples if key not in known] if known else examples
-        results = dict(zip(fresh, self._evaluate(evaluate, [examples[key] for key in fresh])))
+        results = dict(zip(fresh, self._evaluate(evaluate, [self.ads[examples[key]] for key in fresh])))
         known.update(results)
-        column = list(map(known.__getitem__, keys))
+        values = map(known.__getitem__, keys)
+        column = of_kinds(values, kinds_of(list(results.values()))) if len(fresh) == len(examples) else list(values)
         for key, result in results.items():  # an error may be a limit, which is counted each time
             if type(result) not in PLAIN or (type(result) is str and len(result) > _LONGEST_KEPT):
                 del known[key]
         return column
 
-    def _evaluate(self, evaluate: Evaluator, ads: list[Ad]) -> Column:
+    def _evaluate(self, evaluate: Evaluator, ads: Iterable[Ad]) -> Column:
         context, values = Context(self.now), []
         for ad in ads:
             context.steps = 0

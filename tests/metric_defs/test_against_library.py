@@ -3,6 +3,7 @@
 import math
 import random
 from collections import Counter
+from itertools import product
 
 import classad2
 import pytest
@@ -162,6 +163,29 @@ def test_one_odd_value_amid_like_ones_shows(source, odd):
     found = comparable(AdTable.of([*alike, {"x": odd, "y": 1}, *alike], 0, Counter()).values(expression))
     usual = comparable([expression.of(alike[0])]) * FEW_ADS
     assert found == [*usual, comparable(expression.of({"x": odd, "y": 1})), *usual]
+
+
+KINDS_OF_COLUMN = [
+    [1, 0, -3],
+    [1.0, 0.5, -3.0],
+    [1, 1.0, 2.5],
+    [True, False],
+    [1, True, 0],
+    ["a", "A", None],
+    [None],
+    [2**53 + 1, 2**62, -(2**63)],
+    [float(2**53), 1e308],
+    ['\0real("NaN")', 2**53 + 1, 1.0],
+]
+
+
+@pytest.mark.parametrize("symbol", ["=?=", "=!=", "==", "!=", "<", "<=", ">", ">=", "+", "-", "*"])
+def test_an_operator_over_two_columns_gives_what_it_does_for_each_pair(symbol):
+    expression = Expression.parse(f"x {symbol} y")
+    for left, right in product(KINDS_OF_COLUMN, repeat=2):
+        pairs = [{"x": x, "y": y} for x, y in product(left, right)]
+        found = comparable(AdTable.of(pairs * FEW_ADS, 0, Counter()).values(expression))
+        assert found == comparable([expression.of(ad) for ad in pairs]) * FEW_ADS, (left, right)
 
 
 def test_a_remembered_value_is_not_of_another_time_or_type():

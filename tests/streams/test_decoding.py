@@ -1,4 +1,4 @@
-"""Decoding only the attributes in use gives what decoding all of them does."""
+"""Decoding only the attributes in use, or without dicts, gives what the plain way does."""
 
 import random
 
@@ -7,6 +7,7 @@ import pytest
 from poolstream.core import ads, raw, records
 from poolstream.core.adfiles.reader import read_ads
 from poolstream.core.errors import BadMessage
+from poolstream.core.flat_ads import FlatAds
 from poolstream.core.points import as_dicts
 from poolstream.producers.poll import pack
 from poolstream.streams.decoding import Decoder
@@ -36,8 +37,8 @@ def generated(seed):
         yield {respell(name): value for name, value in ad.items() if rng.random() < 0.9 or name == "MyType"}
 
 
-def points(ruleset, found):
-    chunks = [chunk for start in range(0, len(found), 7) for chunk in pack(found[start : start + 7], None)]
+def points(ruleset, found, projection=None, size=7):
+    chunks = [chunk for start in range(0, len(found), size) for chunk in pack(found[start : start + size], projection)]
     parts = [part for time in (60, 120) for part in raw.snapshot("p", "collector", "s", time, chunks, raw.Summary())]
     return [point for batch in batches_of(Engine(ruleset), parts) for point in as_dicts(batch)]
 
@@ -62,8 +63,9 @@ def test_real_ads(monkeypatch, shared, settings):
         check(monkeypatch, loaded(**settings), read_ads(str(path), print))
 
 
-def part_of(data):
-    return raw.Part(raw.Header("p", "collector", "s", 60, 0, ad_type="Machine"), records.compress(data))
+def part_of(data, projection=None):
+    header = raw.Header("p", "collector", "s", 60, 0, ad_type="Machine", projection=projection)
+    return raw.Part(header, records.compress(data))
 
 
 def test_what_expressions_refer_to_is_kept_and_no_more():
@@ -76,3 +78,39 @@ def test_what_expressions_refer_to_is_kept_and_no_more():
 def test_a_bad_chunk_is_still_refused(data):
     with pytest.raises(BadMessage):
         Engine(rules(DEFINITIONS)).process(part_of(data))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_flat_ads_give_the_points_that_dicts_do(monkeypatch, seed):
+    found = [{name: v for name, v in ad.items() if type(v) not in (list, dict)} for ad in generated(seed)] * 3
+    projection = frozenset([*found[0], *"Cpus Rec State Missing SlotID DynamicSlot Weight Name Machine".split()])
+    decoded, entire = [], Decoder.entire
+    monkeypatch.setattr(Decoder, "entire", lambda *both: decoded.append(entire(*both)) or decoded[-1])
+    flat = points(rules(DEFINITIONS + PER_AD), found, projection, 45)
+    assert FlatAds in map(type, decoded) and {"Sum", "State", "Cpus"} <= {point["name"] for point in flat}
+    monkeypatch.setattr(Decoder, "entire", lambda _, part: part.ads())
+    assert flat == points(rules(DEFINITIONS + PER_AD), found, projection, 45)
+
+
+def after_a_like_chunk(data):
+    decoder = Decoder(rules(DEFINITIONS), "machine")
+    decoder.entire(part_of(b'[{"Cpus": 1}]', "Cpus"))
+    return decoder.entire(part_of(data, "Cpus"))
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *"1 1.0 1e2 -0 -0.0 true 0.1e-400 [1] {} 9223372036854775807 9223372036854775808 -9223372036854775809".split(),
+        *[r'"\/Expr(a)\/"', '"/Expr(a)/"', r'"\ud83d\ude00"', '1, "Cpus": 2', '1, "CPUS": 2', '1, "a\\"b": 2'],
+    ],
+)
+def test_a_later_chunk_is_read_as_a_first_one_is(value):
+    data = b'[{"Cpus": %b}, {}]' % value.encode()
+    assert repr(list(after_a_like_chunk(data))) == repr(part_of(data).ads())
+
+
+@pytest.mark.parametrize("value", [b"TRUE", b'"\xff"', rb'"\ud800"', b"1e999", b"1}, 1, {"])
+def test_a_bad_later_chunk_is_refused(value):
+    with pytest.raises(BadMessage):
+        after_a_like_chunk(b'[{"Cpus": %b}]' % value)
