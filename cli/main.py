@@ -1,5 +1,6 @@
 """The program: its commands, and how it ends. Each command imports what it needs when it runs."""
 
+import atexit
 import gc
 import io
 import logging
@@ -74,7 +75,7 @@ def _drop_output() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
 
-def main() -> None:
+def run() -> None:
     logs.set_up(timed=False)
     gc.set_threshold(100_000, 10, 10)  # ads hold no cycles, and by default a chunk of them is searched many times
     # httpx does without its own command line, which is slow to load.
@@ -102,3 +103,20 @@ def main() -> None:
         log.error("%s", ": ".join(str(part) for part in (error.filename, error.strerror or error) if part))
         _drop_output()
         sys.exit(1)
+
+
+def main() -> None:
+    status = 1
+
+    @atexit.register  # so it runs after whatever a command registers
+    def end_before_the_libraries() -> None:
+        """At exit OpenSSL frees its locks, which crashes a Kafka client's thread that is in a TLS handshake."""
+        if "confluent_kafka" in sys.modules:
+            logging.shutdown()
+            os._exit(status)
+
+    try:
+        run()
+    except SystemExit as ending:
+        status = ending.code if isinstance(ending.code, int) else int(ending.code is not None)
+        raise

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from poolstream.cli.main import main
+from poolstream.cli import main
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def program(monkeypatch, capsys, tmp_path):
     def run(*words, status=0):
         monkeypatch.setattr(sys, "argv", ["poolstream", *map(str, words)])
         with pytest.raises(SystemExit) as ended:
-            main()
+            main.run()
         out, err = capsys.readouterr()
         assert status in (None, ended.value.code), out + err
         parsed = json.loads(out) if "--format=json" in words else None

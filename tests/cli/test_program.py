@@ -5,6 +5,7 @@ import os
 import pty
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import click
@@ -92,3 +93,18 @@ def test_files_as_windows_saves_them_give_the_same(tmp_path):
         assert load_config(str(tmp_path / "saved.toml")) == clean
     (tmp_path / "ads").write_text(ads, "utf-16", newline="\r\n")
     assert cli("eval", tmp_path / "ads").stdout == cli("eval", ADS).stdout != ""
+
+
+@pytest.mark.parametrize(("words", "status"), [(["--version"], 0), (["--no-such-flag"], 2)])
+def test_beside_a_kafka_client_it_ends_without_the_libraries_clean_up(tmp_path, words, status):
+    """The real crash is a race, so `abort` stands for OpenSSL's exit handler."""
+    code = """
+        import atexit, ctypes, confluent_kafka
+        from poolstream.cli import main
+        libc, run = ctypes.CDLL(None), main.run
+        getattr(libc, "__cxa_atexit")(libc.abort, None, None)
+        main.run = lambda: atexit.register(open, "tidied", "w") and run()
+        main.main()
+    """
+    ended = subprocess.run([sys.executable, write(tmp_path / "program.py", code), *words], cwd=tmp_path)
+    assert ended.returncode == status and (tmp_path / "tidied").exists()
