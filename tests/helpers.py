@@ -1,12 +1,17 @@
 """Small ways to build inputs and to run the program."""
 
 import json
+import logging
 import os
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
+from unittest.mock import patch
 
+from click.testing import CliRunner
+
+from poolstream.cli.main import poolstream
 from poolstream.core import raw
 from poolstream.core.config import Definitions, Documents
 from poolstream.core.points import as_dicts
@@ -40,8 +45,18 @@ def parse_points(text):
     return pool_points(map(json.loads, text.splitlines()))
 
 
+def _eval_here(*words, stdin=None):
+    """In this process, which saves a second a call."""
+    with patch.object(logging.root, "handlers", []):
+        result = CliRunner().invoke(
+            poolstream, ["eval", "--format=jsonl", *map(str, words)], stdin, catch_exceptions=False
+        )
+    assert result.exit_code == 0, result.stderr
+    return result.stdout
+
+
 def evaluated(*words, **options):
-    return parse_points(cli("eval", "--format", "jsonl", *words, **options).stdout)
+    return parse_points(_eval_here(*words, **options))
 
 
 def write(path, text):
@@ -106,7 +121,7 @@ def values(points):
 
 
 def documents_in(*words, **options):
-    return list(map(json.loads, cli("eval", "--documents", "--format=jsonl", *words, **options).stdout.splitlines()))
+    return list(map(json.loads, _eval_here("--documents", *words, **options).splitlines()))
 
 
 def fault(name):

@@ -24,6 +24,7 @@ EVERY_FAULT = [(how, role) for how in ("kill", "terminate", "freeze") for role i
 EVERY_FAULT += [("kill", "stream"), ("join", "stream"), ("join", "sink opensearch"), ("join", "sink otlp")]
 EVERY_FAULT += [("restart", "kafka"), ("restart", "opensearch")]
 FROZEN_SECONDS = 9  # longer than the session timeout, so that the group goes on without it
+ROUNDS_A_FAULT = 9  # of recordings at most; else a slow machine would get more work for being slow
 _OURS = {"__name__", "pool", "machine", "metric_name", "metric_kind", "value", "service.name"}
 
 
@@ -69,6 +70,7 @@ class Chaos:
             monitoring={"interval": 10, "stall_timeout": 60},
         )
         self._running, self._thaw, self._leave = [], {}, {}
+        self._rounds = threading.Semaphore(ROUNDS_A_FAULT)
         self.unplanned_ends = 0
 
     def _start(self, role):
@@ -114,14 +116,15 @@ class Chaos:
 
     def _record(self, done):
         while not done.wait(0.7):
-            for pool in self._pools.values():
+            for pool in self._pools.values() if self._rounds.acquire(blocking=False) else ():
                 pool.record()
 
-    def _settled(self):
+    def _published(self):
         ends = {(part.header.pool, part.header.time) for part in self._site.raw_parts() if part.header.last}
-        if not all((name, pool.time) in ends for name, pool in self._pools.items()) or self._site.lag("stream"):
-            return False
-        return not (self._site.lag("sink-opensearch") or self._site.lag("sink-otlp"))
+        return all((name, pool.time) in ends for name, pool in self._pools.items())
+
+    def _settled(self):
+        return not any(map(self._site.lag, ("stream", "sink-opensearch", "sink-otlp")))
 
     def _wait_until(self, condition, what):
         deadline = time.monotonic() + 240
@@ -139,11 +142,13 @@ class Chaos:
             self._wait_until(lambda: len({batch.time for batch in site.batches()}) > 5, "the first points")
             for number, fault in enumerate(faults, 1):
                 print(f"fault {number} of {len(faults)}: {' '.join(fault)}", file=sys.stderr)
+                self._rounds.release(ROUNDS_A_FAULT)
                 self._cause(*fault)
                 self._supervise(self._random.uniform(2, 6))
             self._wait_until(lambda: not self._thaw, "the frozen to go on")
             done.set()
             recorder.join()
+            self._wait_until(self._published, "the last recordings to be published")
             self._wait_until(self._settled, "everything to be delivered")
             letters = site.letters()
         expected = {}

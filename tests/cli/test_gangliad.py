@@ -38,7 +38,7 @@ def check(case, defs, files):
         digits = 5 if row["type"] in ("float", "double") else 12
         wanted["value"] = value if row["type"] == "string" else pytest.approx(value, rel=10**-digits)
         wanted |= {ours: row[theirs] for ours, theirs in TEXTS.items() if theirs in row}
-        matching = [point for point in points if {key: point[key] for key in wanted} == wanted]
+        matching = [point for point in points if all(point[key] == wanted[key] for key in wanted)]
         assert matching, wanted
         points.remove(matching[0])
     assert points == []

@@ -53,7 +53,7 @@ def test_a_new_rate_is_backfilled_beside_the_live_pipeline_just_as_it_would_have
     done, flowed = threading.Event(), []
 
     def flow():
-        while not done.wait(0.05):
+        while not done.wait(0.3):
             flowed.append(60 + len(flowed))
             site.publish(*minutes(flowed[-1:]))
 

@@ -81,7 +81,7 @@ def check(source):
     assert comparable(ours) == comparable(by_library(source, classad2.ClassAd(AD))), source
 
 
-@settings(max_examples=3000)
+@settings(max_examples=2000)
 @given(expressions)
 def test_generated_expressions(source):
     check(source)

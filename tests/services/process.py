@@ -7,6 +7,9 @@ import time
 
 import httpx
 
+# For plain HTTP. `httpx.get` would load every authority's certificate at each call.
+web = httpx.Client(verify=False, limits=httpx.Limits(max_keepalive_connections=0))
+
 
 def free_port(span=1):
     """Return the first of `span` free ports. They lie below the range that outgoing connections take theirs from."""
@@ -22,17 +25,17 @@ def free_port(span=1):
 
 def wait_for(condition, what, seconds=90):
     """Return the first true result of `condition`."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (result := condition()):
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - began) > seconds:
             raise TimeoutError(f"waited {seconds} s for {what() if callable(what) else what}")
-        time.sleep(0.2)
+        time.sleep(min(1, 0.2 + waited / 20))  # asking takes CPU from what is awaited
     return result
 
 
 def answers(url):
     try:
-        return httpx.get(url, timeout=2).is_success
+        return web.get(url, timeout=2).is_success
     except httpx.TransportError:
         return False
 

@@ -2,12 +2,11 @@
 
 import subprocess
 
-import httpx
 import yaml
 
 from tests.helpers import ROOT
 from tests.services import fetch
-from tests.services.process import Process, answers, free_port, listens
+from tests.services.process import Process, answers, free_port, listens, web
 
 COMPOSE = ROOT / "compose"
 
@@ -37,7 +36,7 @@ class Prometheus(Process):
         return answers(f"http://{self.address}/-/ready")
 
     def api(self, path, **parameters):
-        reply = httpx.get(f"http://{self.address}/api/v1/{path}", params=parameters, timeout=60)
+        reply = web.get(f"http://{self.address}/api/v1/{path}", params=parameters, timeout=60)
         assert reply.is_success, reply.text
         return reply.json()["data"]
 

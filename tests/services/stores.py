@@ -5,11 +5,9 @@ import os
 import shutil
 import subprocess
 
-import httpx
-
 from tests.services import fetch
 from tests.services.certificates import Certificates
-from tests.services.process import Process, answers, free_port, listens, wait_for
+from tests.services.process import Process, answers, free_port, listens, wait_for, web
 
 AS_NOBODY = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
 
@@ -59,7 +57,7 @@ class OpenSearch(Process):
     def call(self, method, path, body=None):
         def served():
             """An index that a sink has just made answers 503 until its shard has started."""
-            reply = httpx.request(method, f"{self.url}/{path}", json=body, timeout=60)
+            reply = web.request(method, f"{self.url}/{path}", json=body, timeout=60)
             return reply.status_code != 503 and reply
 
         reply = wait_for(served, f"OpenSearch to serve {path}", 30)
@@ -94,8 +92,8 @@ class VictoriaMetrics(Process):
 
     def series(self, selector):
         """Each matching series as (labels, {epoch seconds: value}). A stale marker's value is None."""
-        httpx.get(f"{self.url}/internal/force_flush", timeout=60).raise_for_status()
-        reply = httpx.get(f"{self.url}/api/v1/export", params={"match[]": selector, "start": 1}, timeout=60)
+        web.get(f"{self.url}/internal/force_flush", timeout=60).raise_for_status()
+        reply = web.get(f"{self.url}/api/v1/export", params={"match[]": selector, "start": 1}, timeout=60)
         found = {}
         for row in map(json.loads, reply.raise_for_status().text.splitlines()):
             samples = found.setdefault(tuple(sorted(row["metric"].items())), {})

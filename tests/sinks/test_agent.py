@@ -1,19 +1,18 @@
 """The sink workers on real Kafka."""
 
-import httpx
 import pytest
 
 from poolstream.core import points
 from poolstream.core.records import Record
 from poolstream.sinks.agent import JUDGED_MESSAGES
 from tests.services.gate import HttpGate
-from tests.services.process import free_port, listens
+from tests.services.process import free_port, listens, web
 from tests.services.site import Site, stored_points
 from tests.sinks import NOW, gauges
 
 
 def health(port):
-    return httpx.get(f"http://127.0.0.1:{port}/health").json()["problems"] if listens(port) else ["not up"]
+    return web.get(f"http://127.0.0.1:{port}/health").json()["problems"] if listens(port) else ["not up"]
 
 
 @pytest.fixture

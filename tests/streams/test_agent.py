@@ -5,7 +5,6 @@ import signal
 import time
 from collections import Counter
 
-import httpx
 import pytest
 from confluent_kafka.admin import NewPartitions
 
@@ -15,7 +14,7 @@ from poolstream.core.records import Delivery, Record
 from poolstream.core.worker import Worker
 from poolstream.streams.agent import StreamAgent
 from tests.helpers import points_of, rules, schedd, snapshot, values
-from tests.services.process import free_port, listens
+from tests.services.process import free_port, listens, web
 from tests.services.site import Site, record_of
 
 JOBS = """
@@ -130,7 +129,7 @@ def test_it_reports_on_itself_and_on_the_producer(site):
     site.publish(*minutes(1, figures=figures), snapshot(NOW, [], pool="south", error="down"))
     port = free_port()
     site.start("stream", "--health", port, "--name", "w1")
-    site.wait_for(lambda: listens(port) and httpx.get(f"http://127.0.0.1:{port}/health").is_success, "health")
+    site.wait_for(lambda: listens(port) and web.get(f"http://127.0.0.1:{port}/health").is_success, "health")
     caught_up = {("stream", f"{site.prefix}.{topic}"): 0 for topic in ("raw", "workflows")}
     site.wait_for(lambda: own_values(site, "consumer.lag") == caught_up, "the lag")
     found = {

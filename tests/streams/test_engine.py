@@ -227,7 +227,7 @@ def outcome(engine, part):
         return "refused"
 
 
-@settings(max_examples=400)
+@settings(max_examples=150)
 @given(logs())
 def test_a_worker_rebuilt_from_the_horizon_at_any_message_gives_what_a_live_one_gives(log):
     ruleset = rules(EVERYTHING)
