@@ -42,6 +42,7 @@ def reading(path: str, wanted: str | None) -> Iterator[list[Workflow]]:
         raise Failure(f"{path} holds {lack}; name an event file of monitord's, a Stampede database or a submit folder")
     faults += [f"{path}: the events of {name} are left out, as its wf.plan is missing" for name in fold.unplanned]
     yield fold.family(_chosen(fold, path, wanted))
+    gc.freeze()  # else Python would look at the exit after all
     for fault in faults[:_SHOWN_FAULTS]:
         log.warning("%s", fault)
     if faults:

@@ -38,7 +38,7 @@ def _fields(line: str) -> Fields:
         except orjson.JSONDecodeError as error:
             raise BadEvent(f"it is not valid JSON: {error.msg}") from None
     if '"' not in line and len(words := line.replace("=", " ").split()) == 2 * line.count("="):
-        return dict(zip(words[::2], words[1::2]))
+        return dict(zip(in_turn := iter(words), in_turn))
     return {name: plain or quoted.replace('\\"', '"') for name, plain, quoted in _PAIR.findall(line)}
 
 

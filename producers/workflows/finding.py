@@ -8,10 +8,7 @@ from pathlib import Path
 
 from poolstream.core.errors import Failure
 from poolstream.core.text import decode
-from poolstream.producers.workflows.dagman.log import LOG_SUFFIX
-from poolstream.producers.workflows.dagman.pegasus import BRAINDUMPS
-from poolstream.producers.workflows.dagman.run import DagRun
-from poolstream.producers.workflows.dagman.survey import is_sub_dag
+from poolstream.producers.workflows.dagman import BRAINDUMPS, LOG_SUFFIX
 from poolstream.producers.workflows.database import MAGIC, Database
 from poolstream.producers.workflows.event_file import EventFile, is_event_file
 from poolstream.producers.workflows.reader import Reader
@@ -43,6 +40,18 @@ def _databases(folder: Path, names: list[str]) -> list[Reader]:
     return [Database(path) for path in _regular(folder, names, "stampede.db")]
 
 
+def _dag_run(path: Path, named: bool = False) -> Reader:
+    from poolstream.producers.workflows.dagman.run import DagRun  # slow to load, and no Pegasus run needs it
+
+    return DagRun(path, named=named)
+
+
+def _top_dags(folder: Path, names: list[str]) -> list[Reader]:
+    from poolstream.producers.workflows.dagman.survey import is_sub_dag
+
+    return [_dag_run(path) for path in _regular(folder, names, LOG_SUFFIX) if not is_sub_dag(path)]
+
+
 def _pegasus_run(folder: Path, names: list[str]) -> list[Reader]:
     settings = "\n".join(decode(_opening(path, 2**20)) for path in _regular(folder, names, ".properties"))
     named = [name.replace("\\", "") for name in _FILE_SINK.findall(settings)]
@@ -53,8 +62,7 @@ def runs_in(folder: Path, names: list[str]) -> list[Reader]:
     """Return the runs in one folder, given its files' names."""
     if BRAINDUMPS.intersection(names):
         return _pegasus_run(folder, names)
-    dags: list[Reader] = [DagRun(path) for path in _regular(folder, names, LOG_SUFFIX) if not is_sub_dag(path)]
-    return _event_files(folder, names) or _databases(folder, names) or dags
+    return _event_files(folder, names) or _databases(folder, names) or _top_dags(folder, names)
 
 
 def runs_below(top: Path, depth: int, problems: list[str]) -> Iterator[Reader]:
@@ -76,7 +84,7 @@ def runs_below(top: Path, depth: int, problems: list[str]) -> Iterator[Reader]:
 def _named_dag(path: Path) -> Reader:
     if any(os.path.exists(path.with_name(name)) for name in BRAINDUMPS):
         log.warning("reading DAGMan's log %s; tasks and kickstart times need monitord's event file or database", path)
-    return DagRun(path, named=True)
+    return _dag_run(path, named=True)
 
 
 def _run_of_file(path: Path) -> Reader:
@@ -96,12 +104,12 @@ def _run_of_file(path: Path) -> Reader:
 
 def _run_of_folder(path: Path) -> Reader:
     names = os.listdir(path)
-    found = runs_in(path, names) or [DagRun(log) for log in _regular(path, names, LOG_SUFFIX)]
+    found = runs_in(path, names) or [_dag_run(log) for log in _regular(path, names, LOG_SUFFIX)]
     if not found:
         raise Failure(f"{path} holds no event file, Stampede database or DAGMan log; name a run's submit folder")
     if len(found) > 1:
         raise Failure(f"{path} holds several runs; name one of {', '.join(run.path.name for run in found)}")
-    return _named_dag(found[0].path) if isinstance(found[0], DagRun) else found[0]
+    return _named_dag(found[0].path) if found[0].path.name.endswith(LOG_SUFFIX) else found[0]
 
 
 def run_at(path: Path) -> Reader:

@@ -68,7 +68,7 @@ def _optional(read: Callable[[Fields, str], Any], fields: Fields, name: str) -> 
     return None if fields.get(name) in _NOTHING else read(fields, name)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=1024)
 def _iso_time(text: str) -> float:
     moment = datetime.fromisoformat(text)
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -1,1 +1,4 @@
 """A plain DAGMan run, from its DAG file and its logs."""
+
+LOG_SUFFIX = ".dagman.out"
+BRAINDUMPS = {"braindump.yml", "braindump.txt"}

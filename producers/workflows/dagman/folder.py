@@ -5,10 +5,11 @@ import pwd
 import re
 from pathlib import Path
 
+from poolstream.producers.workflows.dagman import LOG_SUFFIX
 from poolstream.producers.workflows.dagman.access import opening, owner_of
 from poolstream.producers.workflows.dagman.dag_file import Layout
 from poolstream.producers.workflows.dagman.job_log import host_in
-from poolstream.producers.workflows.dagman.log import LOG_SUFFIX, Launch
+from poolstream.producers.workflows.dagman.log import Launch
 
 _HOME = re.compile(r"/home/([^/]+)")
 

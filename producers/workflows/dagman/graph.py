@@ -5,9 +5,10 @@ from itertools import product
 from pathlib import Path
 
 from poolstream.core.workflows.events import Event, JobDeclared, JobEdge
+from poolstream.producers.workflows.dagman import LOG_SUFFIX
 from poolstream.producers.workflows.dagman.dag_file import Node, logical_lines, read_dag
 from poolstream.producers.workflows.dagman.folder import Folder
-from poolstream.producers.workflows.dagman.log import LOG_SUFFIX, Launch
+from poolstream.producers.workflows.dagman.log import Launch
 from poolstream.producers.workflows.dagman.pegasus import Planning, tries_of
 from poolstream.producers.workflows.dagman.submit import Descriptions
 from poolstream.producers.workflows.reader import Warn, signature_of

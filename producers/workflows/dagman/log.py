@@ -7,8 +7,6 @@ from typing import NamedTuple
 
 from poolstream.producers.workflows.dagman.clock import Stamp, Stamps, anchor, seconds_of
 
-LOG_SUFFIX = ".dagman.out"
-
 _LONGEST_LINE = 8000
 _SUBMIT_SECONDS = 60  # between a submit event and DAGMan's line about it, at most
 _TIME = r"(?:\d\d/\d\d/\d\d(?:\d\d)?|\d{4}-\d\d-\d\d)[ T]\d\d:\d\d:\d\d"

@@ -8,9 +8,8 @@ from pathlib import Path
 import msgspec
 
 from poolstream.core.workflows.events import Planned
+from poolstream.producers.workflows.dagman import BRAINDUMPS
 from poolstream.producers.workflows.dagman.access import opening
-
-BRAINDUMPS = {"braindump.yml", "braindump.txt"}
 
 _SETTING = re.compile(r"^(\w++):? (.*)", re.MULTILINE)
 _JOB = re.compile(r'^(?>.*?\bjob\.info )(?>.*?\bjob\.id="?([^"\s]+)).*? type_desc="?([\w-]{1,100})', re.MULTILINE)

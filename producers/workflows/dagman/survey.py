@@ -5,10 +5,11 @@ import re
 from functools import lru_cache
 from pathlib import Path
 
+from poolstream.producers.workflows.dagman import LOG_SUFFIX
 from poolstream.producers.workflows.dagman.access import opening, owner_of
 from poolstream.producers.workflows.dagman.folder import Folder
 from poolstream.producers.workflows.dagman.graph import Graph
-from poolstream.producers.workflows.dagman.log import LOG_SUFFIX, DagmanLog, Launch
+from poolstream.producers.workflows.dagman.log import DagmanLog, Launch
 from poolstream.producers.workflows.reader import signature_of
 
 _HEAD_BYTES = 2**16
