@@ -48,7 +48,7 @@ def test_the_stores_equal_the_status_tools(tmp_path, unique, kafka, opensearch, 
         for role in ("produce", "stream", "sink opensearch", "sink otlp"):
             site.start(role)
         # A manager reports when it starts, and then once a minute.
-        site.wait_for(lambda: all(row[3] for row in cctools.summaries().values()), "the second reports", 150)
+        site.wait_for(lambda: all(row[3] for row in cctools.summaries().values()), "the second reports")
         expected, since = cctools.summaries(), time.time()
         assert expected == dict.fromkeys(["bob's-wq", "demo-vine"], (1, 2, 7, 1))
 

@@ -2,6 +2,14 @@
 
 const Charts = {
   builders: new Map(),
+  source: "",
+
+  /** Starting plotly takes seconds on a slow machine, so that waits for the first chart, and tables show sooner. */
+  library() {
+    if (Charts.source) document.head.append(Object.assign(document.createElement("script"), { text: Charts.source }));
+    Charts.source = "";
+    return Plotly;
+  },
 
   /** plotly reads tags, entities and %{...} in any text. Every name must pass through here. */
   text: (name) => Format.printable(name).replace(/[&<>%$]/g, (found) => `&#${found.charCodeAt(0)};`),
@@ -51,7 +59,7 @@ const Charts = {
       width: element.clientWidth, height: layout.height ?? 320,
       xaxis: { ...axis, ...layout.xaxis }, yaxis: { ...axis, ...layout.yaxis },
     };
-    return Plotly.react(element, traces, whole, {
+    return Charts.library().react(element, traces, whole, {
       displaylogo: false, modeBarButtons: [["toImage"]], showTips: false, typesetMath: false,
     });
   },

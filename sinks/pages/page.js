@@ -66,7 +66,7 @@ const Page = {
     const main = document.querySelector("main");
     try {
       const [data, library] = await Promise.all(["packed-data", "packed-library"].map(Page.unpacked));
-      document.head.append(Object.assign(document.createElement("script"), { text: library }));
+      Charts.source = library;
       await show(JSON.parse(data), main);
     } catch (error) {
       main.prepend(h("p", { class: "warning" }, `This report can't be shown in full: ${error}`));
@@ -82,6 +82,9 @@ const Page = {
     holder.remove();
     return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("gzip"))).text();
   },
+
+  /** Let the browser show what is ready, and answer the reader. */
+  pause: () => new Promise((resume) => setTimeout(resume)),
 
   section: (id, title, ...content) => h("section", { id }, h("h2", {}, title), content),
 

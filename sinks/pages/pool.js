@@ -150,7 +150,7 @@ function sourcesSection({ sources }) {
   ], sources);
 }
 
-Page.start(({ subject, origin, overview, history }, main) => {
+Page.start(async ({ subject, origin, overview, history }, main) => {
   const sections = [
     ["Pools", overview.site, poolsSection],
     ["Groups", overview.site, groupsSection],
@@ -169,5 +169,5 @@ Page.start(({ subject, origin, overview, history }, main) => {
     overview.notes.map(({ level, text }) => h("p", { class: level === "warning" ? "warning" : "note" }, text)),
     tiles(overview),
     sections.map(([title, , content]) => Page.section(title.toLowerCase(), title, content(overview, history))));
-  return Promise.all(Past.undrawn.map((draw) => draw()));
+  for (const draw of Past.undrawn) await Page.pause().then(draw);
 });

@@ -2,6 +2,7 @@
 
 const Past = {
   MOST_LINES: 8,
+  HEIGHT: 250,
   PALETTE: ["blue", "orange", "green", "purple", "teal", "yellow", "red", "navy"],
   COLOURS: {
     claimed: "blue", free: "pale-blue", draining: "yellow", retiring: "purple", stranded: "red", matched: "teal",
@@ -69,14 +70,15 @@ const Past = {
       ? { tickformat: ".0%", range: [0, highest > 0.5 ? 1.02 : Math.max(0.05, 1.2 * highest)] }
       : { tickformat: ",d", rangemode: "tozero", ...(highest < 6 && !stacked && { range: [0, 6] }) };
     const xaxis = { type: "date", range: [at(edges[0]), at(edges.at(-1))], hoverformat: "%Y-%m-%d %H:%M:%S UTC", nticks: 8 };
-    const layout = { height: 250, barmode: "stack", hovermode: "x unified", shapes, xaxis, yaxis: { ...yaxis, fixedrange: true } };
+    const layout = { height: Past.HEIGHT, barmode: "stack", hovermode: "x unified", shapes, xaxis, yaxis: { ...yaxis, fixedrange: true } };
     return { traces, layout: { ...layout, margin: { l: 44, r: 12, t: 20, b: 36 } } };
   },
 
   /** A chart with a title and a key. `choices` is a Map from what a menu offers to its labelled series. */
   chart(history, title, choices, options = {}) {
     if (!choices.size) return null;
-    const plot = h("div", { class: "chart" }), key = h("div", { class: "controls" }), names = [...choices.keys()];
+    const plot = h("div", { class: "chart", style: `height: ${Past.HEIGHT}px` });
+    const key = h("div", { class: "controls" }), names = [...choices.keys()];
     function show(index) {
       const series = choices.get(names[index]);
       const bands = Past.bands(history.times.length, series).filter(([kind]) => !options.fleeting || kind === "partial");
@@ -91,7 +93,7 @@ const Past = {
       ? h("select", { "aria-label": title, onchange: (event) => show(event.target.selectedIndex) },
         names.map((name) => h("option", {}, Format.shortened(name, 70))))
       : h("span", { class: "note" }, Format.shortened(names[0], 70));
-    Past.undrawn.push(() => show(0));
+    Past.undrawn.push(() => show(menu.selectedIndex ?? 0));
     return h("div", {}, h("div", { class: "chart-head" }, h("h3", {}, title), menu), plot, key);
   },
 

@@ -93,7 +93,7 @@ async function showView(view, { views, warning }, main) {
   Charts.refresh();
   for (const part of [execution, invocations]) part.start();
   for (const chart of [gantt, hosts, breakdown]) {
-    await new Promise((resume) => setTimeout(resume));  // what is ready can be shown meanwhile
+    await Page.pause();
     if (sections[0].isConnected) await chart.start?.();
   }
 }

@@ -11,7 +11,7 @@ from confluent_kafka.admin import AdminClient, ScramCredentialInfo, ScramMechani
 from poolstream.core.bus import _UNSETTLED
 from tests.services import fetch
 from tests.services.certificates import Certificates
-from tests.services.process import Process, free_port, listens
+from tests.services.process import PATIENCE, Process, free_port, listens
 
 SETTINGS = """
 process.roles=broker,controller
@@ -47,7 +47,7 @@ user_plain="plain-password";
 
 def settled(ask, *arguments):
     """A new topic, or a broker that has just started, is for a moment without its leader or coordinator."""
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + PATIENCE
     while True:
         try:
             return ask(*arguments, timeout=20)
@@ -116,7 +116,7 @@ class Kafka(Process):
             extents = self.extents(consumer, topic)
             consumer.assign([TopicPartition(topic, n, low) for n, (low, _) in extents.items()])
             wanted, messages = sum(high - low for low, high in extents.values()), []
-            deadline = time.monotonic() + 60
+            deadline = time.monotonic() + PATIENCE
             while len(messages) < wanted:
                 assert time.monotonic() < deadline, f"could not read {topic}"
                 messages += [m for m in consumer.consume(500, 0.1) if m.offset() < extents[m.partition()][1]]

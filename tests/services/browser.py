@@ -4,13 +4,16 @@ import shutil
 from contextlib import contextmanager
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tests.services.fetch import Unavailable, need
+from tests.services.process import PATIENCE
 
 # Without these it calls its makers' hosts. With no GPU, a chart that needs WebGL fails here too.
 _FLAGS = """--disable-gpu --disable-webgl --disable-quic --no-first-run --disable-background-networking
 --disable-component-update --disable-sync""".split()
+
+expect.set_options(timeout=1000 * PATIENCE)
 
 
 @contextmanager
@@ -30,7 +33,7 @@ def visiting(browser, path, script=None, **options):
     address, faults = path.resolve().as_uri(), []
     with browser.new_context(**{"viewport": {"width": 1400, "height": 900}, "offline": True} | options) as context:
         page = context.new_page()
-        page.set_default_timeout(20_000)
+        page.set_default_timeout(1000 * PATIENCE)
         page.on("console", lambda message: message.type in ("error", "warning") and faults.append(message.text))
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("request", lambda request: request.url.startswith((address, "blob:")) or faults.append(request.url))

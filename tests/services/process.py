@@ -7,6 +7,8 @@ import time
 
 import httpx
 
+# Seconds that a test waits for anything. This is to end a hang: a busy machine is many times slower than an idle one.
+PATIENCE = 180
 # For plain HTTP. `httpx.get` would load every authority's certificate at each call.
 web = httpx.Client(verify=False, limits=httpx.Limits(max_keepalive_connections=0))
 
@@ -23,7 +25,7 @@ def free_port(span=1):
         return first
 
 
-def wait_for(condition, what, seconds=90):
+def wait_for(condition, what, seconds=PATIENCE):
     """Return the first true result of `condition`."""
     began = time.monotonic()
     while not (result := condition()):
@@ -79,7 +81,7 @@ class Process:
     def running(self):
         return self.child is not None and self.child.poll() is None
 
-    def wait_until(self, condition, what, seconds=90):
+    def wait_until(self, condition, what, seconds=PATIENCE):
         """Like `wait_for`, but fail at once, with the log, if the process ends."""
 
         def check():
@@ -98,7 +100,7 @@ class Process:
         """Ask the process to end, and return its exit status."""
         self.meant_to_run = False
         self.child.terminate()
-        return self.child.wait(60)
+        return self.child.wait(PATIENCE)
 
     def kill(self):
         self.meant_to_run = False

@@ -11,7 +11,7 @@ from poolstream.core.config_file import load_config
 from poolstream.core.records import Delivery, record_from_client
 from poolstream.core.topics import Topics
 from tests.helpers import PROGRAM, cli, pool_points
-from tests.services.process import Process, wait_for
+from tests.services.process import PATIENCE, Process, wait_for
 
 
 def toml(value):
@@ -96,7 +96,7 @@ class Site:
     def logs(self):
         return "".join(f"\n--- {process.log.name}\n{process.output()[-1500:]}" for process in self.processes)
 
-    def wait_for(self, condition, what, seconds=90):
+    def wait_for(self, condition, what, seconds=PATIENCE):
         def check():
             ended = [process.log.name for process in self.processes if process.meant_to_run and not process.running()]
             assert not ended, f"{ended} ended before {what}{self.logs()}"
@@ -104,7 +104,7 @@ class Site:
 
         return wait_for(check, lambda: what + self.logs(), seconds)
 
-    def drain(self, *roles, seconds=90):
+    def drain(self, *roles, seconds=PATIENCE):
         for role in roles:
             self.wait_for(lambda role=role: self.lag(role) == 0, f"{role} to catch up", seconds)
 

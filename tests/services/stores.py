@@ -60,7 +60,7 @@ class OpenSearch(Process):
             reply = web.request(method, f"{self.url}/{path}", json=body, timeout=60)
             return reply.status_code != 503 and reply
 
-        reply = wait_for(served, f"OpenSearch to serve {path}", 30)
+        reply = wait_for(served, f"OpenSearch to serve {path}")
         assert reply.is_success, reply.text
         return reply.json()
 

@@ -15,6 +15,7 @@ from poolstream.streams.engine import Engine
 from poolstream.streams.overview import overview
 from poolstream.streams.point_book import PointBook
 from tests.helpers import PROGRAM, ROOT, batches_of, cli, loaded, schedd, slot, snapshot
+from tests.services.process import PATIENCE
 
 T = 1_800_000_000
 DEMO = ROOT / "examples/demo"
@@ -113,7 +114,7 @@ class Terminal:
         os.write(self.ours, keys)
 
     def wait_for(self, condition):
-        deadline = time.monotonic() + 60
+        deadline = time.monotonic() + PATIENCE
         while True:
             while select.select([self.ours], [], [], 0.1)[0]:
                 self.output += os.read(self.ours, 65536)
