@@ -38,6 +38,18 @@ class BusError(Failure):
     """Kafka could not be used, for now or with these settings."""
 
 
+def settled(ask: Callable[[], T], seconds: float) -> T:
+    """Ask until the partition has its leader, or the group its coordinator."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return ask()
+        except KafkaException as exception:
+            if exception.args[0].code() not in _UNSETTLED or time.monotonic() > deadline:
+                raise
+        time.sleep(0.25)
+
+
 class Connection:
     """A client's settings, and what went wrong with it last: a failed call itself only says "timed out"."""
 
@@ -161,15 +173,8 @@ class LogReader:
             raise self._connection.explain(exception.args[0], topic) from None
 
     def _settled(self, topic: str, ask: Callable[[], T]) -> T:
-        deadline = time.monotonic() + 2 * TIMEOUT
         with self._explaining(topic):
-            while True:
-                try:
-                    return ask()
-                except KafkaException as exception:
-                    if exception.args[0].code() not in _UNSETTLED or time.monotonic() > deadline:
-                        raise
-                time.sleep(0.25)
+            return settled(ask, 2 * TIMEOUT)
 
     def partitions(self, topic: str) -> list[int]:
         def ask() -> list[int]:

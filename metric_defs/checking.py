@@ -149,7 +149,7 @@ class Checker:
     def _buckets(self) -> tuple[int | float, ...]:
         if "buckets" not in self._given:
             return ()
-        bounds = Expression.parse("Buckets").of(self._own_ad)
+        bounds = self._names.compiled("Buckets").of(self._own_ad)
         numeric = type(bounds) is list and all(type(b) in (int, float) and math.isfinite(b) for b in bounds)
         if numeric and 0 < len(bounds) <= _MAX_BUCKETS and bounds == sorted(set(bounds)):
             return tuple(bounds)

@@ -9,9 +9,10 @@ import textwrap
 from pathlib import Path
 from unittest.mock import patch
 
+import pytest
 from click.testing import CliRunner
 
-from poolstream.cli.main import poolstream
+from poolstream.cli import main
 from poolstream.core import raw
 from poolstream.core.config import Definitions, Documents
 from poolstream.core.points import as_dicts
@@ -45,14 +46,25 @@ def parse_points(text):
     return pool_points(map(json.loads, text.splitlines()))
 
 
-def _eval_here(*words, stdin=None):
-    """In this process, which saves a second a call."""
-    with patch.object(logging.root, "handlers", []):
-        result = CliRunner().invoke(
-            poolstream, ["eval", "--format=jsonl", *map(str, words)], stdin, catch_exceptions=False
-        )
-    assert result.exit_code == 0, result.stderr
-    return result.stdout
+def cli_here(*words, stdin=None, status=0):
+    """Like `cli`, in this process, which saves a second a call. With `status=None` any will do."""
+    argv = ["poolstream", *map(str, words)]
+    with (
+        patch.object(logging.root, "handlers", []),
+        patch.object(sys, "argv", argv),
+        CliRunner().isolation(stdin) as (out, err, _),
+    ):
+        with pytest.raises(SystemExit) as ended:
+            main.run()
+        sys.stderr.flush()
+        result = subprocess.CompletedProcess(argv, ended.value.code, out.getvalue().decode(), err.getvalue().decode())
+    assert status in (None, result.returncode), result.stdout + result.stderr
+    assert "Traceback" not in result.stderr
+    return result
+
+
+def _eval_here(*words, **options):
+    return cli_here("eval", "--format=jsonl", *words, **options).stdout
 
 
 def evaluated(*words, **options):

@@ -8,7 +8,7 @@ import uuid
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, ScramCredentialInfo, ScramMechanism, UserScramCredentialUpsertion
 
-from poolstream.core.bus import _UNSETTLED
+from poolstream.core.bus import settled
 from tests.services import fetch
 from tests.services.certificates import Certificates
 from tests.services.process import PATIENCE, Process, free_port, listens
@@ -45,16 +45,8 @@ user_plain="plain-password";
 """
 
 
-def settled(ask, *arguments):
-    """A new topic, or a broker that has just started, is for a moment without its leader or coordinator."""
-    deadline = time.monotonic() + PATIENCE
-    while True:
-        try:
-            return ask(*arguments, timeout=20)
-        except KafkaException as exception:
-            if exception.args[0].code() not in _UNSETTLED or time.monotonic() > deadline:
-                raise
-        time.sleep(0.25)
+def answer(ask, about):
+    return settled(lambda: ask(about, timeout=PATIENCE), PATIENCE)
 
 
 class Kafka(Process):
@@ -107,7 +99,7 @@ class Kafka(Process):
 
     def extents(self, consumer, topic):
         partitions = consumer.list_topics(topic, timeout=20).topics[topic].partitions
-        return {n: settled(consumer.get_watermark_offsets, TopicPartition(topic, n)) for n in partitions}
+        return {n: answer(consumer.get_watermark_offsets, TopicPartition(topic, n)) for n in partitions}
 
     def read(self, topic):
         """Every message now in a topic."""
@@ -129,7 +121,7 @@ class Kafka(Process):
         consumer = self.consumer(group)
         try:
             extents = self.extents(consumer, topic)
-            committed = settled(consumer.committed, [TopicPartition(topic, n) for n in extents])
+            committed = answer(consumer.committed, [TopicPartition(topic, n) for n in extents])
             return sum(extents[c.partition][1] - max(c.offset, extents[c.partition][0]) for c in committed)
         finally:
             consumer.close()
