@@ -13,11 +13,11 @@ from poolstream.core.ads import Ad
 from poolstream.core.narrow_ads import as_fields
 
 # orjson would make a real of a larger integer.
-_Plain = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] | float | str | bool | None
+_Plain = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] | float | str | bool
 
 
 class FlatAds(Sequence[Ad]):
-    """An ad is put together when it is asked for, without the attributes that are undefined."""
+    """An ad is put together when it is asked for."""
 
     def __init__(self, rows: list[Any], fields: dict[str, str]) -> None:
         self._rows, self.fields = rows, fields
@@ -65,7 +65,7 @@ def _decoder(names: tuple[str, ...]) -> tuple[Any, dict[str, str]] | None:
 
 
 def flat_ads(data: bytes, names: tuple[str, ...]) -> FlatAds | None:
-    """Decode HTCondor's JSON, unless an ad has another name, a list or a record. It is quickest with names in order."""
+    """Decode HTCondor's JSON, unless an ad has another name, a list, a record or a null. Ordered names are quickest."""
     if (made := _decoder(names)) is None:
         return None
     try:

@@ -177,9 +177,13 @@ class Reader:
         kinds, machines = _sound_kinds(column), None
         if kinds and not definition.always_aggregates and longest(table.strings(self._machine)) <= MAX_TEXT:
             machines = table.strings(self._machine)
+        just_counts = definition.value is None and given is None and not definition.derivative
         for head, indices in zip(heads, groups.values()):
             if isinstance(head, str):
                 table.drops[head] += len(indices)
+            elif just_counts and head.aggregate == "COUNT" and int in head.fitting:
+                first, ones = (table.rows[indices[0]],), [1] * len(indices)
+                yield Readings(definition, head, first, self._pools, ones, definition.scale, attribute)
             elif kinds and head.aggregate not in ("", "COUNT") and kinds <= head.fitting:
                 rows = _picked(table.rows, indices) if definition.derivative else (table.rows[indices[0]],)
                 yield Readings(

@@ -9,7 +9,7 @@ from poolstream.core.classad_syntax import ERROR
 from poolstream.metric_defs.expressions import operators
 from poolstream.metric_defs.expressions.column_operators import AT_ONCE
 from poolstream.metric_defs.expressions.expression import Expression
-from poolstream.metric_defs.expressions.surveys import is_uniform, kinds_of, repeated, where_true
+from poolstream.metric_defs.expressions.surveys import is_uniform, kinds_of, merged, repeated, where_true
 from poolstream.metric_defs.expressions.values import Context, Value
 
 Column = list[Value]
@@ -35,21 +35,29 @@ def _truths(column: Column) -> Column:
     return column if kinds_of(column) <= _TRUTHS else list(map(operators.truth, column))
 
 
+def _reached(table: Table, reached: list[bool], operand: Expression) -> Column:
+    """Return the operand's values in the rows that reach it."""
+    if True not in reached:
+        return []
+    if operand.literal is not None:
+        return repeated(operand.literal, reached.count(True))
+    return table.keeping(reached).operand(operand)
+
+
 def _where(table: Table, column: Column, reached: list[bool], operand: Expression) -> Column:
     """Return `column`, with the operand's values in the rows that reach it."""
-    if True not in reached:
-        return column
-    found = table.keeping(reached).operand(operand)
-    if len(found) == len(column):
-        return found
+    if len(found := _reached(table, reached, operand)) in (0, len(column)):
+        return found or column
     take = iter(found).__next__
     return [take() if here else value for here, value in zip(reached, column)]
 
 
 def _conditional(table: Table, condition: Expression, then: Expression, otherwise: Expression) -> Column:
     chosen = _truths(table.operand(condition))
-    column = _where(table, chosen, where_true(chosen), then)
-    return _where(table, column, [value is False for value in chosen], otherwise)
+    if len(first := _reached(table, where_true(chosen), then)) == len(chosen):
+        return first
+    second = _reached(table, [value is False for value in chosen], otherwise)
+    return second if len(second) == len(chosen) else merged(chosen, {True: first, False: second})
 
 
 def _logic(table: Table, decisive: bool, operands: Sequence[Expression]) -> Column:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from collections.abc import Set as AbstractSet
-from itertools import compress
+from itertools import compress, repeat
+from math import copysign
 from typing import Any
 
 from poolstream.metric_defs.expressions.values import Value
@@ -20,11 +21,20 @@ class Surveyed(list[Value]):
 
 
 def surveyed(values: Iterable[Value]) -> Surveyed:
-    column = Surveyed(values)
-    column.kinds, column.longest = set(map(type, column)), None
+    column = of_kinds(values, set())
+    column.kinds = set(map(type, column))
     may_be_uniform = len(column.kinds) == 1 and column.kinds <= PLAIN and column[0] == column[-1]
-    column.is_uniform = may_be_uniform and column.count(column[0]) == len(column)
+    column.is_uniform = may_be_uniform and column.count(column[0]) == len(column) and not has_minus_zero(column)
     return column
+
+
+def has_minus_zero(column: list[Value]) -> bool:
+    """It equals 0.0, but `string()` and `pow()` tell them apart."""
+    return float in kinds_of(column) and -1 in map(copysign, repeat(1), filter((0.0).__eq__, _reals(column)))
+
+
+def _reals(column: list[Value]) -> list[float]:
+    return column if len(kinds_of(column)) == 1 else [value for value in column if type(value) is float]
 
 
 def of_kinds(values: Iterable[Value], kinds: AbstractSet[type], uniform: bool = False) -> Surveyed:
@@ -38,6 +48,13 @@ def part_of(column: list[Value], wanted: Iterable[bool]) -> list[Value]:
     if type(column) is Surveyed and len(column.kinds) == 1:
         return of_kinds(compress(column, wanted), column.kinds, column.is_uniform) or []
     return list(compress(column, wanted))
+
+
+def merged(keys: list[Value], parts: dict[Value, list[Value]]) -> Surveyed:
+    """Take for each key the next value of its part, all of which get used. A key with no part stands for itself."""
+    sources = {key: iter(parts[key]) if key in parts else repeat(key) for key in set(keys)}
+    kinds = set[type]().union(*(kinds_of(parts.get(key, [key])) for key in sources))
+    return of_kinds(map(next, map(sources.__getitem__, keys)), kinds)
 
 
 def where_true(column: list[Value]) -> list[bool]:

@@ -14,6 +14,7 @@ from poolstream.metric_defs.expressions.evaluator import Evaluator, look_up
 from poolstream.metric_defs.expressions.expression import Expression, of_an_ad
 from poolstream.metric_defs.expressions.surveys import (
     PLAIN,
+    has_minus_zero,
     is_uniform,
     kinds_of,
     longest,
@@ -27,6 +28,7 @@ from poolstream.metric_defs.expressions.values import Context, LimitExceeded, Sc
 
 FEW_ADS = 24  # for fewer, setting up columns costs more than it saves
 _FEW_SOURCES = 32
+_FEW_KEYS = 4
 _LONGEST_KEPT = 200  # characters of what an expression remembers
 _NUMBERS = frozenset({int, float, bool})
 
@@ -194,7 +196,7 @@ class AdTable:
         )
 
     def _by_example(self, evaluate: Evaluator, keys: list[Any], known: dict[Any, Value]) -> Column:
-        examples = dict(zip(keys, range(len(keys))))
+        examples = _examples(keys)
         fresh = [key for key in examples if key not in known] if known else examples
         results = dict(zip(fresh, self._evaluate(evaluate, [self.ads[examples[key]] for key in fresh])))
         known.update(results)
@@ -250,7 +252,7 @@ def _keys(inputs: list[Column]) -> list[Any] | None:
     """Return a key for each row that tells its values apart, or None if some can't key a dict."""
     parts = []
     for column in inputs:
-        if not (kinds := kinds_of(column)) <= PLAIN:
+        if not (kinds := kinds_of(column)) <= PLAIN or has_minus_zero(column):
             return None
         parts.append(column)
         if len(kinds & _NUMBERS) > 1:  # to a dict, 1 is 1.0 and true
@@ -258,10 +260,17 @@ def _keys(inputs: list[Column]) -> list[Any] | None:
     return parts[0] if len(parts) == 1 else list(zip(*parts))
 
 
+def _examples(keys: list[Any]) -> dict[Any, int]:
+    """Return a row for each key."""
+    if len(set(keys[:FEW_ADS])) <= _FEW_KEYS and len(distinct := dict.fromkeys(keys)) <= _FEW_KEYS:
+        return {key: keys.index(key) for key in distinct}
+    return dict(zip(keys, range(len(keys))))
+
+
 def _grouped(keys: list[Column], size: int) -> dict[Any, Sequence[int]]:
     if all(is_uniform(column) or column.count(column[0]) == size for column in keys):
         return {tuple(column[0] for column in keys): range(size)}
     groups: dict[Any, Any] = defaultdict(list)
-    for index, key in enumerate(zip(*keys)):
+    for index, key in enumerate(keys[0] if len(keys) == 1 else zip(*keys)):
         groups[key].append(index)
-    return groups
+    return {(key,): indices for key, indices in groups.items()} if len(keys) == 1 else groups

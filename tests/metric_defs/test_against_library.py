@@ -165,6 +165,13 @@ def test_one_odd_value_amid_like_ones_shows(source, odd):
     assert found == [*usual, comparable(expression.of({"x": odd, "y": 1})), *usual]
 
 
+@pytest.mark.parametrize("others", [[], [1.5], [0, None]])
+def test_a_negative_zero_is_not_taken_for_a_zero(others):
+    expression, ads = Expression.parse("string(x)"), [{"x": x} for x in (0.0, -0.0, *others, 0.0)] * FEW_ADS
+    alone = [expression.of(ad) for ad in ads]
+    assert alone[0] != alone[1] and AdTable.of(ads, 0, Counter()).values(expression) == alone
+
+
 KINDS_OF_COLUMN = [
     [1, 0, -3],
     [1.0, 0.5, -3.0],

@@ -82,7 +82,7 @@ def test_a_bad_chunk_is_still_refused(data):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_flat_ads_give_the_points_that_dicts_do(monkeypatch, seed):
-    found = [{name: v for name, v in ad.items() if type(v) not in (list, dict)} for ad in generated(seed)] * 3
+    found = [{name: v for name, v in ad.items() if type(v) in (int, float, str)} for ad in generated(seed)] * 3
     projection = frozenset([*found[0], *"Cpus Rec State Missing SlotID DynamicSlot Weight Name Machine".split()])
     decoded, entire = [], Decoder.entire
     monkeypatch.setattr(Decoder, "entire", lambda *both: decoded.append(entire(*both)) or decoded[-1])
@@ -101,7 +101,8 @@ def after_a_like_chunk(data):
 @pytest.mark.parametrize(
     "value",
     [
-        *"1 1.0 1e2 -0 -0.0 true 0.1e-400 [1] {} 9223372036854775807 9223372036854775808 -9223372036854775809".split(),
+        *"null 1 1.0 1e2 -0 -0.0 true 0.1e-400 [1] {}".split(),
+        *map(str, [2**63 - 1, 2**63, -(2**63) - 1]),
         *[r'"\/Expr(a)\/"', '"/Expr(a)/"', r'"\ud83d\ude00"', '1, "Cpus": 2', '1, "CPUS": 2', '1, "a\\"b": 2'],
     ],
 )
