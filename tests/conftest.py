@@ -26,7 +26,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 # These need only the stores. The pool's process has some too, and less to do.
-_BESIDE_THE_POOL = ("tests/chaos/test_short.py", "tests/sinks/test_contract.py")
+_BESIDE_THE_POOL = (
+    "tests/chaos/test_short.py",
+    "tests/sinks/test_contract.py",
+    "tests/test_managers_end_to_end.py",
+    "tests/workflows/test_following.py",
+)
 
 
 @pytest.hookimpl(wrapper=True)
