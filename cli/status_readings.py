@@ -91,7 +91,7 @@ def polls_in_opensearch(settings: OpenSearch, start: float) -> dict[Key, Polls]:
             )
             complete, share = max(good, default=None), min(shares.values(), default=1)
             error = None if complete == max(tried, default=None) else "the log of `poolstream run` says why"
-            missing = f"{1 - share:.0%} of those asked" if share < 1 else None
+            missing = f"{100 * (1 - share):.3g}% of those asked" if share < 1 else None
             found[pool["key"], source["key"]] = Polls(set(tried), complete, error, missing)
     return found
 

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from decimal import ROUND_HALF_UP, Decimal, localcontext
 from functools import partial
 
 from rich.text import Text
@@ -25,12 +26,14 @@ _OTHER_STATE = ("cyan", "▚", "o")
 
 
 def _number(value: Number) -> str:
-    return f"{value:,.1f}".removesuffix(".0")
+    with localcontext(rounding=ROUND_HALF_UP):  # as the page rounds
+        return f"{Decimal(str(value)):,.1f}".removesuffix(".0")
 
 
 def _percent(value: Number) -> str:
     """Only all is 100%."""
-    return f"{min(round(100 * value), 99) if value < 1 else round(100 * value)}%"
+    percent = (100 * value + 0.5) // 1
+    return f"{min(percent, 99) if value < 1 else percent:.0f}%"
 
 
 def _duration(seconds: Number) -> str:

@@ -25,6 +25,7 @@ const figureColumns = (names, get) => names.map((name) => figureColumn(titled(na
 
 const healthColumn = {
   title: "Health",
+  whole: true,
   value: (row) => row.troubles.join(", ").replaceAll("_", " ") || "ok",
   show: (words, row) => verdict(words, row.troubles.length, row.stale),
 };
@@ -132,7 +133,7 @@ function workflowsSection({ workflows, workflow_count }, history) {
     ...figureColumns(["waiting", "idle", "running", "held", "succeeded", "failed"], (row) => row.jobs),
     figureColumn("Retries", (row) => row.retries),
     { ...textColumn("State", (row) => row.state), show: (state, row) => verdict(state, state === "failed", row.stale) },
-    textColumn("Id", (row) => row.id),
+    { ...textColumn("Id", (row) => row.id), whole: true },
   ];
   return [
     Past.chart(history, "Jobs by state", series, { stacked: true, fleeting: true }),
@@ -146,7 +147,7 @@ function sourcesSection({ sources }) {
     textColumn("Source", (row) => row.source),
     textColumn("Last snapshot", (row) => Format.time(row.time)),
     { ...textColumn("State", (row) => row.state), show: (state) => verdict(state, state !== "current") },
-    textColumn("Problem", (row) => row.problem ?? ""),
+    { ...textColumn("Problem", (row) => row.problem ?? ""), whole: true },
   ], sources);
 }
 

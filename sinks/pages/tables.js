@@ -4,8 +4,9 @@ const Tables = {
   collator: new Intl.Collator("en", { numeric: true }),
 
   /**
-   * A column is {title, value(row), number?, left?, show?(value, row), help?}. `value` is what sorts, with null last, and
-   * what the filter searches if it is no number. `show` gives the cell's text or element.
+   * A column is {title, value(row), number?, left?, whole?, show?(value, row), help?}. `value` is what sorts, with null
+   * last, and what the filter searches if it is no number. `show` gives the cell's text or element. A long text is cut,
+   * or with `whole` wrapped.
    */
   make(columns, rows, { pageSize = 25, empty = "None.", rowClass = () => null } = {}) {
     if (!rows.length) return Page.note(empty);
@@ -39,6 +40,7 @@ const Tables = {
       const value = column.value(row);
       const content = column.show ? column.show(value, row) : column.number ? Format.number(value) : (value ?? "-");
       if (column.number) return h("td", { class: !column.left && "number" }, content);
+      if (column.whole) return h("td", { class: "whole" }, content);
       return h("td", {}, h("span", { class: "clipped", title: value?.length > 30 && Format.printable(value) }, content));
     }
 

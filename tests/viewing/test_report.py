@@ -58,6 +58,9 @@ def test_the_demo_shows_what_its_recordings_hold(chromium, tmp_path):
         events = (DEMO / "runs/survey.bp").read_text()
         passed = Counter(re.findall(r"event=stampede.job_inst.post.end .* status=(\S+)", events))["0"]
         assert rows(page, "workflows")[0][7] == str(passed) and traces(page, "workflows")["succeeded"][-1] == passed
+        assert passed == 37 and rows(page, "workflows")[0][2] == "93%" == re.search(r"alice +(\S+)", done.stdout)[1]
+        cut = "(all) => all.filter((one) => one.scrollWidth > one.clientWidth).map((one) => one.textContent)"
+        assert page.locator("td, td > span").evaluate_all(cut) == []
         assert "partial: at least this" in page.inner_text("#pools")
         page.select_option("[aria-label='Cores by state']", "west")
         drawn = traces(page, "pools")["claimed"]

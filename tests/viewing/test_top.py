@@ -26,6 +26,7 @@ from tests.viewing import (
     Terminal,
     access_point,
     cores,
+    group,
     marked,
     north,
     south,
@@ -66,6 +67,12 @@ def test_zero_unknown_partial_and_stale_differ_in_plain_text():
     assert rows["south"] == ["(10m)", "(16)", "(7)", "(9)", "(0)", "(3)", "(0)", "(0)"]
     assert rows["west"] == ["0s", *"0" * 7]
     assert rows["site,"] == ["2", "of", "4", "0s", "8+", "6+", "2+", "0+", "10+", "5+", "1+"]
+
+
+@pytest.mark.parametrize(("quota", "shown"), [(0.25, "0.3"), (0.15, "0.2"), (1234.04, "1,234")])
+def test_a_half_is_rounded_up_as_on_the_page(quota, shown):
+    view = view_of(snapshot(T, [*cores(1, 0), group("cms") | {"EffectiveQuota": quota}]))
+    assert ["cms", "1", shown, "1"] in [line.plain.split() for line in Screen(view, 80).lines()]
 
 
 @pytest.fixture
