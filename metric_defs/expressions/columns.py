@@ -46,8 +46,10 @@ def _reached(table: Table, reached: list[bool], operand: Expression) -> Column:
 
 def _where(table: Table, column: Column, reached: list[bool], operand: Expression) -> Column:
     """Return `column`, with the operand's values in the rows that reach it."""
-    if len(found := _reached(table, reached, operand)) in (0, len(column)):
-        return found or column
+    if not (found := _reached(table, reached, operand)):
+        return column
+    if len(found) == len(column):
+        return found
     take = iter(found).__next__
     return [take() if here else value for here, value in zip(reached, column)]
 

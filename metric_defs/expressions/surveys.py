@@ -21,8 +21,8 @@ class Surveyed(list[Value]):
 
 
 def surveyed(values: Iterable[Value]) -> Surveyed:
-    column = of_kinds(values, set())
-    column.kinds = set(map(type, column))
+    column = Surveyed(values)
+    column.kinds, column.longest = set(map(type, column)), None
     may_be_uniform = len(column.kinds) == 1 and column.kinds <= PLAIN and column[0] == column[-1]
     column.is_uniform = may_be_uniform and column.count(column[0]) == len(column) and not has_minus_zero(column)
     return column
@@ -30,11 +30,15 @@ def surveyed(values: Iterable[Value]) -> Surveyed:
 
 def has_minus_zero(column: list[Value]) -> bool:
     """It equals 0.0, but `string()` and `pow()` tell them apart."""
-    return float in kinds_of(column) and -1 in map(copysign, repeat(1), filter((0.0).__eq__, _reals(column)))
+    zeros = filter((0.0).__eq__, those_of(float, column, kinds_of(column)))
+    return -1 in map(copysign, repeat(1), zeros)
 
 
-def _reals(column: list[Value]) -> list[float]:
-    return column if len(kinds_of(column)) == 1 else [value for value in column if type(value) is float]
+def those_of(kind: type, column: list[Any], kinds: AbstractSet[type]) -> list[Any]:
+    """Return the values of one type, from a column that has these `kinds`."""
+    if kind not in kinds:
+        return []
+    return column if len(kinds) == 1 else [value for value in column if type(value) is kind]
 
 
 def of_kinds(values: Iterable[Value], kinds: AbstractSet[type], uniform: bool = False) -> Surveyed:

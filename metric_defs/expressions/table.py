@@ -22,6 +22,7 @@ from poolstream.metric_defs.expressions.surveys import (
     part_of,
     repeated,
     surveyed,
+    those_of,
     where_true,
 )
 from poolstream.metric_defs.expressions.values import Context, LimitExceeded, Scope, Spellings, Value, spellings_of
@@ -230,9 +231,9 @@ def _all_plain(held: list[Any]) -> bool:
     if not (kinds := kinds_of(held)) <= PLAIN:
         return False
     held = held[:1] if is_uniform(held) else held
-    if str in kinds and EXPRESSION in "".join(held if len(kinds) == 1 else [v for v in held if type(v) is str]):
+    if EXPRESSION in "".join(those_of(str, held, kinds)):
         return False
-    return int not in kinds or bool(max(held if len(kinds) == 1 else [v for v in held if type(v) is int]) < 2**63)
+    return bool(max(those_of(int, held, kinds), default=0) < 2**63)
 
 
 def _read_by(held: list[Any]) -> set[str] | None:
