@@ -114,3 +114,7 @@ def test_with_no_broker_it_reads_what_opensearch_holds(tmp_path, unique, opensea
     report = status(write_config(tmp_path / "site.toml", {"pools": pools, "sinks": store}))
     assert states(report) == {"east/collector": "silent", "north/collector": "ok", "south/collector": "stale"}
     assert [row["last_complete"] for row in report["sources"]] == [None, now - 30, now - 2000]
+
+    coverage = {"query": {"term": {"name": "poolstream.source.coverage"}}, "script": "ctx._source.value = 499.0 / 500"}
+    assert opensearch.call("POST", f"{unique}-metrics-*/_update_by_query?refresh=true", coverage)["updated"] == 2
+    assert "0.2% of those asked" in status(tmp_path / "site.toml")["sources"][1]["detail"]

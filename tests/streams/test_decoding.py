@@ -82,7 +82,7 @@ def test_a_bad_chunk_is_still_refused(data):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_flat_ads_give_the_points_that_dicts_do(monkeypatch, seed):
-    found = [{name: v for name, v in ad.items() if type(v) in (int, float, str)} for ad in generated(seed)] * 3
+    found = [{name: v for name, v in ad.items() if type(v) in (int, float, str, bool)} for ad in generated(seed)] * 3
     projection = frozenset([*found[0], *"Cpus Rec State Missing SlotID DynamicSlot Weight Name Machine".split()])
     decoded, entire = [], Decoder.entire
     monkeypatch.setattr(Decoder, "entire", lambda *both: decoded.append(entire(*both)) or decoded[-1])
