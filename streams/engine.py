@@ -58,6 +58,7 @@ class Source:
         self.ordering = Ordering()
         self._rates, self._readers = RateBook(), Readers()
         self._finished = FinishedJobs(max((d.window for d in rules.for_type("jobhistory")), default=0), rules.horizon)
+        self._daemons = own_points.AskedDaemons(rules.horizon)
         self._open: Snapshot | None = None
         # The series of the last complete snapshot and of the partial ones since, with their times.
         self._earlier: list[tuple[int, list[Entry]]] = []
@@ -68,7 +69,8 @@ class Source:
         if failure := _failure(part):
             if header.time <= self.ordering.time:  # another producer got through, or it is old news
                 return Output(ignored="older_snapshot" if header.time < self.ordering.time else "second_snapshot")
-            return Output(_batches(header, own_points.failed_poll(header)), summary=failure)
+            own = own_points.failed_poll(header) + self._daemons.points(header, failure)
+            return Output(_batches(header, own), summary=failure)
         output.ignored = self.ordering.refusal(header)
         if not output.ignored:
             if header.time > self.ordering.time:
@@ -123,9 +125,12 @@ class Source:
 
     def _finish(self, snapshot: Snapshot, header: Header, summary: Summary, mode: Mode, output: Output) -> None:
         output.summary = summary
+        daemons = self._daemons.points(header, summary)
         if summary.error is not None:
-            output.batches = _batches(header, own_points.failed_poll(header))
-        if summary.error is not None or not self.ordering.whole:
+            output.batches = _batches(header, own_points.failed_poll(header) + daemons)
+            output.incomplete += 1
+        elif not self.ordering.whole:
+            output.batches = _batches(header, daemons)
             output.incomplete += 1
         else:
             per_ad, aggregates = snapshot.finish(header, mode)
@@ -138,7 +143,7 @@ class Source:
                 aggregates += snapshot.series.endings(earlier, set(snapshot.blind))
                 self._earlier = []
             own = own_points.complete_poll(header, summary, snapshot.ad_count, snapshot.drops, len(snapshot.blind))
-            output.batches = _batches(header, per_ad + own) + _batches(header, aggregates, coverage)
+            output.batches = _batches(header, per_ad + own + daemons) + _batches(header, aggregates, coverage)
             output.complete = snapshot
         self._close()
 

@@ -2,8 +2,10 @@
 
 from collections import Counter
 
+import msgspec
+
 from poolstream.core.points import Family, Metric
-from poolstream.core.raw import HISTORY, Header, Summary
+from poolstream.core.raw import CATALOG, HISTORY, QUEUE, Header, Summary
 
 DROP_REASONS = {
     "undefined": "the value was undefined",
@@ -21,6 +23,8 @@ DROP_REASONS = {
 # name: (unit, description)
 POLL_METRICS = {
     "poolstream.source.up": ("", "1 if the poll succeeded, 0 if it failed"),
+    "poolstream.schedd.up": ("", "1 if the schedd answered the poll, 0 if it did not"),
+    "poolstream.catalog.up": ("", "1 if the catalog answered the poll, 0 if it did not"),
     "poolstream.source.ads": ("ads", "Ads in the snapshot"),
     "poolstream.source.coverage": ("ratio", "The share of the daemons asked that answered"),
     "poolstream.values.dropped": ("values", "Values of the snapshot that gave no point, by reason"),
@@ -28,6 +32,8 @@ POLL_METRICS = {
     "poolstream.history.gaps": ("gaps", "Gaps that the poll found in the schedds' histories"),
     "poolstream.definitions.blind": ("definitions", "Definitions that need attributes which were not published"),
 }
+# The kind of daemon that a source asks. It is the label of that daemon's `up` metric, and part of its name.
+_DAEMON_ASKED_BY = {QUEUE: "schedd", HISTORY: "schedd", CATALOG: "catalog"}
 
 
 def _point(header: Header, name: str, value: int | float, **labels: str) -> Family:
@@ -51,3 +57,34 @@ def complete_poll(header: Header, summary: Summary, ad_count: int, drops: Counte
         *([_point(header, "poolstream.history.gaps", len(summary.gaps))] if header.source.startswith(HISTORY) else []),
         *(_point(header, "poolstream.values.dropped", drops[reason], reason=reason) for reason in DROP_REASONS),
     ]
+
+
+class AskedDaemons:
+    """The `up` series of the schedds or catalogs that one source asks."""
+
+    def __init__(self, horizon: int) -> None:
+        self._horizon = horizon
+        self._last_asked: dict[str, int] = {}
+
+    def points(self, header: Header, summary: Summary) -> list[Family]:
+        """Return a point for each daemon that a poll asked, and a stale marker for each that it has stopped asking."""
+        kind_of_source = header.source.partition("@")[0]
+        daemon = _DAEMON_ASKED_BY.get(kind_of_source)
+        if daemon is None:
+            return []
+
+        def up(name: str, value: int) -> Family:
+            return _point(header, f"poolstream.{daemon}.up", value, **{daemon: name})
+
+        values = dict.fromkeys(summary.answered, 1) | dict.fromkeys(summary.unanswered, 0)
+        families = [up(name, value) for name, value in values.items()]
+        for name in values:
+            self._last_asked[name] = max(header.time, self._last_asked.get(name, 0))
+
+        for name, time in sorted(self._last_asked.items()):
+            if time < header.time - self._horizon:  # a restarted worker would not know of it
+                del self._last_asked[name]
+            elif time < header.time and summary.error is None:  # a failed poll may not have learnt whom to ask
+                del self._last_asked[name]
+                families.append(msgspec.structs.replace(up(name, 0), ended=True))
+        return families
