@@ -52,8 +52,13 @@ def _credentials(kafka: Kafka) -> Any:
     return faust.SASLCredentials(username=sasl.username, password=password, ssl_context=context, mechanism=mechanism)
 
 
+class _StatelessApp(faust.App):
+    async def on_first_start(self) -> None:
+        """Make no folders for tables. We have no tables, and a deployed role's working directory is read-only."""
+
+
 def _app(kafka: Kafka, group: str) -> Any:
-    return faust.App(
+    return _StatelessApp(
         group,
         broker=[f"kafka://{broker}" for broker in kafka.brokers],
         broker_credentials=_credentials(kafka),
