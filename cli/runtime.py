@@ -12,6 +12,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 
+from poolstream.cli.config_edits import StartingConfig
 from poolstream.core.config import Config, Definitions, Documents
 from poolstream.core.config_file import load_config
 from poolstream.core.errors import Interrupted, SetupError
@@ -58,29 +59,76 @@ def warn_of_unexported(rules: Ruleset, config: Config) -> None:
             log.warning("%s: ExportMetric sends it to %s alone, which is not configured", definition, sinks[0])
 
 
+def _on_sighup(react: Callable[[], None]) -> None:
+    one_at_a_time = threading.Lock()
+
+    def run() -> None:
+        with one_at_a_time:
+            react()
+
+    # In a thread, since the handler may have cut into a log call or Faust's loop.
+    signal.signal(signal.SIGHUP, lambda *_: threading.Thread(target=run, daemon=True).start())
+
+
+def _log_faults(error: SetupError, consequence: str) -> None:
+    for fault in error.faults:
+        log.error("%s", fault)
+    log.error("%s", consequence)
+
+
+def _warn_of_restart(edits: list[str]) -> None:
+    if edits:
+        log.warning("these edits need a restart of the roles that use them: %s", ", ".join(edits))
+
+
+def report_edits_on_sighup(config_path: str, config: Config) -> None:
+    """For a role that has no definitions to reload: SIGHUP only says which edits need a restart."""
+    started = StartingConfig(config)
+
+    def report() -> None:
+        try:
+            edits = started.edits_needing_restart(load_config(config_path))
+        except SetupError as error:
+            _log_faults(error, "the config is not valid, so a restart would fail")
+            return
+        _warn_of_restart(edits)
+        if not edits:
+            log.info("this role has nothing to reload, and no edit needs a restart")
+
+    _on_sighup(report)
+
+
 class LiveRules:
-    """The definitions in force. SIGHUP reads them again, and the config's table that names them."""
+    """The definitions in force. SIGHUP reads them again, and says which other edits of the config need a restart."""
 
     def __init__(self, config_path: str, config: Config) -> None:
-        self._config_path, self._reloading = config_path, threading.Lock()
-        self._rules = load_rules(config.definitions, config.documents)
-        self._documents = config.documents  # not reloaded, since the sink's mappings go with it
-        warn_of_unexported(self._rules, config)
-        # In a thread, since the handler may have cut into a log call or Faust's loop.
-        signal.signal(signal.SIGHUP, lambda *_: threading.Thread(target=self._reload, daemon=True).start())
+        self._config_path = config_path
+        self._config = config
+        self._started = StartingConfig(config)
+        self._rules = self._load(config.definitions)
+        _on_sighup(self._reload)
 
     def __call__(self) -> Ruleset:
         return self._rules
 
+    def _load(self, definitions: Definitions) -> Ruleset:
+        # [documents] stays as it was at the start, since the sink's mappings go with it.
+        rules = load_rules(definitions, self._config.documents)
+        warn_of_unexported(rules, self._config)
+        return rules
+
     def _reload(self) -> None:
-        with self._reloading:
-            try:
-                self._rules = load_rules(load_config(self._config_path).definitions, self._documents)
-                log.info("reloaded: %d definitions are in force", len(self._rules.definitions))
-            except SetupError as error:
-                for fault in error.faults:
-                    log.error("%s", fault)
-                log.error("not reloaded: the definitions from before stay in force")
+        edits: list[str] = []
+        try:
+            edited = load_config(self._config_path)
+            edits = self._started.edits_needing_restart(edited)
+            self._rules = self._load(edited.definitions)
+        except SetupError as error:
+            _log_faults(error, "not reloaded: the definitions from before stay in force")
+        else:
+            what = "reloaded only the definitions" if edits else "reloaded"
+            log.info("%s: %d definitions are in force", what, len(self._rules.definitions))
+        _warn_of_restart(edits)
 
 
 def stop_on_signals() -> threading.Event:

@@ -4,7 +4,7 @@ import signal
 from typing import NoReturn
 
 from poolstream.cli import wiring
-from poolstream.cli.runtime import LiveRules
+from poolstream.cli.runtime import LiveRules, report_edits_on_sighup
 from poolstream.core.config_file import load_config
 from poolstream.core.worker import Worker
 from poolstream.sinks.agent import SinkAgent
@@ -21,6 +21,7 @@ def stream(config_path: str, name: str, health: str | None) -> NoReturn:
 def sink(kind: str, config_path: str, name: str, health: str | None) -> NoReturn:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a reload that is sent to every role must not end this one
     config = load_config(config_path)
+    report_edits_on_sighup(config_path, config)
     destination = wiring.make_sink(config, kind)
     worker = Worker(config, f"sink-{kind}", name)
     agent = SinkAgent(worker, destination, getattr(config.sinks, kind).max_reject_share)
