@@ -15,6 +15,7 @@ from poolstream.cli.commands import computing, roles, setting_up, stores, viewin
 from poolstream.cli.commands.completion import VARIABLE, completion
 from poolstream.cli.commands.dead import dead
 from poolstream.cli.commands.defs import defs
+from poolstream.cli.commands.repeats import refuse_repeats
 from poolstream.cli.commands.workflow import workflow
 from poolstream.core.errors import Failure, Interrupted, SetupError, nearest
 
@@ -39,7 +40,10 @@ class _Program(click.Group):
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[0] not in self.commands and not ctx.resilient_parsing and (close := nearest(args[0], self.commands)):
             ctx.fail(f"No such command {args[0]!r}. Did you mean {close}?")
-        return super().resolve_command(ctx, args)
+        name, command, rest = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            refuse_repeats(ctx, command, rest)
+        return name, command, rest
 
 
 @click.group(

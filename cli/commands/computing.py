@@ -5,7 +5,15 @@ from typing import Any, get_args
 import click
 
 from poolstream.cli.commands.completion import words_or_file
-from poolstream.cli.commands.options import NamedPath, Time, config_argument, defs_option, format_option, pools_option
+from poolstream.cli.commands.options import (
+    NamedPath,
+    Time,
+    config_argument,
+    defs_option,
+    format_option,
+    let_option,
+    pools_option,
+)
 
 
 @click.command("eval")
@@ -24,7 +32,7 @@ from poolstream.cli.commands.options import NamedPath, Time, config_argument, de
     shell_complete=words_or_file("general", "cms"),
     help="Documents' attributes: general, cms or a file.",
 )
-@click.option("--let", "lets", multiple=True, metavar="NAME=EXPR", help="Change a name that the definitions declare.")
+@let_option
 @format_option("table", "jsonl")
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(allow_dash=True))
 def eval_command(

@@ -6,13 +6,10 @@ from typing import Any
 
 import click
 
-from poolstream.cli.commands.options import Command, Time, defs_option
+from poolstream.cli.commands.options import Command, Time, defs_option, let_option
 
 paths_argument = click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path())
 files_argument = click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(allow_dash=True))
-let_option = click.option(
-    "--let", "lets", multiple=True, metavar="NAME=EXPR", help="Change a name that the definitions declare."
-)
 
 
 def format_option(*forms: str) -> Callable[[Command], Command]:
@@ -102,7 +99,7 @@ def check(paths: tuple[str, ...], files: tuple[str, ...], everything: bool, form
 @click.argument("name")
 @files_argument
 @defs_option
-@settings_options("0")
+@settings_options("the config's, or 0")
 @ad_options
 @click.option("--ad", default="*", metavar="GLOB", help="Give details only of the ads with such a name.")
 @click.option("--all", "everything", is_flag=True, help="Show every point and ad, not just the first few.")
@@ -175,7 +172,7 @@ def test(
 @click.argument("old", type=click.Path())
 @click.argument("new", type=click.Path())
 @files_argument
-@settings_options("0")
+@settings_options("the config's, or 0")
 @ad_options
 @format_option("text", "json")
 def diff(old: str, new: str, files: tuple[str, ...], form: str, **options: Any) -> None:
@@ -198,7 +195,7 @@ def diff(old: str, new: str, files: tuple[str, ...], form: str, **options: Any) 
 
 @defs.command("list")
 @paths_argument
-@settings_options("all")
+@settings_options("the config's, or all")
 @click.option("--metric", "globs", multiple=True, metavar="GLOB", help="Only metrics of this name. May be repeated.")
 @format_option("table", "markdown", "json")
 def list_command(paths: tuple[str, ...], globs: tuple[str, ...], form: str, **options: Any) -> None:

@@ -80,6 +80,26 @@ defs_option = click.option(
 )
 
 
+def _one_value_for_each_name(ctx: click.Context, _: click.Parameter, lets: tuple[str, ...]) -> tuple[str, ...]:
+    expressions: dict[str, str] = {}
+    for let in lets:
+        name, _equals, expression = (part.strip() for part in let.partition("="))
+        first = expressions.setdefault(name.lower(), expression)
+        if first != expression and not ctx.resilient_parsing:
+            raise click.BadParameter(f"{name} takes one value, but was given {first!r} and {expression!r}")
+    return lets
+
+
+let_option = click.option(
+    "--let",
+    "lets",
+    multiple=True,
+    metavar="NAME=EXPR",
+    callback=_one_value_for_each_name,
+    help="Change a name that the definitions declare.",
+)
+
+
 def service(command: Command) -> Command:
     """The argument and options of a command that runs until it is stopped."""
     verbose = click.option(

@@ -108,3 +108,31 @@ def test_beside_a_kafka_client_it_ends_without_the_libraries_clean_up(tmp_path, 
     """
     ended = subprocess.run([sys.executable, write(tmp_path / "program.py", code), *words], cwd=tmp_path)
     assert ended.returncode == status and (tmp_path / "tidied").exists()
+
+
+def options_of_one_value():
+    for path, command in leaves():
+        for option in command.params:
+            if isinstance(option, click.Option) and not (option.multiple or option.is_flag):
+                yield path.split()[1:], option
+
+
+def test_no_command_takes_the_last_of_two_values_in_silence(program):
+    tried = []
+    for command, option in options_of_one_value():
+        said = program(*command, option.opts[0], "1", f"{option.opts[-1]}=2", status=2).err[-1]
+        assert said == f"Error: {option.opts[-1]} takes one value, but was given '1' and '2'"
+        tried.append(" ".join([*command, option.opts[-1]]))
+    assert {"usage --month", "report --output", "defs check --config", "workflow stats --format"} <= set(tried)
+
+
+@pytest.mark.parametrize("command", [["eval"], ["defs", "explain", "htcondor.pool.cores"]])
+def test_a_name_is_let_only_one_value(program, command):
+    said = program(*command, ADS, "--let=MinMemoryMiB=1", "--let", "minmemorymib = 2", status=2).err[-1]
+    assert "minmemorymib takes one value, but was given '1' and '2'" in said
+
+
+def test_a_repeat_that_loses_nothing_passes(program):
+    once = ["--pool=north", "--no-per-node", "--let=MinMemoryMiB=1", "--constraint", "true"]
+    assert program("eval", *once, *once, ADS).out == program("eval", *once, ADS).out != []
+    assert "--pool: No such file" in program("eval", "--pool=a", "--", "--pool", "b", status=1).err[-1]
