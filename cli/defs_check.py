@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from poolstream.cli.defs_inputs import EVERY_VERBOSITY, Options, read_snapshots, show, show_json
 from poolstream.core.text import printable, table
+from poolstream.metric_defs.definition import Definition
 from poolstream.metric_defs.findings import Finding
 from poolstream.metric_defs.loading import NOTHING_TO_APPLY, survey
 from poolstream.streams.review import Review, review
@@ -27,10 +28,28 @@ def _series_table(found: Review, everything: bool) -> list[str]:
     return [*table(["SERIES", "DEFINITION"], rows, right=[0]).splitlines(), *more, ""] if rows else []
 
 
+def _not_applied(definitions: Sequence[Definition], verbosity: int) -> list[Finding]:
+    count = sum(definition.verbosity > verbosity for definition in definitions)
+    if not count:
+        return []
+    message = (
+        f"this includes {counted(count, 'definition')} above the config's verbosity, which the roles don't apply;"
+        f" --verbosity {verbosity} checks and counts only what they do"
+    )
+    return [Finding("not_applied", message)]
+
+
 def check(paths: Sequence[str], files: Sequence[str], options: Options, everything: bool, as_json: bool) -> int:
-    read = survey(options.settings(paths, EVERY_VERBOSITY))
+    settings = options.settings(paths, EVERY_VERBOSITY)
+    applied_verbosity = settings.verbosity
+    if options.verbosity is None:  # a mistake above the config's verbosity would lie in wait until that is raised
+        settings = settings.model_copy(update={"verbosity": EVERY_VERBOSITY})
+    read = survey(settings)
     found = review(read, read_snapshots(files, options, in_order=False))
-    errors = read.findings.faults or [Finding("file", NOTHING_TO_APPLY)] * (not read.rules.definitions)
+    found.notes += _not_applied(read.rules.definitions, applied_verbosity)
+    errors = read.findings.faults
+    if not errors and all(definition.verbosity > applied_verbosity for definition in read.rules.definitions):
+        errors = [Finding("file", NOTHING_TO_APPLY)]  # no role would start
     levels = {"error": errors, "warning": read.findings.warnings + found.warnings, "note": found.notes}
     findings = [(level, finding) for level, some in levels.items() for finding in some]
     findings.sort(key=lambda pair: (pair[0] == "note", not pair[1].file, pair[1].file, pair[1].line or 0))

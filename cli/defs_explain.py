@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from poolstream.cli.defs_inputs import Options, read_snapshots, show, show_json, surveyed, value_text
 from poolstream.core.text import printable, table
 from poolstream.core.times import format_time
+from poolstream.core.units import printed_unit
 from poolstream.streams import explanation
 from poolstream.streams.explanation import Explanation, Trace
 from poolstream.streams.funnel import Case, Step
@@ -39,7 +40,7 @@ def _step_lines(step: Step, everything: bool) -> Iterator[str]:
 
 def _point_lines(points: list[Point], everything: bool) -> list[str]:
     rows = [
-        [str(series_of(p)), p["machine"], p["kind"], value_text(p["value"]), p["unit"] + "/s" * (p["kind"] == "rate")]
+        [str(series_of(p)), p["machine"], p["kind"], value_text(p["value"]), printed_unit(p["unit"], p["kind"])]
         for p in points
     ]
     lines = table(["METRIC", "MACHINE", "KIND", "VALUE", "UNIT"], [[*map(printable, row)] for row in rows], [3])

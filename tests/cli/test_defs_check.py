@@ -237,3 +237,18 @@ def test_the_guide_shows_what_its_commands_print(program, tmp_path):
     for command, output in sessions:
         assert program(*shlex.split(command.replace("\\\n", "")), status=None).out == output.splitlines()
     assert {command.split()[1] for command, _ in sessions} == {"check", "explain", "test", "diff", "list"}
+
+
+def test_a_config_hides_no_mistake_above_its_verbosity(program, tmp_path):
+    write(tmp_path / "site", IDLE + '[ Name = "TotalIdelJobs"; Verbosity = 2; TargetType = "Scheduler" ]')
+    write(tmp_path / "site.toml", '[definitions]\npaths = ["site"]\nverbosity = 1')
+    words = "defs", "check", "--config=site.toml", "--ads=pool.ads", "--format=json"
+    found = {finding["code"]: finding for finding in program(*words, status=1).json["findings"]}
+    assert found["missing_attribute"]["line"] == 2
+    assert "1 definition above the config's verbosity" in found["not_applied"]["message"]
+    assert program(*words, "--verbosity=1").json["findings"] == []
+
+    write(tmp_path / "site", IDLE + '[ Name = "A"; Verbosity = 2; Aggregate = "median"; TargetType = "Scheduler" ]')
+    assert program(*words, status=2).json["findings"][0]["level"] == "error"
+    write(tmp_path / "site", '[ Name = "TotalIdleJobs"; Verbosity = 2; TargetType = "Scheduler" ]')
+    assert program(*words, status=2).json["findings"][0]["message"] == "there are no definitions to apply"

@@ -243,3 +243,23 @@ def test_it_agrees_with_the_engine_on_generated_definitions(tmp_path_factory, ke
     snapshots = [saved("ads", [{"MyType": "Scheduler", **ad} for ad in ads], 60, "pool")]
     agree(found, snapshots, "X", [point for point in run(found.rules, snapshots)[0].points if point["name"] == "X"])
     drops_agree(found, snapshots)
+
+
+@pytest.mark.parametrize(
+    ("units", "printed"),
+    [
+        ("jobs", "jobs/s"),
+        ("jobs/s", "jobs/s"),
+        ("jobs/Sec", "jobs/Sec"),
+        ("jobs per second", "jobs per second"),
+        ("cores*seconds", "cores*seconds/s"),
+        ("jobs/slot", "jobs/slot/s"),
+    ],
+)
+def test_a_rate_is_per_second_once(program, tmp_path, units, printed):
+    write(tmp_path / "rate", f'[ Name = "N"; Derivative = true; Units = "{units}"; TargetType = "Scheduler" ]')
+    for time in (100, 200):
+        write(tmp_path / str(time), f'[ MyType = "Scheduler"; Name = "ap1"; N = {time}; LastHeardFrom = {time} ]')
+    lines = program("defs", "explain", "--defs=rate", "N", "100", "200").out
+    [rate] = (line for line in lines if line.split()[:3] == ["N", "ap1", "rate"])
+    assert rate.endswith(f"1.0  {printed}")

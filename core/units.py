@@ -1,0 +1,12 @@
+"""A point's unit as people read it."""
+
+import re
+
+_PER_SECOND = re.compile(r"(/|\bper\s)\s*(s|secs?|seconds?)\s*\Z", re.IGNORECASE)
+
+
+def printed_unit(unit: str, kind: str) -> str:
+    """A rate is per second. A definition's `Units` may name what is counted (jobs) or the rate itself (jobs/s)."""
+    if kind == "rate" and not _PER_SECOND.search(unit):
+        return f"{unit}/s"
+    return unit
