@@ -10,6 +10,7 @@ from poolstream.metric_defs.document_rules import DocumentRules
 from poolstream.metric_defs.expressions.expression import Expression
 from poolstream.metric_defs.names import Names
 
+BUILTIN = "builtin:"  # what the path of a shipped pack begins with
 MIN_HORIZON = 1800
 DEFAULT_WINDOW = 600
 MAX_SERIES = 500_000  # of one definition in one snapshot
@@ -38,6 +39,10 @@ TEXT_KEYWORDS = (
 )
 # The store that stands in for each of condor_metricd's back ends.
 EXPORTS = {"ganglia": "opensearch", "opensearch": "opensearch", "prometheus": "otlp", "otlp": "otlp"}
+
+# The shipped packs read these where a snapshot has them. Producers of an earlier release did not ask for them, and
+# without this their snapshots would give no cores at all, during an upgrade and in a replay.
+_OPTIONAL_IN_PACKS = frozenset({"healthy"})
 
 REPORTING = Expression.parse("silent =!= true")
 FIRST_SLOT = Expression.parse("SlotID == 1 && DynamicSlot =!= true")
@@ -199,4 +204,8 @@ class Ruleset:
         if projection is None:
             return []
         needed = self.needs(definition)
-        return ["all attributes"] if needed is None else sorted(needed - projection)
+        if needed is None:
+            return ["all attributes"]
+        if definition.file.startswith(BUILTIN):
+            needed -= _OPTIONAL_IN_PACKS
+        return sorted(needed - projection)

@@ -14,13 +14,13 @@ from poolstream.core.config import Definitions, Documents
 from poolstream.core.errors import SetupError, nearest
 from poolstream.metric_defs import file_text
 from poolstream.metric_defs.checking import Checker
+from poolstream.metric_defs.definition import BUILTIN as BUILTIN
 from poolstream.metric_defs.definition import Definition, Ruleset
 from poolstream.metric_defs.document_rules import DocumentRules
 from poolstream.metric_defs.expressions.expression import Expression
 from poolstream.metric_defs.findings import Finding, Findings
 from poolstream.metric_defs.names import Names
 
-BUILTIN = "builtin:"
 DEFAULT_PACKS = ("builtin:htcondor", "builtin:cctools", "builtin:view")
 NOTHING_TO_APPLY = "there are no definitions to apply"
 # HTCondor's default LOCAL_CONFIG_DIR_EXCLUDE_REGEXP.

@@ -8,7 +8,7 @@ from poolstream.core.overview import STATUSES, UNKNOWN, Coverage, Daemon, Figure
 from poolstream.streams.overview_pool import NO_GROUP, Jobs, Listing, Pool, jobs_by_schedd
 from poolstream.streams.point_book import Standing
 
-_STATE_ORDER = ("claimed", "matched", "backfill", "draining", "retiring", "owner", "offline", "stranded")
+_STATE_ORDER = ("claimed", "matched", "backfill", "draining", "retiring", "owner", "offline", "unhealthy", "stranded")
 _KIND_ORDER = {"schedd": 0, "negotiator": 1, "collector": 2}
 
 

@@ -6,7 +6,7 @@ const Past = {
   PALETTE: ["blue", "orange", "green", "purple", "teal", "yellow", "red", "navy"],
   COLOURS: {
     claimed: "blue", free: "pale-blue", draining: "yellow", retiring: "purple", stranded: "red", matched: "teal",
-    backfill: "green", owner: "navy", offline: "grey",
+    backfill: "green", owner: "navy", offline: "grey", unhealthy: "orange",
     running: "blue", idle: "yellow", waiting: "pale-blue", held: "orange", succeeded: "green", done: "green", failed: "red",
   },
   BANDS: { partial: ["orange", "partial: at least this"], unknown: ["grey", "unknown or stale"] },

@@ -1,6 +1,10 @@
 import json
 
-from tests.helpers import ROOT, cli, loaded
+from poolstream.core.config import Pool
+from poolstream.core.points import as_dicts
+from poolstream.producers.projection import collector_queries
+from poolstream.streams.engine import Engine
+from tests.helpers import ROOT, batches_of, cli, loaded, slot, snapshot, write
 from tests.packs.reference import renewed
 
 
@@ -15,3 +19,15 @@ def test_the_manual_lists_the_packs_as_they_are():
     assert {page.name for page in pages} == {"metrics.md", "managers.md", "viewing.md"}
     for page, text in pages.items():
         assert page.read_text() == text, "run: .venv/bin/python -m tests.packs.reference"
+
+
+def test_slots_that_were_published_without_their_health_still_have_cores(tmp_path):
+    own = write(tmp_path / "own", '[ Name = "Sick"; Value = !Healthy; Aggregate = "SUM"; TargetType = "Machine" ]')
+    [asked] = (query.projection for query in collector_queries(loaded(), Pool(), False) if query.table == "Startd")
+    assert "Healthy" in asked
+
+    parts = snapshot(1000, [slot(State="Unclaimed", Cpus=4)], projection=asked - {"Healthy"})
+    batches = batches_of(Engine(loaded(["builtin:htcondor", own])), parts)
+    values = {point["name"]: point["value"] for batch in batches for point in as_dicts(batch)}
+    assert values["htcondor.pool.cores"] == 4
+    assert values["poolstream.definitions.blind"] == 1 and "Sick" not in values
