@@ -7,7 +7,7 @@ from typing import Literal
 from poolstream.core.overview import UNKNOWN, Daemon, Figure, Manager, Note, Number, Overview, Workflow, total
 from poolstream.core.raw import CATALOG, COLLECTOR, QUEUE, WORKFLOWS, is_workflow
 from poolstream.streams.overview_site import Site
-from poolstream.streams.point_book import MEMORY, Frame, PointBook, Standing
+from poolstream.streams.point_book import MEMORY, Frame, PointBook, Standing, first_names
 
 # All three, since naming any definitions switches the default packs off.
 _REMEDY = "name builtin:htcondor, builtin:cctools and builtin:view in definitions.paths, for `produce` and `stream`"
@@ -109,10 +109,6 @@ def _count(sources: list[Standing], rows: int) -> Figure | None:
     return Figure(rows, known.partial, known.stale) if known.value is not None or rows else UNKNOWN
 
 
-def _listed(names: list[str]) -> str:
-    return ", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3)
-
-
 def _notes(site: Site, sources: list[Standing], daemons: list[Daemon]) -> Iterator[Note]:
     for status in (source.status for source in sources if source.status.problem):
         yield Note("warning", f"{status.pool}/{status.source}: {status.problem}")
@@ -121,14 +117,14 @@ def _notes(site: Site, sources: list[Standing], daemons: list[Daemon]) -> Iterat
         ("managers", [s.status.pool for s in sources if s.status.source == CATALOG and _lacks_cctools(s)]),
     ):
         if pools:
-            yield Note("warning", f"{_listed(pools)}: no points on {what}; {_REMEDY}")
+            yield Note("warning", f"{first_names(pools)}: no points on {what}; {_REMEDY}")
     lost = [one.name for one in daemons if one.jobs and not {"silent", "gone"}.isdisjoint(one.troubles)]
     if lost:
-        yield Note("warning", f"no current count of the jobs of {_listed(lost)}")
+        yield Note("warning", f"no current count of the jobs of {first_names(lost)}")
     if site.ungrouped:
-        yield Note("info", f"the groups lack the jobs of {_listed(site.ungrouped)}; poll the queues, or {_REMEDY}")
+        yield Note("info", f"the groups lack the jobs of {first_names(site.ungrouped)}; poll the queues, or {_REMEDY}")
     if site.flocking_beyond:
-        yield Note("info", f"the groups lack jobs in other pools, of {_listed(site.flocking_beyond)}")
+        yield Note("info", f"the groups lack jobs in other pools, of {first_names(site.flocking_beyond)}")
     flocking = [daemon for daemon in daemons if len(daemon.pools) > 1]
     if len(flocking) == 1:
         name, pools = flocking[0].name, flocking[0].pools

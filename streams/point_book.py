@@ -20,6 +20,7 @@ _SUMS = {"htcondor.pool.cores", "htcondor.submitters.jobs", "htcondor.queue.jobs
 _OF_THE_PACK = ("htcondor.pool.cores", "htcondor.schedd.jobs", "htcondor.daemon.duty_cycle")
 NAMES = _SUMS | set(
     """poolstream.source.up poolstream.source.ads poolstream.source.coverage poolstream.definitions.blind
+    poolstream.schedd.up poolstream.catalog.up
     htcondor.pool.gpus htcondor.schedd.jobs htcondor.schedd.flocked_jobs htcondor.visitor.jobs
     htcondor.visitor.last_heard htcondor.group.usage htcondor.group.quota htcondor.group.demand
     htcondor.daemon.duty_cycle htcondor.daemon.last_heard htcondor.negotiator.cycle.duration
@@ -28,6 +29,7 @@ NAMES = _SUMS | set(
     cctools.factory.up workflow.running workflow.progress workflow.jobs workflow.retries""".split()
 )
 _USUAL_INTERVAL, _LEEWAY = 300, 30
+_MOST_NAMES = 3  # in a note
 _MOST_STEPS, _MOST_SERIES = 400, 200_000
 
 
@@ -79,6 +81,16 @@ class Frame:
     def partial(self) -> bool:
         return self.one("poolstream.source.coverage") not in (None, 1)
 
+    @property
+    def unanswered(self) -> list[str]:
+        """The schedds or catalogs that did not answer."""
+        if self.summary:
+            return list(self.summary.unanswered)
+        names = []
+        for daemon in ("schedd", "catalog"):
+            names += [labels.get(daemon, "") for _, labels, up in self.rows(f"poolstream.{daemon}.up") if not up]
+        return sorted(names)
+
     def awaits_sums(self, before: "Frame | None") -> bool:
         """On the bus, sums come in a message after the poll's own points. Had they vanished, there would be zeros."""
         if self.summary or self.partial or self.one("poolstream.definitions.blind") or _SUMS & self.points.keys():
@@ -86,6 +98,21 @@ class Frame:
         if before is None or self.time - before.time > MIN_HORIZON:  # a pool with no slots shows a snapshot later
             return self.has_pack
         return any(any(before.points.get(name, {}).values()) for name in _SUMS)
+
+
+def first_names(names: list[str]) -> str:
+    text = ", ".join(names[:_MOST_NAMES])
+    if len(names) > _MOST_NAMES:
+        return f"{text} and {len(names) - _MOST_NAMES} more"
+    return text
+
+
+def _why_failed(frame: Frame) -> str:
+    error = frame.summary.error if frame.summary else None
+    unnamed = [name for name in frame.unanswered if name not in (error or "")]
+    if unnamed:
+        return f"{error or 'its last poll failed'}; no answer from {first_names(unnamed)}"
+    return error or "its last poll failed; the producer's log says why"
 
 
 @dataclass
@@ -213,8 +240,7 @@ class PointBook:
     def _status(self, key: SourceKey, now: int, newest: Frame | None, wholes: list[Frame]) -> SourceStatus:
         time = wholes[0].time if wholes else None
         if newest and newest.failed and (time is None or now - newest.time <= self._patience(key, newest.time)):
-            cause = (newest.summary and newest.summary.error) or "its last poll failed; the producer's log says why"
-            return SourceStatus(*key, "failed", time, problem=cause)
+            return SourceStatus(*key, "failed", time, problem=_why_failed(newest))
         if time is None:
             return SourceStatus(*key, "unknown", problem="no snapshot has come")
         frame = wholes[0]
@@ -222,10 +248,11 @@ class PointBook:
             return SourceStatus(*key, "stale", time, frame.coverage, f"no snapshot since {format_time(time)}")
         if not frame.partial:
             return SourceStatus(*key, "current", time)
-        coverage, missing = frame.coverage, frame.summary.unanswered if frame.summary else ()
+        coverage = frame.coverage
         problem = f"{coverage.answered} of {coverage.asked} answered" if coverage else "not all answered"
-        named = ", ".join(missing[:3]) + " and more" * (len(missing) > 3)
-        return SourceStatus(*key, "partial", time, coverage, problem + f"; {named} did not" * bool(missing))
+        if frame.unanswered:
+            problem += f"; {first_names(frame.unanswered)} did not"
+        return SourceStatus(*key, "partial", time, coverage, problem)
 
     def _patience(self, key: SourceKey, time: int) -> int:
         """A poll may take its whole interval. That is as configured, unless the source is seen to be slower."""

@@ -197,3 +197,27 @@ def test_a_long_period_is_sampled_exactly_at_fewer_times():
     past = history(book_of(*snapshots, rules=only_cores, period=(T, T + 86400)), T + 60 * 999)
     [claimed] = [one for one in past.series if (one.kind, one.name) == ("pool cores", "claimed")]
     assert past.step == 240 and claimed.values == [*range(0, 1000, 4), 999]
+
+
+@pytest.mark.parametrize(
+    ("source", "summary", "note"),
+    [
+        ("queue", {"answered": ("ap1",), "unanswered": ("ap2",)}, "1 of 2 answered; ap2 did not"),
+        ("queue", {"error": "no schedd answered", "unanswered": ("ap1",)}, "its last poll failed; no answer from ap1"),
+        (
+            "catalog",
+            {"error": "refused", "unanswered": tuple("abcde")},
+            "its last poll failed; no answer from a, b, c and 2 more",
+        ),
+    ],
+)
+def test_the_points_on_the_bus_name_who_did_not_answer(source, summary, note):
+    jobs = [] if "error" in summary else [{"MyType": "Job", "JobStatus": 1, "ScheddName": "ap1"}]
+    assert f"north/{source}: {note}" in notes(view_of(north(T), snapshot(T, jobs, source=source, **summary)))
+
+
+def test_an_unhealthy_slots_cores_are_not_free():
+    claimed, unclaimed = cores(6, 2)
+    view = view_of(snapshot(T, [*cores(1, 8, "ep2"), claimed, unclaimed | {"Healthy": False}]))
+    by_state = {state: figure.value for state, figure in view.site.cores_by_state.items()}
+    assert by_state == {"claimed": 7, "unhealthy": 2, "free": 8} and view.site.cores.value == 17
