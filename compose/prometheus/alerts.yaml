@@ -4,16 +4,47 @@ groups:
     interval: 1m
     rules:
       # A source whose polls fail, one that has stopped within the last day, or no source at all.
+      # A saturated schedd is asked only every fourth poll. If it is a pool's only one, the other three fail.
       - alert: PoolSilent
         expr: |
           group by (pool, source) (present_over_time(poolstream_source_up[1d]))
             unless on (pool, source) max_over_time(poolstream_source_up[15m]) == 1
+            unless on (pool, source) max_over_time(poolstream_schedd_up[25m]) == 1
           or absent_over_time(poolstream_source_up[1d])
         for: 5m
         labels: { severity: critical }
         annotations:
           summary: '{{ with $labels.pool }}{{ . }}/{{ $labels.source }}{{ else }}Every source{{ end }} is silent'
           description: No poll has arrived and succeeded for 20 minutes. The cause may be the pool, its producer or the pipeline.
+
+      # `for` outlasts the three polls for which a saturated schedd is left alone. Raise it with schedds.interval.
+      - alert: ScheddDown
+        expr: max by (pool, source, schedd) (last_over_time(poolstream_schedd_up[11m])) == 0
+        for: 20m
+        labels: { severity: critical }
+        annotations:
+          summary: 'The schedd {{ $labels.schedd }} does not answer {{ $labels.pool }}/{{ $labels.source }}'
+          description: It hangs, is switched off or refuses the producer, whose log says which.
+
+      # This needs only the collector, and holds back while that is down. A schedd that flocks here may leave.
+      - alert: ScheddSilent
+        expr: |
+          time() - max by (pool, machine) (max_over_time(htcondor_daemon_last_heard_seconds{daemon="schedd"}[1d])) > 660
+            unless on (pool, machine) present_over_time(htcondor_visitor_last_heard_seconds[2d])
+            and on (pool) max_over_time(poolstream_source_up{source="collector"}[11m]) == 1
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: 'The schedd {{ $labels.machine }} has stopped reporting to {{ $labels.pool }}'
+          description: Its ad has left the collector, or is not renewed. If it is gone for good, this ends after a day.
+
+      - alert: CatalogDown
+        expr: max by (pool, catalog) (last_over_time(poolstream_catalog_up[11m])) == 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: 'The catalog {{ $labels.catalog }} of {{ $labels.pool }} does not answer'
+          description: Managers that report only to it are missing. The producer's log says why.
 
       # A schedd that flocks reports to several pools, so its alerts have no pool.
       - alert: HoldStorm
@@ -53,10 +84,15 @@ groups:
           summary: 'A cycle of {{ $labels.machine }} takes {{ $value | humanizeDuration }}'
           description: The pool dashboard shows which phase is slow.
 
+      # A group under its quota is offered the free cores. So if a tenth of its due is free, its jobs can't use them.
       - alert: GroupStarved
         expr: |
           max by (pool, negotiator, group) (
             htcondor_group_usage{group!="<none>"} < 0.5 * htcondor_group_quota < 0.5 * htcondor_group_demand
+          )
+          unless on (pool, negotiator, group) (
+            0.1 * (htcondor_group_quota < htcondor_group_demand or htcondor_group_demand)
+              <= on (pool) group_left sum by (pool) (avg_over_time(htcondor_pool_cores{state="free"}[10m]))
           )
         for: 30m
         labels: { severity: warning }

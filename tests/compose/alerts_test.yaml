@@ -144,3 +144,94 @@ tests:
             exp_annotations:
               summary: stream is 600 messages behind
               description: Its /health and its log say what it waits for. If nothing, add a worker.
+
+  - name: groups beside free cores that their jobs can't use, and one beside a few crumbs
+    input_series:
+      - { series: 'htcondor_pool_cores{pool="roomy", state="free"}', values: 40x70 }
+      - { series: 'htcondor_group_usage{pool="roomy", negotiator="cm", group="gpu"}', values: 0x70 }
+      - { series: 'htcondor_group_quota{pool="roomy", negotiator="cm", group="gpu"}', values: 100x70 }
+      - { series: 'htcondor_group_demand{pool="roomy", negotiator="cm", group="gpu"}', values: 500x70 }
+      - { series: 'htcondor_group_usage{pool="roomy", negotiator="cm", group="small"}', values: 0x70 }
+      - { series: 'htcondor_group_quota{pool="roomy", negotiator="cm", group="small"}', values: 1000x70 }
+      - { series: 'htcondor_group_demand{pool="roomy", negotiator="cm", group="small"}', values: 8x70 }
+      - { series: 'htcondor_pool_cores{pool="full", state="free"}', values: 3x20 12 3x50 }
+      - { series: 'htcondor_pool_cores{pool="full", state="claimed"}', values: 900x70 }
+      - { series: 'htcondor_group_usage{pool="full", negotiator="cm", group="starved"}', values: 10x70 }
+      - { series: 'htcondor_group_quota{pool="full", negotiator="cm", group="starved"}', values: 100x70 }
+      - { series: 'htcondor_group_demand{pool="full", negotiator="cm", group="starved"}', values: 500x70 }
+    alert_rule_test:
+      - alertname: GroupStarved
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: warning, pool: full, negotiator: cm, group: starved }
+            exp_annotations:
+              summary: starved is starved in full
+              description: It holds less than half of its quota, and less than half of what it asks for.
+
+  - name: a schedd that hangs, one whose history alone fails, one that misses a poll, and one that is taken off the list
+    interval: 5m
+    input_series:
+      - { series: 'poolstream_schedd_up{pool="north", source="queue", schedd="hangs"}', values: 1 0x12 }
+      - { series: 'poolstream_schedd_up{pool="north", source="queue", schedd="half"}', values: 1x13 }
+      - { series: 'poolstream_schedd_up{pool="north", source="history", schedd="half"}', values: 1 0x12 }
+      - { series: 'poolstream_schedd_up{pool="north", source="queue", schedd="hiccup"}', values: 1 0 1x11 }
+      - { series: 'poolstream_schedd_up{pool="north", source="queue", schedd="retired"}', values: 1 0 stale }
+    alert_rule_test:
+      - { alertname: ScheddDown, eval_time: 24m }
+      - alertname: ScheddDown
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { severity: critical, pool: north, source: queue, schedd: hangs }
+            exp_annotations:
+              summary: The schedd hangs does not answer north/queue
+              description: &down It hangs, is switched off or refuses the producer, whose log says which.
+          - exp_labels: { severity: critical, pool: north, source: history, schedd: half }
+            exp_annotations: { summary: The schedd half does not answer north/history, description: *down }
+
+  - name: a pool's only schedd is saturated from the start, and each of its answers comes a minute late
+    input_series:
+      - series: 'poolstream_schedd_up{pool="north", source="queue", schedd="busy"}'
+        values: &rested 0 _x4 0 _x4 0 _x5 1 _x3 0 _x4 0 _x4 0 _x6 1 _x2 0 _x4 0 _x4 0 _x5 1
+      - { series: 'poolstream_source_up{pool="north", source="queue"}', values: *rested }
+    alert_rule_test:
+      - { alertname: ScheddDown, eval_time: 15m }
+      - { alertname: ScheddDown, eval_time: 36m }
+      - { alertname: PoolSilent, eval_time: 36m }
+      - { alertname: ScheddDown, eval_time: 55m }
+
+  - name: a schedd that leaves the collector, one that falls silent, one that is well, a visitor, and a collector that is down
+    input_series:
+      - { series: 'poolstream_source_up{pool="north", source="collector"}', values: 1x200 }
+      - { series: 'htcondor_daemon_last_heard_seconds{pool="north", machine="off", daemon="schedd"}', values: 0+60x5 stale }
+      - { series: 'htcondor_daemon_last_heard_seconds{pool="north", machine="hung", daemon="schedd"}', values: 0+60x5 300x14 stale }
+      - { series: 'htcondor_daemon_last_heard_seconds{pool="north", machine="well", daemon="schedd"}', values: 0+60x200 }
+      - { series: 'htcondor_daemon_last_heard_seconds{pool="north", machine="guest", daemon="schedd"}', values: 0+60x5 stale }
+      - { series: 'htcondor_visitor_last_heard_seconds{pool="north", machine="guest", submitter="a"}', values: 0+60x5 stale }
+      - { series: 'poolstream_source_up{pool="south", source="collector"}', values: 1x9 0x190 }
+      - { series: 'htcondor_daemon_last_heard_seconds{pool="south", machine="unseen", daemon="schedd"}', values: 0+60x5 300x3 }
+    alert_rule_test:
+      - { alertname: ScheddSilent, eval_time: 26m }
+      - alertname: ScheddSilent
+        eval_time: 27m
+        exp_alerts: &silent_schedds
+          - exp_labels: { severity: critical, pool: north, machine: "off" }
+            exp_annotations:
+              summary: The schedd off has stopped reporting to north
+              description: &left Its ad has left the collector, or is not renewed. If it is gone for good, this ends after a day.
+          - exp_labels: { severity: critical, pool: north, machine: hung }
+            exp_annotations: { summary: The schedd hung has stopped reporting to north, description: *left }
+      - { alertname: ScheddSilent, eval_time: 3h, exp_alerts: *silent_schedds }
+
+  - name: one of two catalogs is down
+    input_series:
+      - { series: 'poolstream_catalog_up{pool="north", source="catalog", catalog="http://a:9097"}', values: 1 0x30 }
+      - { series: 'poolstream_catalog_up{pool="north", source="catalog", catalog="http://b:9097"}', values: 1 0x5 1x25 }
+    alert_rule_test:
+      - { alertname: CatalogDown, eval_time: 15m }
+      - alertname: CatalogDown
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { severity: warning, pool: north, catalog: "http://a:9097" }
+            exp_annotations:
+              summary: The catalog http://a:9097 of north does not answer
+              description: Managers that report only to it are missing. The producer's log says why.

@@ -12,11 +12,15 @@ from poolstream.core.config import Otlp
 from poolstream.core.errors import Failure
 from poolstream.core.points import Batch, Family, Metric
 from poolstream.sinks.otlp.sink import OtlpSink
+from poolstream.streams.engine import Engine
+from tests.helpers import batches_of, loaded
 from tests.services.prometheus import COMPOSE, promtool
+from tests.viewing import south
 
 CASES = COMPOSE.parent / "tests/compose/alerts_test.yaml"
 RULES = yaml.safe_load((COMPOSE / "prometheus/alerts.yaml").read_text())["groups"][0]["rules"]
 SELECTOR = re.compile(r"\b(?:htcondor|cctools|poolstream)_\w+(?:\{.*?\})?")
+JOINED_BY_POOL = ("htcondor_pool_cores",)  # beside series that have more labels
 
 
 def test_each_alert_fires_and_holds_back():
@@ -27,15 +31,24 @@ def test_each_alert_fires_and_holds_back():
     assert tried == {(rule["alert"], fires) for rule in RULES for fires in (True, False)}
 
 
+@pytest.fixture(scope="module")
+def flocking(collector):
+    """The demo has no submitters' ads, so this adds the points of a pool with a visitor."""
+    sink = OtlpSink(Otlp(endpoint=collector.url))
+    for batch in batches_of(Engine(loaded()), south(int(time.time()))):
+        assert sink.send(batch, Backoff("OTLP", Event(), patience=10)) == []
+
+
 @pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule["alert"])
-def test_a_rule_names_only_what_prometheus_holds(demo, prometheus, rule):
+def test_a_rule_names_only_what_prometheus_holds(demo, flocking, prometheus, rule):
     grouped = set(re.findall(r"\w+", " ".join(re.findall(r"\b(?:by|on) \((.*?)\)", rule["expr"]))))
     shown = set(re.findall(r"\$labels\.(\w+)", str(rule["annotations"])))
     selectors = SELECTOR.findall(rule["expr"])
     assert selectors and shown <= grouped
     for selector in selectors:
         found = prometheus.query(f"last_over_time({selector}[1h])")
-        assert found and all(grouped <= series["metric"].keys() for series in found), selector
+        needed = {"pool"} if selector.startswith(JOINED_BY_POOL) else grouped
+        assert found and all(needed <= series["metric"].keys() for series in found), selector
     prometheus.query(rule["expr"])  # an ambiguous match is an error only with real series
 
 
