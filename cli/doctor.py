@@ -17,7 +17,7 @@ from typing import Any
 
 import click
 
-from poolstream.cli import wiring
+from poolstream.cli import blind_definitions, status_readings, wiring
 from poolstream.cli.doctor_bus import check_bus
 from poolstream.cli.doctor_findings import Finding, nearest_existing, why_unwritable
 from poolstream.cli.doctor_sinks import check_sink
@@ -25,7 +25,7 @@ from poolstream.cli.doctor_sources import PoolExamination
 from poolstream.cli.doctor_volume import Volume, estimate
 from poolstream.cli.printing import counted, gigabytes, json_text
 from poolstream.cli.progress import Progress
-from poolstream.cli.runtime import warn_of_unexported
+from poolstream.cli.runtime import has_central, warn_of_unexported
 from poolstream.core.config import Config, Definitions
 from poolstream.core.config_file import load_config
 from poolstream.core.errors import Failure, SetupError
@@ -35,6 +35,9 @@ from poolstream.metric_defs.loading import DEFAULT_PACKS, load
 
 log = logging.getLogger("poolstream")
 
+Check = tuple[str, Iterator[Finding]]  # with its subject
+
+_RECENT_SECONDS = 3600  # of what was published, in which blind definitions are looked for
 _COLOURS = {"ok": "green", "skipped": "blue", "warning": "yellow", "failed": "red"}
 
 
@@ -71,6 +74,20 @@ def _definitions(config: Config) -> tuple[Ruleset | None, list[Finding]]:
     return rules, findings
 
 
+def _blind_definitions(config: Config, rules: Ruleset, pools: tuple[str, ...]) -> Iterator[Finding]:
+    """The doctor's own polls ask for all that the definitions need. A running producer may have other definitions."""
+    if not config.kafka and not (config.sinks.opensearch and has_central()):
+        return
+    try:
+        found = status_readings.recent_polls(config, pools, time.time() - _RECENT_SECONDS)
+    except Failure as failure:  # a producer need not have the right to read; other checks tell of real faults
+        yield Finding("skipped", "definitions", f"can't look for blind ones in what was published: {failure}")
+        return
+    for (pool, source), polls in sorted(found.items()):
+        for line in blind_definitions.describe(rules, polls):
+            yield Finding("warning", "definitions", f"blind in {pool}/{source}: {line}", blind_definitions.REMEDY)
+
+
 def _state(path: str, config: Config, rules: Ruleset, pools: list[str]) -> Iterator[Finding]:
     folder = wiring.state_folder(path, config)
     if why := why_unwritable(folder, is_folder=True):
@@ -94,7 +111,7 @@ def _state(path: str, config: Config, rules: Ruleset, pools: list[str]) -> Itera
         yield Finding("warning", "state", f"{file} holds what could not be delivered", "look at it, and delete it")
 
 
-def _side_by_side(checks: list[tuple[str, Iterator[Finding]]], timeout: int) -> list[Finding]:
+def _side_by_side(checks: list[Check], timeout: int) -> list[Finding]:
     found: list[list[Finding]] = [[] for _ in checks]
 
     def run(subject: str, check: Iterator[Finding], findings: list[Finding]) -> None:
@@ -127,10 +144,12 @@ def _estimate(pools: list[PoolExamination], config: Config) -> dict[str, Any] | 
     return estimate(daily, config) | {"sources": sources, "left_out": left_out} if sources else None
 
 
-def _checks(path: str, config: Config, rules: Ruleset, pools: list[str], timeout: int) -> tuple[list[Finding], Any]:
+def _checks(
+    path: str, config: Config, rules: Ruleset, pools: list[str], timeout: int, more: list[Check]
+) -> tuple[list[Finding], Any]:
     with _overheard() as said, tempfile.TemporaryDirectory(prefix="poolstream-") as scratch:
         examined = {name: PoolExamination(config, name, rules, Path(scratch), said) for name in pools}
-        checks = [(name, pool.run()) for name, pool in examined.items()]
+        checks = more + [(name, pool.run()) for name, pool in examined.items()]
         checks += [("state", _state(path, config, rules, pools))] * bool(pools)
         checks.append(("kafka", check_bus(config, shlex.quote(path))))
         checks += [(f"sinks/{name}", check_sink(config, name)) for name in config.sinks.configured()]
@@ -179,7 +198,8 @@ def examine(path: str, pools: tuple[str, ...], polling: bool, timeout: int, as_j
             fix = 'add a table such as [pools.north] with collectors = ["HOST"]'
             findings.append(Finding("failed", "config", "it has nothing to poll, and no [kafka] to read", fix))
         chosen = [name for name in config.pools if polling and (name in pools or not pools)]
-        more, figures = _checks(path, config, rules or load(Definitions()), chosen, timeout)
+        of_definitions = [("definitions", _blind_definitions(config, rules, pools))] if rules else []
+        more, figures = _checks(path, config, rules or load(Definitions()), chosen, timeout, of_definitions)
         findings, figures = findings + more, figures if rules else None
     failed = any(finding.level == "failed" for finding in findings)
     if as_json:

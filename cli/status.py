@@ -1,28 +1,30 @@
 """`poolstream status`: judge the sources and stages, and print them."""
 
+import logging
 import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from itertools import pairwise
-from statistics import median_low
+from pathlib import Path
 from typing import Any
 
-from poolstream.cli import status_readings
+from poolstream.cli import blind_definitions, status_readings, wiring
 from poolstream.cli.printing import counted, json_text, span
-from poolstream.cli.runtime import need_central
 from poolstream.cli.schedules import intervals
-from poolstream.cli.status_readings import Key, Polls, Stage
-from poolstream.core.config import Config, Pool, Schedds
+from poolstream.cli.status_polls import Polls
+from poolstream.cli.status_readings import Stage
+from poolstream.cli.status_sources import MISSED_POLLS, PoolStatus
+from poolstream.core.config import Config, Pool
 from poolstream.core.config_file import load_config
 from poolstream.core.errors import Failure, SetupError
-from poolstream.core.raw import is_workflow
+from poolstream.core.raw import COLLECTOR, is_workflow
 from poolstream.core.text import printable, table
-from poolstream.core.topics import Topics
+from poolstream.metric_defs.definition import Ruleset
+from poolstream.metric_defs.loading import load
+
+log = logging.getLogger("poolstream")
 
 Row = dict[str, Any]
-_MISSED_POLLS, _LEAST_AGE = 3, 60
-_TROUBLE = ("stale", "silent", "stopped", "behind", "losing")
 
 
 @dataclass(frozen=True)
@@ -32,46 +34,45 @@ class Limits:
     since: int
 
 
-def _source(key: Key, polls: Polls, pool: Pool, limits: Limits, looked: int, now: float) -> Row:
-    gaps = [later - earlier for earlier, later in pairwise(sorted(polls.times))]
-    # Another host's config may set the interval, and nothing sets that of files which are handed over.
-    known = None if pool.files else intervals(pool).get(key[1])
-    interval = known or (median_low(gaps) if gaps else None)
-    limit = limits.max_age or max(_LEAST_AGE, _MISSED_POLLS * (interval or Schedds().interval))
-    age = None if polls.complete is None else max(0, round(now - polls.complete))
-    failure = polls.error and f"the last poll failed: {polls.error}"
-    if pool.files and not pool.follow and not known and key[1] not in intervals(pool.model_copy(update={"files": []})):
-        state, detail = "ok", "saved files, which don't age"
-    elif age is None:
-        state, detail = "stale" if polls.times else "silent", failure or f"no complete poll in the last {span(looked)}"
-    elif age > limit:
-        state, detail = "stale", failure or f"no complete poll for over {span(limit)}; is it still being polled?"
-    elif failure or polls.missing:
-        state, detail = ("failing", failure) if failure else ("partial", f"no answer from {polls.missing}")
-    else:
-        state, detail = "ok", None
-    figures = {"age_seconds": age, "last_complete": polls.complete, "interval_seconds": interval}
-    return {"pool": key[0], "source": key[1], "state": state, **figures, "detail": detail}
+def _rules(config: Config) -> Ruleset | None:
+    """A monitoring host may have the config without the definitions' files, and the rest of the report is of use."""
+    try:
+        return load(config.definitions)
+    except SetupError as error:
+        log.warning("can't tell whether definitions are blind, since they don't load: %s", error.faults[0])
+        return None
 
 
-def _sources(config: Config, pools: tuple[str, ...], limits: Limits, now: float) -> list[Row]:
-    expected = {(name, source): n for name, pool in config.pools.items() for source, n in intervals(pool).items()}
-    looked = max(limits.since, limits.max_age or 0, _MISSED_POLLS * max(expected.values(), default=0))
-    if config.kafka:
-        found = status_readings.polls_in_kafka(Topics(config), pools, now - looked)
-    elif config.sinks.opensearch:
-        need_central("`poolstream status` with no [kafka] table")
-        found = status_readings.polls_in_opensearch(config.sinks.opensearch, now - looked)
-    else:
-        raise SetupError("status reads [kafka] or [sinks.opensearch], and the config has neither; see `run --health`")
-    # A dump's content decides which source it counts as.
-    keys = {*found, *(key for key in expected if not (config.pools[key[0]].files and key[1] == "collector"))}
-    keys |= {(name, "*") for name in (*config.pools, *pools) if not any(pool == name for pool, _ in keys)}
-    return [
-        _source(key, found.get(key, Polls()), config.pools.get(key[0], Pool()), limits, looked, now)
-        for key in sorted(keys)
-        if (key[0] in pools or not pools) and not is_workflow(key[1])
-    ]
+def _first_started_here(state_folder: Path, pool: str) -> float | None:
+    """A pool's lock file is made when it is first polled with this folder. A restart leaves its time as it is."""
+    try:
+        return (state_folder / f"{pool}.lock").stat().st_mtime
+    except OSError:
+        return None
+
+
+def _expected_sources(pool: Pool) -> set[str]:
+    expected = set(intervals(pool))
+    if pool.files:  # a dump's content decides which source it counts as
+        expected.remove(COLLECTOR)
+    return expected
+
+
+def _sources(path: str, config: Config, pools: tuple[str, ...], limits: Limits, now: float) -> Iterator[Row]:
+    longest_interval = max((n for pool in config.pools.values() for n in intervals(pool).values()), default=0)
+    looked_back = max(limits.since, limits.max_age or 0, MISSED_POLLS * longest_interval)
+    found = status_readings.recent_polls(config, pools, now - looked_back)
+    rules = _rules(config) if config.kafka else None
+    state_folder = wiring.state_folder(path, config)
+
+    for name in sorted(set(pools) or {*config.pools, *(pool for pool, _ in found)}):
+        settings = config.pools.get(name, Pool())
+        polls = {source: some for (pool, source), some in found.items() if pool == name and not is_workflow(source)}
+        started = _first_started_here(state_folder, name)
+        pool = PoolStatus(name, settings, polls, now, looked_back, limits.max_age, started)
+        for source in sorted({*polls, *_expected_sources(settings)}) or ["*"]:
+            blind = blind_definitions.describe(rules, polls.get(source, Polls()))
+            yield asdict(pool.judge(source, blind))
 
 
 def _stage(stage: Stage, limits: Limits) -> Row:
@@ -98,8 +99,9 @@ def _dead(path: str, limits: Limits, now: float) -> Row:
 def _problems(report: Row, limits: Limits) -> Iterator[str]:
     if not report["sources"]:
         yield f"no source has published in the last {span(limits.since)}"
-    yield from (f"{s['pool']}/{s['source']} is {s['state']}" for s in report["sources"] if s["state"] in _TROUBLE)
-    yield from (f"{s['stage']} is {s['state']}" for s in report["stages"] if s["state"] in _TROUBLE)
+    for source in report["sources"]:
+        yield from source["problems"]
+    yield from (f"{s['stage']} is {s['state']}" for s in report["stages"] if s["state"] != "ok")
     if recent := (report["dead_letters"] or {}).get("recent"):
         yield f"{counted(recent, 'dead letter')} in the last {span(limits.since)}"
 
@@ -109,12 +111,21 @@ def _table(heading: list[str], rows: list[list[Any]], right: tuple[int, ...]) ->
     return f"\n{table(heading, cells, right)}" if rows else ""
 
 
+def _blind_text(sources: list[Row]) -> str:
+    lines = [f"{source['pool']}/{source['source']}: {line}" for source in sources for line in source["blind"]]
+    if not lines:
+        return ""
+    listing = "".join(f"  {printable(line)}\n" for line in lines)
+    return f"\nBlind definitions, which give no points:\n{listing}Fix: {blind_definitions.REMEDY}\n"
+
+
 def _text(report: Row) -> str:
     """The verdict comes first, since that is the line which a monitoring system shows."""
     text = printable(f"PROBLEM: {'; '.join(report['problems'])}" if report["problems"] else "OK") + "\n"
     ages = ["-" if s["age_seconds"] is None else span(s["age_seconds"]) for s in report["sources"]]
     rows = [[f"{s['pool']}/{s['source']}", s["state"], age, s["detail"]] for s, age in zip(report["sources"], ages)]
     text += _table(["SOURCE", "STATE", "AGE", ""], rows, (2,))
+    text += _blind_text(report["sources"])
     rows = [
         [s["stage"], s["state"], s["workers"], s["lag_messages"], span(s["lag_seconds"]), s["detail"]]
         for s in report["stages"]
@@ -131,7 +142,7 @@ def show(path: str, pools: tuple[str, ...], limits: Limits, as_json: bool) -> in
     config, now = load_config(path), time.time()
     report: Row = {"ok": False, "time": int(now), "problems": [], "sources": [], "stages": [], "dead_letters": None}
     try:
-        report["sources"] = _sources(config, pools, limits, now)
+        report["sources"] = list(_sources(path, config, pools, limits, now))
         if config.kafka:
             report["stages"] = [_stage(stage, limits) for stage in status_readings.stages(config, now)]
             report["dead_letters"] = _dead(path, limits, now)

@@ -2,31 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from contextlib import closing
+from dataclasses import dataclass
 
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
+from poolstream.cli.runtime import need_central
+from poolstream.cli.status_kafka import SourceLog
+from poolstream.cli.status_polls import Key, Polls
 from poolstream.core.bus import TIMEOUT, Connection, LogReader
 from poolstream.core.config import Config, OpenSearch
-from poolstream.core.errors import BadMessage, Failure
-from poolstream.core.times import format_time
+from poolstream.core.errors import SetupError
 from poolstream.core.topics import Topics
-from poolstream.sinks.sink import TryLater
 from poolstream.streams.admission import admitted
-
-Key = tuple[str, str]  # pool, source
-
-
-@dataclass
-class Polls:
-    """A source's recent polls."""
-
-    times: set[int] = field(default_factory=set)
-    complete: int | None = None  # the newest that succeeded and is whole
-    error: str | None = None  # of the newest
-    missing: str | None = None  # who did not answer the newest complete one
 
 
 @dataclass
@@ -39,61 +28,34 @@ class Stage:
 
 
 def polls_in_kafka(topics: Topics, pools: Sequence[str], start: float) -> dict[Key, Polls]:
-    found: dict[Key, Polls] = defaultdict(Polls)
-    parts: dict[tuple[str, ...], set[int]] = defaultdict(set)
+    logs: dict[Key, SourceLog] = defaultdict(SourceLog)
     with closing(LogReader(topics.kafka, "status")) as reader:
         for topic, partition in [(name, n) for name in topics.raw(pools) for n in reader.partitions(name)]:
-            first, end = reader.offset_at(topic, partition, start), reader.extent(topic, partition)[1]
-            for _, part in admitted(reader.read(topic, partition, end if first is None else first, end), topics):
-                header = part.header
-                polls, seen = found[header.pool, header.source], parts[header.pool, header.source, header.snapshot]
-                seen.add(header.part)
-                if header.last:
-                    with suppress(BadMessage):  # it shows among the dead letters
-                        summary = part.summary()
-                        if not summary.error and len(seen) > header.part and header.time >= (polls.complete or 0):
-                            polls.complete, polls.missing = header.time, ", ".join(summary.unanswered) or None
-                        polls.times.add(header.time)
-                        if header.time == max(polls.times):  # of two producers, one may have got through
-                            polls.error = None if polls.complete == header.time else summary.error
-    return found
+            first = reader.offset_at(topic, partition, start)
+            if first is None:
+                continue
+            _, end = reader.extent(topic, partition)
+            for delivery, part in admitted(reader.read(topic, partition, first, end), topics):
+                logs[part.header.pool, part.header.source].take(part, delivery.appended)
+    return {key: log.polls() for key, log in logs.items()}
 
 
 def polls_in_opensearch(settings: OpenSearch, start: float) -> dict[Key, Polls]:
-    from poolstream.sinks.opensearch import schema
-    from poolstream.sinks.opensearch.client import Client
+    need_central("`poolstream status` with no [kafka] table")
+    from poolstream.cli.status_opensearch import read_polls
 
-    def newest(name: str, count: int, *conditions: object) -> dict[str, object]:
-        times = [{"field": "@timestamp", "format": "epoch_second"}]
-        hits = {"size": count, "sort": [{"@timestamp": "desc"}], "_source": ["value"], "docvalue_fields": times}
-        wanted = [{"term": {"name": f"poolstream.source.{name}"}}, *conditions]
-        return {"filter": {"bool": {"filter": wanted}}, "aggs": {"top": {"top_hits": hits}}}
+    return read_polls(settings, start)
 
-    each = {"all": newest("up", 10), "good": newest("up", 1, {"term": {"value": 1}}), "share": newest("coverage", 1)}
-    sources = {"source": {"terms": {"field": "source", "size": 1000}, "aggs": each}}
-    names = {"terms": {"name": ["poolstream.source.up", "poolstream.source.coverage"]}}
-    body = {
-        "size": 0,
-        "query": {"bool": {"filter": [names, {"range": {"@timestamp": {"gte": format_time(max(0, start))}}}]}},
-        "aggs": {"pool": {"terms": {"field": "pool", "size": 1000}, "aggs": sources}},
-    }
-    try:
-        path = f"{schema.pattern(settings, 'metrics')}/_search?allow_partial_search_results=false"
-        answer = Client(settings).call("POST", path, body)
-    except TryLater as trouble:
-        raise Failure(f"OpenSearch at {settings.endpoint}: {trouble}") from None
-    found = {}
-    for pool in answer.get("aggregations", {}).get("pool", {}).get("buckets", ()):
-        for source in pool["source"]["buckets"]:
-            tried, good, shares = (
-                {int(hit["fields"]["@timestamp"][0]): hit["_source"]["value"] for hit in hits}
-                for hits in (source[name]["top"]["hits"]["hits"] for name in each)
-            )
-            complete, share = max(good, default=None), min(shares.values(), default=1)
-            error = None if complete == max(tried, default=None) else "the log of `poolstream run` says why"
-            missing = f"{100 * (1 - share):.3g}% of those asked" if share < 1 else None
-            found[pool["key"], source["key"]] = Polls(set(tried), complete, error, missing)
-    return found
+
+def recent_polls(config: Config, pools: Sequence[str], start: float) -> dict[Key, Polls]:
+    """Return the polls since `start`, of some pools or of all."""
+    if config.kafka:
+        found = polls_in_kafka(Topics(config), pools, start)
+    elif config.sinks.opensearch:
+        found = polls_in_opensearch(config.sinks.opensearch, start)
+    else:
+        raise SetupError("status reads [kafka] or [sinks.opensearch], and the config has neither; see `run --health`")
+    return {(pool, source): polls for (pool, source), polls in found.items() if pool in pools or not pools}
 
 
 def _stage(topics: Topics, role: str, inputs: list[str], now: float) -> Stage:

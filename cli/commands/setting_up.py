@@ -85,8 +85,8 @@ def status(
 ) -> None:
     """Show each source's age, each stage's lag, and dead letters.
 
-    It reads Kafka, or with no [kafka] table OpenSearch. The exit status is 0 if all is well, and 1 if not or if it
-    can't tell.
+    It names schedds and catalogs that are down, and definitions that are blind. It reads Kafka, or with no [kafka]
+    table OpenSearch. The exit status is 0 if all is well, and 1 if not or if it can't tell.
 
     \b
     poolstream status site.toml
