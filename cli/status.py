@@ -1,11 +1,11 @@
 """`poolstream status`: judge the sources and stages, and print them."""
 
 import logging
+import os
 import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 from poolstream.cli import blind_definitions, status_readings, wiring
@@ -43,10 +43,14 @@ def _rules(config: Config) -> Ruleset | None:
         return None
 
 
-def _first_started_here(state_folder: Path, pool: str) -> float | None:
-    """A pool's lock file is made when it is first polled with this folder. A restart leaves its time as it is."""
+def _set_up_here(config_path: str, config: Config, pool: str) -> float | None:
+    """Return when a pool that this host polls was first polled, or when its config was edited if that is later.
+
+    A restart changes neither time, so a producer that crashes at each start is not excused for ever.
+    """
+    lock_file = wiring.state_folder(config_path, config) / f"{pool}.lock"
     try:
-        return (state_folder / f"{pool}.lock").stat().st_mtime
+        return max(os.path.getmtime(lock_file), os.path.getmtime(config_path))
     except OSError:
         return None
 
@@ -63,13 +67,12 @@ def _sources(path: str, config: Config, pools: tuple[str, ...], limits: Limits, 
     looked_back = max(limits.since, limits.max_age or 0, MISSED_POLLS * longest_interval)
     found = status_readings.recent_polls(config, pools, now - looked_back)
     rules = _rules(config) if config.kafka else None
-    state_folder = wiring.state_folder(path, config)
 
     for name in sorted(set(pools) or {*config.pools, *(pool for pool, _ in found)}):
         settings = config.pools.get(name, Pool())
         polls = {source: some for (pool, source), some in found.items() if pool == name and not is_workflow(source)}
-        started = _first_started_here(state_folder, name)
-        pool = PoolStatus(name, settings, polls, now, looked_back, limits.max_age, started)
+        set_up = _set_up_here(path, config, name)
+        pool = PoolStatus(name, settings, polls, now, looked_back, limits.max_age, set_up)
         for source in sorted({*polls, *_expected_sources(settings)}) or ["*"]:
             blind = blind_definitions.describe(rules, polls.get(source, Polls()))
             yield asdict(pool.judge(source, blind))

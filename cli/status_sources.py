@@ -52,7 +52,7 @@ class PoolStatus:
     now: float
     looked_back: int  # seconds
     max_age: int | None
-    first_started_here: float | None  # when this host began to poll it
+    set_up_here: float | None  # when this host began to poll it as it is configured
 
     def _interval(self, source: str) -> int | None:
         """Another host's config may set the interval, and nothing sets that of files which are handed over."""
@@ -90,7 +90,7 @@ class PoolStatus:
         signs_of_a_start = (
             self.polls.get(source, Polls()).first_poll_advanced,
             self._first_delivery(),
-            self.first_started_here,
+            self.set_up_here,
         )
         return any(time is not None and self.now - time <= self._age_limit(source) for time in signs_of_a_start)
 

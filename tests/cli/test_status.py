@@ -214,6 +214,8 @@ def test_a_source_is_given_time_to_start_but_not_for_ever(tmp_path, deployed, st
     for pool in ("launched", "launched-long-ago"):
         wiring.lock_pool(tmp_path / "state", pool)
     os.utime(tmp_path / "state/launched-long-ago.lock", (now - 200, now - 200))
+    assert states(status(config))["launched-long-ago/collector"] == "starting"  # the config is new
+    os.utime(config, (now - 200, now - 200))
 
     report = status(config)
 
