@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, time
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PlainValidator, ValidationError, model_validator
 
@@ -54,6 +54,7 @@ class _Absent(Section):
     machine: str | None = None
     kind: Kind | None = None
     labels: dict[str, Annotated[str, BeforeValidator(_label)]] = {}
+    store: Literal["opensearch", "otlp"] | None = None
 
 
 class _Point(_Absent):

@@ -63,6 +63,11 @@ def parse_exports(text: str) -> tuple[str, ...]:
         raise ValueError(f"{error} is none of {', '.join(EXPORTS)}") from None
 
 
+def store_of(digest: str) -> str:
+    """Return the `store` of the definition that has this digest, which is all that a point says of it."""
+    return digest.partition("-")[2]
+
+
 @dataclass(frozen=True, eq=False)
 class Definition:
     file: str
@@ -83,6 +88,7 @@ class Definition:
     derivative: bool
     window: int
     max_series: int
+    store: str = ""  # the only one that it is for, if overrides such as Ganglia_Name have split it in two
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}: {self.title}"

@@ -12,7 +12,7 @@ from poolstream.core.attribute_lists import attribute_lists
 from poolstream.core.classad_syntax import ParseError, Parser, RecordOf, parse
 from poolstream.core.config import Definitions, Documents
 from poolstream.core.errors import SetupError, nearest
-from poolstream.metric_defs import file_text
+from poolstream.metric_defs import back_ends, file_text
 from poolstream.metric_defs.checking import Checker
 from poolstream.metric_defs.definition import BUILTIN as BUILTIN
 from poolstream.metric_defs.definition import Definition, Ruleset
@@ -39,6 +39,25 @@ def _declare(record: RecordOf, names: Names) -> Iterator[tuple[int, str]]:
             names.declare(name, member.text)
         except ParseError as error:
             yield member.offset, f"Let {name}: {error}"
+
+
+def _checked(checker: Checker, store: str, verbosity: int, findings: Findings) -> list[Definition]:
+    """Add to the findings, and return the definition if it is sound. `store` is the only one that it is for, if any."""
+    definition = checker.definition()
+    # condor_gangliad does not look at a definition that is too verbose, so a fault there may be years old.
+    faults = findings.faults if definition.verbosity <= verbosity else findings.warnings
+    for known, new in ((findings.warnings, checker.findings.warnings), (faults, checker.findings.faults)):
+        if store:  # what the two stores' definitions have in common is reported once
+            reported = {(finding.file, finding.line, finding.message) for finding in known}
+            new = [finding for finding in new if (finding.file, finding.line, finding.message) not in reported]
+        known.extend(new)
+    if checker.findings.faults:
+        return []
+    wanted = back_ends.for_store(definition, store) if store else definition
+    if wanted is None:
+        return []
+    findings.wording[wanted] = checker.written
+    return [wanted]
 
 
 def parse_definitions(text: str, file: str, verbosity: int, findings: Findings, names: Names) -> list[Definition]:
@@ -72,14 +91,9 @@ def parse_definitions(text: str, file: str, verbosity: int, findings: Findings, 
         if [name.lower() for name, _ in record.fields] == ["let"]:
             findings.faults += (Finding("keyword", why, file, line_at(at)) for at, why in _declare(record, names))
             continue
-        checker = Checker(record, file, start, line_at, names)
-        definition = checker.definition()
-        findings.warnings += checker.findings.warnings
-        # condor_gangliad does not look at a definition that is too verbose, so a fault there may be years old.
-        (findings.faults if definition.verbosity <= verbosity else findings.warnings).extend(checker.findings.faults)
-        if not checker.findings.faults:
-            found.append(definition)
-            findings.wording[definition] = checker.written
+        for store, fields in back_ends.records_by_store(record).items():
+            checker = Checker(fields, file, start, line_at, names)
+            found += _checked(checker, store, verbosity, findings)
     return found
 
 
@@ -199,6 +213,7 @@ def survey(settings: Definitions, documents: Documents | None = None, partial: b
     findings, definitions, names = Findings(), [], _names(settings.let)
     for file, data in _files(list(settings.paths) or DEFAULT_PACKS, findings):
         definitions += _read_file(file, data, settings.verbosity, findings, names)
+    definitions = back_ends.split_where_shared(definitions, findings.wording)
     if not (partial or findings.faults):
         findings.faults += undeclared(settings.let, names.declared)
     condition, constraint = None, settings.constraint

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from poolstream.metric_defs.definition import Ruleset
+from poolstream.metric_defs.definition import Ruleset, store_of
 from poolstream.streams.trials import OWN, Point, Saved, Series, run, series_of
 
 FIELDS = ("value", "unit", "group", "title", "description", "cluster", "ip", "sinks")
@@ -20,13 +20,15 @@ class Difference:
 
 
 _Timeline = dict[int, Point]
+_SeriesInStore = tuple[Series, str]  # the store is "" unless overrides give each store a series of its own
 
 
-def _timelines(rules: Ruleset, snapshots: Sequence[Saved]) -> dict[Series, _Timeline]:
-    found: dict[Series, _Timeline] = {}
+def _timelines(rules: Ruleset, snapshots: Sequence[Saved]) -> dict[_SeriesInStore, _Timeline]:
+    found: dict[_SeriesInStore, _Timeline] = {}
     for point in (point for result in run(rules, snapshots) for point in result.points):
         if "definition" in point or not point["name"].startswith(OWN):
-            found.setdefault(series_of(point), {})[point["time"]] = point
+            store = store_of(point.get("definition", ""))
+            found.setdefault((series_of(point), store), {})[point["time"]] = point
     return found
 
 
@@ -46,6 +48,6 @@ def compare(old: Ruleset, new: Ruleset, snapshots: Sequence[Saved]) -> tuple[lis
     """Return the newest difference of each series that has any, and the number of those that have none."""
     before, after = _timelines(old, snapshots), _timelines(new, snapshots)
     every = sorted(before.keys() | after.keys())
-    newest = (next(_differences(series, before.get(series, {}), after.get(series, {})), None) for series in every)
+    newest = (next(_differences(key[0], before.get(key, {}), after.get(key, {})), None) for key in every)
     differences = list(filter(None, newest))
     return differences, len(every) - len(differences)

@@ -25,15 +25,17 @@ class Wanted:
     value: int | float | str | None = None
     unit: str | None = None
     tolerance: float | None = None  # a share of the value
+    store: str | None = None  # one that the point is exported to
 
     def __str__(self) -> str:
-        return " ".join(filter(None, (self.name, label_text(self.labels), self.machine, self.kind)))
+        return " ".join(filter(None, (self.name, label_text(self.labels), self.machine, self.kind, self.store)))
 
     def picks(self, point: Point) -> bool:
         return (
             point["name"] == self.name
             and self.machine in (None, point["machine"])
             and self.kind in (None, point["kind"])
+            and (self.store is None or "sinks" not in point or self.store in point["sinks"])
             and all(point["labels"].get(name, "") == value for name, value in self.labels.items())
         )
 

@@ -13,6 +13,7 @@ from poolstream.metric_defs.labels import parse_labels
 
 MAX_TEXT = 8000  # characters in a name, label or string value; OpenSearch can't index a longer term
 LABEL, UNKNOWN = "label ", "unknown"  # what a label's keyword begins with, and its value where it has none
+NOT_EXPORTED = "not_exported"  # an ad's ExportMetric leaves out the definition's store, so nothing is lost
 
 _GROUPS = {"scheduler": "Schedd", "machine": "Startd", "daemonmaster": "Master"}
 Texts = tuple[str | None, ...]  # None is no string
@@ -23,7 +24,7 @@ Match = tuple[str, str] | None  # a Regex and the attribute that it matched
 class Head:
     metric: Metric
     aggregate: str
-    aggregate_group: tuple[str, Labels, Kind]
+    aggregate_group: tuple[str, Labels, Kind, str]  # the last is the definition's store
     type_name: str
     fitting: frozenset[type]
 
@@ -84,6 +85,11 @@ class Heads:
             metric = self._metric(texts, name, aggregate)
         except ValueError:
             return "bad_keyword"
+        store = self._definition.store
+        if store:
+            if metric.sinks and store not in metric.sinks:
+                return NOT_EXPORTED
+            metric = msgspec.structs.replace(metric, sinks=(store,))
         if max(map(len, (name, *texts.values()))) > MAX_TEXT:
             return "too_long"
         fitting = TYPES[type_name]
@@ -91,4 +97,4 @@ class Heads:
             # condor_gangliad checks the Type of a Value, but adds up any number that it finds by name.
             fitting = (fitting if self._definition.value or type_name == "string" else TYPES["double"]) - {str}
         group = (texts["AggregateGroup"], self._grouping(texts)) if "AggregateGroup" in texts else (name, metric.labels)
-        return Head(metric, aggregate, (*group, metric.kind), type_name, fitting)
+        return Head(metric, aggregate, (*group, metric.kind, store), type_name, fitting)

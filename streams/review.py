@@ -140,7 +140,7 @@ def _mixed_aggregates(own: dict[Definition, list[Point]]) -> Iterator[Finding]:
     for definition, points in own.items():
         grouped = definition.is_aggregate and "AggregateGroup" not in definition.texts
         for series in map(series_of, points if grouped else ()):
-            other = first.setdefault((series.name, series.labels, definition.derivative), definition)
+            other = first.setdefault((series.name, series.labels, definition.derivative, definition.store), definition)
             if method(other) != method(definition):
                 message = f"it feeds {series} together with {other.file}:{other.line}, whose Aggregate or Scale differs"
                 yield _about(definition, "collision", f"{message}; the first ad decides which applies to all")
