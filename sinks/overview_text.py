@@ -19,7 +19,7 @@ _STATES = {
     "claimed": ("blue", "█", "#"),
     "draining": ("yellow", "▓", "="),
     "retiring": ("magenta", "▓", "="),
-    "unhealthy": ("red", "▓", "!"),
+    "unhealthy": ("red", "▞", "!"),
     "stranded": ("red", "▒", "x"),
     "free": ("green", "░", "."),
 }
