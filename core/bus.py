@@ -1,7 +1,9 @@
 """Kafka through confluent-kafka: publishing, and reading outside any consumer group."""
 
 import logging
+import threading
 import time
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -20,8 +22,11 @@ TIMEOUT = 15
 TOPIC_MESSAGE_BYTES = MAX_MESSAGE_BYTES + 2**20
 DEAD_MESSAGE_BYTES = TOPIC_MESSAGE_BYTES + 2**20
 
+_ANY_PARTITION = -1  # the partitioner chooses
+
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
-_NO_TOPIC = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC, KafkaError._UNKNOWN_PARTITION)
+_NO_TOPIC = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC)
+_NO_PARTITION = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_PARTITION)
 _VAGUE = (KafkaError._TRANSPORT, KafkaError._TIMED_OUT, KafkaError._MSG_TIMED_OUT, KafkaError._ALL_BROKERS_DOWN)
 # A broker answers so while a group or a partition is being made or moved.
 _UNSETTLED = (
@@ -86,6 +91,10 @@ class Connection:
         user = f"the user {self._kafka.sasl.username}" if self._kafka.sasl else "this client"
         if error.code() in _NO_TOPIC:
             return BusError(f"Kafka does not know the topic {topic}; if it is new, `poolstream topics create` makes it")
+        if error.code() == KafkaError._UNKNOWN_PARTITION:
+            return BusError(f"Kafka does not list a partition of the topic {topic}; it may have just been added")
+        if error.code() == KafkaError.NOT_ENOUGH_REPLICAS:
+            return BusError(f"the topic {topic} has fewer replicas in step than its min.insync.replicas")
         if error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
             return BusError(f"the broker's ACLs don't let {user} use the topic {topic}")
         if error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
@@ -94,12 +103,44 @@ class Connection:
         return BusError(f"can't use Kafka at {','.join(self._kafka.brokers)}: {cause}")
 
 
+class _Placements:
+    """The partition to which this process has sent each key.
+
+    Adding partitions to a topic changes where a key belongs, and each client hears of that in its own time. A key stays
+    where it is until the process ends, so that no snapshot and no workflow's chain is split between two partitions.
+    """
+
+    _MOST_KEYS = 100_000  # each workflow has a key of its own
+
+    def __init__(self) -> None:
+        self._partitions: OrderedDict[tuple[str, bytes], int] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def partition(self, topic: str, key: bytes) -> int:
+        with self._lock:
+            return self._partitions.get((topic, key), _ANY_PARTITION)
+
+    def remember(self, topic: str, key: bytes, partition: int) -> None:
+        with self._lock:
+            self._partitions[topic, key] = partition
+            self._partitions.move_to_end((topic, key))
+            if len(self._partitions) > self._MOST_KEYS:
+                self._partitions.popitem(last=False)
+
+    def forget(self, topic: str, key: bytes) -> None:
+        with self._lock:
+            self._partitions.pop((topic, key), None)
+
+
+_placements = _Placements()
+
+
 class Publisher:
     """Not for use by two threads at once."""
 
     def __init__(self, kafka: Kafka) -> None:
         self._connection = Connection(kafka)
-        self._producer = self._connect()
+        self._producer: Producer | None = None  # made on use, where a failure to make it can be waited out
 
     def _connect(self) -> Producer:
         own = {
@@ -118,21 +159,40 @@ class Publisher:
 
         Records go one at a time, so that none can overtake one that failed.
         """
-        outcome: list[KafkaError | None] = []
-        headers: Any = record.headers
         try:
-            self._producer.produce(
-                topic, record.value, record.key, headers=headers, on_delivery=lambda error, _: outcome.append(error)
-            )
-            while not outcome:
-                self._producer.poll(1)
+            partition = self._send(topic, record)
         except KafkaException as exception:
-            outcome = [exception.args[0]]
-        if error := outcome[0]:
-            if error.code() in _TOO_LARGE:
-                raise BadMessage("oversized", f"{len(record.value)} bytes are more than the topic {topic} takes")
-            self._producer = self._connect()  # a fatal error, or a refused topic, would stick to the old one
-            raise self._connection.explain(error, topic)
+            error = exception.args[0]
+        else:
+            _placements.remember(topic, record.key, partition)
+            return
+        if error.code() in _TOO_LARGE:
+            raise BadMessage("oversized", f"{len(record.value)} bytes are more than the topic {topic} takes")
+        if error.code() in _NO_PARTITION:  # the topic may have been made anew, with fewer
+            _placements.forget(topic, record.key)
+        self._producer = None  # a fatal error, or a refused topic, would stick to it
+        raise self._connection.explain(error, topic)
+
+    def _send(self, topic: str, record: Record) -> int:
+        """Return the partition that has the record, or raise KafkaException."""
+        if self._producer is None:
+            self._producer = self._connect()
+        reports: list[tuple[KafkaError | None, Any]] = []
+        headers: Any = record.headers
+        self._producer.produce(
+            topic,
+            record.value,
+            record.key,
+            partition=_placements.partition(topic, record.key),
+            headers=headers,
+            on_delivery=lambda error, message: reports.append((error, message)),
+        )
+        while not reports:
+            self._producer.poll(1)
+        error, message = reports[0]
+        if error:
+            raise KafkaException(error)
+        return int(message.partition())
 
     def insist(self, topic: str, record: Record, backoff: Backoff) -> None:
         while True:
@@ -159,7 +219,10 @@ class LogReader:
             "fetch.queue.backoff.ms": 10,
             "fetch.wait.max.ms": 50,
         }
-        self._consumer = Consumer(self._connection.settings | own)
+        try:
+            self._consumer = Consumer(self._connection.settings | own)
+        except KafkaException as exception:
+            raise self._connection.explain(exception.args[0]) from None
 
     def close(self) -> None:
         self._consumer.close()
@@ -175,6 +238,20 @@ class LogReader:
     def _settled(self, topic: str, ask: Callable[[], T]) -> T:
         with self._explaining(topic):
             return settled(ask, 2 * TIMEOUT)
+
+    def _about_partition(self, topic: str, ask: Callable[[], T]) -> T:
+        """Ask again if the partition is unknown: the client lists a topic's partitions only every five minutes."""
+
+        def ask_with_fresh_list() -> T:
+            try:
+                return ask()
+            except KafkaException as exception:
+                if exception.args[0].code() not in _NO_PARTITION:
+                    raise
+            self.partitions(topic)
+            return ask()
+
+        return self._settled(topic, ask_with_fresh_list)
 
     def partitions(self, topic: str) -> list[int]:
         def ask() -> list[int]:
@@ -194,7 +271,7 @@ class LogReader:
                 raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
             return extent
 
-        return self._settled(topic, ask)
+        return self._about_partition(topic, ask)
 
     def _position(self, found: list[TopicPartition]) -> int | None:
         if found[0].error:
@@ -208,7 +285,11 @@ class LogReader:
     def offset_at(self, topic: str, partition: int, appended: float) -> int | None:
         """Return the first offset that was appended at or after a time."""
         wanted = TopicPartition(topic, partition, max(0, int(appended * 1000)))
-        return self._settled(topic, lambda: self._position(self._consumer.offsets_for_times([wanted], timeout=TIMEOUT)))
+
+        def ask() -> int | None:
+            return self._position(self._consumer.offsets_for_times([wanted], timeout=TIMEOUT))
+
+        return self._about_partition(topic, ask)
 
     def read(self, topic: str, partition: int, start: int, end: int) -> Iterator[Delivery]:
         """Yield what is left of the offsets from `start` up to, and not including, `end`."""

@@ -1,7 +1,7 @@
 """The stream worker's handler: raw messages through the engine to the metrics and documents topics."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,13 +9,14 @@ from functools import partial
 from poolstream.core.backoff import QuietLog
 from poolstream.core.errors import BadMessage
 from poolstream.core.raw import Header, Part, is_workflow
-from poolstream.core.records import Delivery
+from poolstream.core.records import Delivery, source_key
 from poolstream.core.telemetry import Readings
 from poolstream.core.watchdog import Partition
 from poolstream.core.worker import Worker
 from poolstream.metric_defs.definition import Ruleset
-from poolstream.streams.admission import MAX_AHEAD, admit, admitted
+from poolstream.streams.admission import admit, admitted
 from poolstream.streams.engine import Engine, Output, SourceKey
+from poolstream.streams.lookback import Cadence, Lookback
 from poolstream.streams.reporting import report
 from poolstream.streams.snapshot import Mode
 
@@ -28,116 +29,177 @@ _FIGURES = {
     "spool_dropped": "poolstream.spool.dropped",
 }
 _REMEMBERED_SECONDS = 7 * 86400  # for which a silent source's age is still reported
+_SWEEP_SECONDS = 600
 
 
 @dataclass
 class _Followed:
-    partition: Partition
     last_complete: float
     appended: float = 0
     rebuilt_for: int | None = None  # the engine's state is right for messages of this time and later
+    looked_for: int = -1  # no other partition has a poll that the engine needs for this time
+    cadence: Cadence = field(default_factory=Cadence)
     figures: dict[str, int | float] = field(default_factory=dict)
+
+
+class _PartitionState:
+    """Each partition has an engine of its own, so that results don't depend on which partitions share a worker."""
+
+    def __init__(self, rules: Ruleset) -> None:
+        self.engine = Engine(rules)
+        self.sources: dict[SourceKey, _Followed] = {}
+
+    def followed(self, header: Header) -> _Followed:
+        key = header.pool, header.source
+        if key not in self.sources:
+            self.sources[key] = _Followed(last_complete=header.time)
+        return self.sources[key]
+
+    def forget(self, key: SourceKey) -> None:
+        """Free a source's state. It is rebuilt at the source's next message."""
+        self.engine.forget(key)
+        self.sources[key].rebuilt_for = None
+
+    def start_afresh(self, rules: Ruleset) -> None:
+        for key in self.sources:
+            self.forget(key)
+        self.engine = Engine(rules)
 
 
 class StreamAgent:
     def __init__(self, worker: Worker, rules: Callable[[], Ruleset]) -> None:
         self._worker, self._rules = worker, rules
-        self._engine = Engine(rules())
-        self._followed: dict[SourceKey, _Followed] = {}
+        self._lookback = Lookback(worker.reader, worker.topics)
+        self._partitions: dict[Partition, _PartitionState] = {}
         self._log = QuietLog(3600)
         self._swept = 0.0
         worker.telemetry.watch("poolstream.source.age", partial(self._readings, None))
         for figure, name in _FIGURES.items():
             worker.telemetry.watch(name, partial(self._readings, figure))
 
+    def _owned_sources(self) -> dict[SourceKey, _Followed]:
+        """Called from another thread. A source that has moved counts where it was heard from last."""
+        found: dict[SourceKey, _Followed] = {}
+        for partition, state in self._partitions.copy().items():
+            if not self._worker.owns(partition):
+                continue
+            for key, followed in state.sources.copy().items():
+                if key not in found or followed.appended > found[key].appended:
+                    found[key] = followed
+        return found
+
     def _readings(self, figure: str | None) -> Readings:
-        for (pool, source), followed in self._followed.copy().items():
+        for (pool, source), followed in self._owned_sources().items():
             value = followed.figures.get(figure) if figure else max(0, round(time.time() - followed.last_complete))
-            if value is not None and not is_workflow(source) and self._worker.owns(followed.partition):
+            if value is not None and not is_workflow(source):
                 yield value, {"pool": pool, "source": source}
 
-    def _forget(self, wanted: Callable[[_Followed], bool]) -> None:
-        for key, followed in self._followed.items():
-            if wanted(followed):
-                self._engine.forget(key)
-                followed.rebuilt_for = None
-
     def discontinue(self, partition: Partition) -> None:
-        self._forget(lambda followed: followed.partition == partition)
+        if partition in self._partitions:
+            self._partitions[partition].start_afresh(self._rules())
 
     def _sweep(self, now: float) -> None:
         """Free the state of sources that are silent or have moved. Should one come back, it is rebuilt."""
-        self._swept, oldest = now, now - 2 * self._engine.rules.horizon
-        self._forget(lambda followed: followed.appended < oldest or not self._worker.owns(followed.partition))
-        self._followed = {k: f for k, f in self._followed.items() if f.appended >= now - _REMEMBERED_SECONDS}
+        for partition, state in self._partitions.items():
+            owned = self._worker.owns(partition)
+            for key, followed in list(state.sources.items()):
+                silence = now - followed.appended
+                horizon = state.engine.rules.horizon
+                if not owned or silence > 2 * horizon:
+                    state.forget(key)
+                if silence > _REMEMBERED_SECONDS or (silence > horizon and self._has_moved(partition, key)):
+                    state.forget(key)
+                    del state.sources[key]
+        self._swept = now
 
-    def _earlier(self, delivery: Delivery, oldest: int) -> Iterator[Delivery]:
-        """Yield the partition's messages before this one, from those that can be of the time `oldest`."""
-        reader, place = self._worker.reader, (delivery.topic, delivery.partition)
-        start = reader.offset_at(*place, oldest - MAX_AHEAD)
-        return reader.read(*place, delivery.offset if start is None else start, delivery.offset)
+    def _has_moved(self, partition: Partition, key: SourceKey) -> bool:
+        """Say whether a silent source belongs in another partition. Its age is then not ours to report."""
+        if is_workflow(key[1]):
+            return False
+        return not self._worker.patiently(lambda: self._lookback.is_home(*partition, source_key(*key)))
 
-    def _history(self, delivery: Delivery, oldest: int) -> list[Part]:
-        own = (other for other in self._earlier(delivery, oldest) if other.record.key == delivery.record.key)
-        return [part for _, part in admitted(own, self._worker.topics) if part.header.time >= oldest]
-
-    def _refold(self, delivery: Delivery, since: int, live: set[SourceKey]) -> None:
+    def _refold(self, state: _PartitionState, delivery: Delivery, since: int, live: set[SourceKey]) -> None:
         """Rebuild each workflow that is not live and whose chain began since a time, all in one reading."""
-        for key in self._engine.workflows.keys() - live:  # as left by a reading that broke off
-            self._engine.forget(key)
-        for other, part in admitted(self._earlier(delivery, since), self._worker.topics):
-            if (key := (part.header.pool, part.header.source)) not in live and (part.header.since or 0) >= since:
-                self._followed_at(key, other, part.header).appended = delivery.appended
+        for key in state.engine.workflows.keys() - live:  # as left by a reading that broke off
+            state.engine.forget(key)
+        for _, part in admitted(self._lookback.earlier(delivery, since), self._worker.topics):
+            if (part.header.pool, part.header.source) not in live and (part.header.since or 0) >= since:
+                state.followed(part.header).appended = delivery.appended
                 with suppress(BadMessage):  # it went to the dead topic the first time
-                    self._engine.process(part, Mode.RATES)
+                    state.engine.process(part, Mode.RATES)
 
-    def _follow_workflow(self, delivery: Delivery, header: Header, followed: _Followed) -> None:
+    def _follow_workflow(self, state: _PartitionState, delivery: Delivery, header: Header) -> None:
+        followed = state.followed(header)
         since, begins = header.since or 0, header.sequence == header.part == 0
         looked = followed.rebuilt_for is not None and followed.rebuilt_for <= since
-        if not (begins or looked or self._engine.workflows.follows(header)):
-            live = self._engine.workflows.keys() - {(header.pool, header.source)}
-            self._worker.patiently(lambda: self._refold(delivery, since, live))
+        if not (begins or looked or state.engine.workflows.follows(header)):
+            live = state.engine.workflows.keys() - {(header.pool, header.source)}
+            self._worker.patiently(lambda: self._refold(state, delivery, since, live))
             followed.rebuilt_for = since
 
-    def _followed_at(self, key: SourceKey, delivery: Delivery, header: Header) -> _Followed:
-        followed, partition = self._followed.get(key), (delivery.topic, delivery.partition)
-        if followed is None or followed.partition != partition:
-            followed = self._followed[key] = _Followed(partition, last_complete=header.time)
-        return followed
-
-    def _follow(self, delivery: Delivery, header: Header) -> _Followed:
-        """Make sure that the engine has the state which this message needs."""
-        if (rules := self._rules()) is not self._engine.rules:
-            self._forget(lambda _: True)
-            self._engine = Engine(rules)
-        if delivery.appended > self._swept + 600:
-            self._sweep(delivery.appended)
-        followed = self._followed_at(key := (header.pool, header.source), delivery, header)
-        followed.appended = delivery.appended
-        if is_workflow(header.source):
-            self._follow_workflow(delivery, header, followed)
+    def _needs_rebuild(self, state: _PartitionState, delivery: Delivery, part: Part) -> bool:
+        header = part.header
+        followed = state.followed(header)
+        if followed.rebuilt_for is None:
+            return True
         # A failed poll owns no time, so a snapshot that is older than it, and looks further back, can still count.
-        elif followed.rebuilt_for is None or self._engine.newest(key) <= header.time < followed.rebuilt_for:
-            oldest = header.time - self._engine.rules.horizon
-            self._engine.rebuild(key, self._worker.patiently(lambda: self._history(delivery, oldest)))
-            followed.rebuilt_for = header.time
-            if self._engine.newest(key) >= 0:
-                followed.last_complete = self._engine.newest(key)
-        return followed
+        if state.engine.newest((header.pool, header.source)) <= header.time < followed.rebuilt_for:
+            return True
+        if header.time <= followed.looked_for or not followed.cadence.may_have_skipped(header.time):
+            return False
+        # The source may have been in another partition meanwhile.
+        look = partial(self._lookback.elsewhere, (delivery, part), followed.cadence.newest + 1, followed.appended)
+        return bool(self._worker.patiently(look))
+
+    def _rebuild(self, state: _PartitionState, delivery: Delivery, part: Part) -> None:
+        header = part.header
+        key = header.pool, header.source
+        oldest = header.time - state.engine.rules.horizon
+        history = self._worker.patiently(lambda: self._lookback.history((delivery, part), oldest))
+        state.engine.rebuild(key, history)
+        followed = state.followed(header)
+        followed.rebuilt_for = header.time
+        for earlier in history:
+            followed.cadence.note(earlier.header)
+        if state.engine.newest(key) >= 0:
+            followed.last_complete = state.engine.newest(key)
+
+    def _prepare(self, delivery: Delivery, part: Part) -> _PartitionState:
+        """Make sure that the partition's engine has the state which this message needs."""
+        partition = delivery.topic, delivery.partition
+        rules = self._rules()
+        if partition not in self._partitions:
+            self._partitions[partition] = _PartitionState(rules)
+        state = self._partitions[partition]
+        if state.engine.rules is not rules:
+            state.start_afresh(rules)
+        if delivery.appended > self._swept + _SWEEP_SECONDS:
+            self._sweep(delivery.appended)
+
+        header = part.header
+        if is_workflow(header.source):
+            self._follow_workflow(state, delivery, header)
+        elif self._needs_rebuild(state, delivery, part):
+            self._rebuild(state, delivery, part)
+        followed = state.followed(header)
+        followed.appended = delivery.appended
+        followed.looked_for = max(followed.looked_for, header.time)
+        followed.cadence.note(header)
+        return state
 
     def handle(self, delivery: Delivery) -> None:
         worker = self._worker
         try:
             part = admit(delivery, worker.topics)
-            followed = self._follow(delivery, part.header)
-            output = self._engine.process(part)
+            state = self._prepare(delivery, part)
+            output = state.engine.process(part)
             for result in output.results:
                 for topic, record in worker.topics.records_for(result):
                     worker.publish(topic, record)
         except BadMessage as bad:
             worker.reject(delivery, bad.reason, str(bad))
         else:
-            self._account(part.header, output, followed)
+            self._account(part.header, output, state.followed(part.header))
 
     def _account(self, header: Header, output: Output, followed: _Followed) -> None:
         telemetry = self._worker.telemetry

@@ -1,5 +1,7 @@
 """A real broker is unsettled for moments that a test can't choose, so a fake client gives those answers."""
 
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -7,6 +9,7 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from poolstream.core import bus
 from poolstream.core.config import Kafka
+from tests.services.site import Site
 
 
 def reader(monkeypatch, *codes):
@@ -55,3 +58,33 @@ def test_a_broker_that_never_settles_is_reported(monkeypatch):
     monkeypatch.setattr(bus, "TIMEOUT", -1)
     with pytest.raises(bus.BusError, match="Not coordinator"):
         reader(monkeypatch, KafkaError.NOT_COORDINATOR).committed("raw", 0)
+
+
+WITHOUT_FILES = """
+import resource, sys
+from poolstream.core import bus
+from poolstream.core.config import Kafka
+from poolstream.core.records import Record
+
+publisher = bus.Publisher(Kafka(brokers=[sys.argv[1]]))
+record = Record(b"key", [], b"value")
+limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+bus.TIMEOUT = 1
+for open_files in (3, 5, 7):  # the client fails at another step with each
+    resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, limits[1]))
+    try:
+        publisher.publish(sys.argv[2], record)
+    except bus.BusError as error:
+        print(error)
+bus.TIMEOUT = 60
+resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+publisher.publish(sys.argv[2], record)
+"""
+
+
+def test_a_publisher_that_can_open_no_file_says_so_and_works_again_later(tmp_path, unique, kafka):
+    topic = Site(tmp_path, unique, kafka).topics.metrics
+    result = subprocess.run([sys.executable, "-c", WITHOUT_FILES, kafka.address, topic], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.count("Too many open files") == 3, result.stdout
+    assert len(kafka.read(topic)) == 1

@@ -4,14 +4,21 @@ import base64
 import subprocess
 import time
 import uuid
+from contextlib import closing
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
-from confluent_kafka.admin import AdminClient, ScramCredentialInfo, ScramMechanism, UserScramCredentialUpsertion
+from confluent_kafka.admin import (
+    AdminClient,
+    NewPartitions,
+    ScramCredentialInfo,
+    ScramMechanism,
+    UserScramCredentialUpsertion,
+)
 
 from poolstream.core.bus import settled
 from tests.services import fetch
 from tests.services.certificates import Certificates
-from tests.services.process import PATIENCE, Process, free_port, listens
+from tests.services.process import PATIENCE, Process, free_port, listens, wait_for
 
 SETTINGS = """
 process.roles=broker,controller
@@ -43,6 +50,29 @@ listener.name.sasl.scram-sha-512.sasl.jaas.config=org.apache.kafka.common.securi
 listener.name.sasl.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required \
 user_plain="plain-password";
 """
+SECOND_SETTINGS = """
+process.roles=broker
+node.id=2
+controller.quorum.voters=1@127.0.0.1:{controller}
+controller.listener.names=CONTROLLER
+listeners=PLAINTEXT://127.0.0.1:{port}
+log.dirs={folder}/data
+log.retention.ms=-1
+auto.create.topics.enable=false
+broker.heartbeat.interval.ms=500
+"""
+
+
+def _java():
+    """These options spend the least CPU on a short life."""
+    options = ["-Xms256m", "-Xmx768m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"]
+    options += ["-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote", "-Dlog4j2.level=WARN"]
+    return ["java", *options, "-cp", f"{fetch.kafka()}/*"]
+
+
+def _format(settings, cluster):
+    storage = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster}", "--config", settings]
+    subprocess.run([*_java(), *storage], check=True, capture_output=True)
 
 
 def answer(ask, about):
@@ -51,7 +81,6 @@ def answer(ask, about):
 
 class Kafka(Process):
     def __init__(self, folder):
-        java = ["java", "-Xmx768m", "-XX:TieredStopAtLevel=1", "-Dlog4j2.level=WARN", "-cp", f"{fetch.kafka()}/*"]
         self.certificates = Certificates(folder)
         self.port = free_port(4)
         self.address, self.sasl_address, self.mutual_address = (f"127.0.0.1:{self.port + n}" for n in range(3))
@@ -62,10 +91,9 @@ class Kafka(Process):
                 listeners=listeners, controller=self.port + 3, folder=folder, certificates=self.certificates
             )
         )
-        cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-        storage = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster}", "--config", settings]
-        subprocess.run([*java, *storage], check=True, capture_output=True)
-        super().__init__([*java, "kafka.Kafka", settings], folder / "kafka.log")
+        self.cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        _format(settings, self.cluster)
+        super().__init__([*_java(), "kafka.Kafka", settings], folder / "kafka.log")
 
     def admin(self):
         return AdminClient({"bootstrap.servers": self.address, "log_level": 0})
@@ -87,6 +115,20 @@ class Kafka(Process):
         admin = self.admin()
         [future] = admin.delete_records([TopicPartition(topic, 0, offset)]).values()
         future.result()
+
+    def add_partitions(self, topic, total):
+        admin = self.admin()
+        admin.create_partitions([NewPartitions(topic, total)])[topic].result()
+        wait_for(lambda: len(admin.list_topics(topic, timeout=PATIENCE).topics[topic].partitions) == total, "them")
+
+    def expire_group(self, group):
+        """Do to a group with no members what offsets.retention.minutes would."""
+        admin = self.admin()
+        admin.delete_consumer_groups([group])[group].result()
+
+    def brokers(self):
+        admin = self.admin()
+        return len(admin.list_topics(timeout=PATIENCE).brokers)
 
     def groups(self, prefix):
         admin = self.admin()
@@ -125,3 +167,23 @@ class Kafka(Process):
             return sum(extents[c.partition][1] - max(c.offset, extents[c.partition][0]) for c in committed)
         finally:
             consumer.close()
+
+
+class SecondBroker(Process):
+    """Joins a Kafka's cluster for a while. Topics that are made meanwhile may lie on it, and go with it."""
+
+    def __init__(self, folder, first):
+        self._first = first
+        with closing(first.consumer()) as consumer:  # the groups' own topic is made on first use, and must stay
+            answer(consumer.committed, [TopicPartition("any", 0)])
+        settings = folder / "second.properties"
+        settings.write_text(SECOND_SETTINGS.format(controller=first.port + 3, port=free_port(), folder=folder))
+        _format(settings, first.cluster)
+        super().__init__([*_java(), "kafka.Kafka", settings], folder / "second.log")
+
+    def __exit__(self, *_):
+        self.kill()
+        wait_for(lambda: self._first.brokers() == 1, "the second broker to be missed")
+
+    def ready(self):
+        return self._first.brokers() == 2

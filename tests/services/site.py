@@ -4,6 +4,8 @@ import json
 import threading
 from datetime import datetime
 
+from confluent_kafka import Producer
+
 from poolstream.core import dead, points, raw
 from poolstream.core.backoff import Backoff
 from poolstream.core.bus import Publisher
@@ -42,7 +44,7 @@ def stored_points(opensearch, prefix, own=False):
 
 
 class Site:
-    def __init__(self, folder, prefix, kafka, metrics=None, kafka_settings=None, **tables):
+    def __init__(self, folder, prefix, kafka, metrics=None, kafka_settings=None, create_topics=True, **tables):
         self.folder, self.prefix, self.kafka = folder, prefix, kafka
         self.processes = []
         self.tables = {
@@ -58,7 +60,8 @@ class Site:
             self.tables[name] = self.tables.get(name, {}) | table
         self.config = self.variant("site")
         self.topics = Topics(load_config(str(self.config)))
-        list(self.topics.create(update=False))
+        if create_topics:
+            list(self.topics.create(update=False))
         self._publisher = Publisher(self.topics.kafka)
 
     def __enter__(self):
@@ -83,6 +86,14 @@ class Site:
 
     def send(self, record, topic="raw"):
         self._publisher.insist(f"{self.prefix}.{topic}", record, Backoff("Kafka", threading.Event(), patience=120))
+
+    def publish_to(self, partition, *snapshots):
+        """Publish as a producer does that takes the source's key to belong in that partition."""
+        producer = Producer({"bootstrap.servers": self.kafka.address, "enable.idempotence": True})
+        for parts in snapshots:
+            for record in map(raw.encode, parts):
+                producer.produce(f"{self.prefix}.raw", record.value, record.key, partition, headers=record.headers)
+        assert producer.flush(PATIENCE) == 0
 
     def publish(self, *snapshots, topic="raw"):
         for part in (part for parts in snapshots for part in parts):
