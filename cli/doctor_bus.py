@@ -14,7 +14,7 @@ from poolstream.core.bus import TIMEOUT, BusError, Connection, LogReader
 from poolstream.core.config import Config
 from poolstream.core.errors import Failure
 from poolstream.core.records import Delivery
-from poolstream.core.topics import Topics
+from poolstream.core.topics import MIN_IN_SYNC, Topics, safe_min_in_sync
 from poolstream.streams.admission import MAX_AHEAD
 
 _HARM = {
@@ -26,9 +26,27 @@ _RECENT = 20  # messages of each partition that are looked at for the clocks
 _SKEW = 5  # seconds that are not worth a word
 
 
-def _settings(admin: AdminClient, topic: str, wanted: dict[str, str], fix: str) -> Iterator[Finding]:
+def _min_in_sync(topic: Any, required: int, fix: str) -> Iterator[Finding]:
+    """A write is acknowledged once the replicas in step have it, however few the topic lets those be."""
+    replicas = min(len(partition.replicas) for partition in topic.partitions)
+    in_step = min(len(partition.isr) for partition in topic.partitions)
+    setting = f"{topic.name} has {MIN_IN_SYNC} = {required}"
+    if required < safe_min_in_sync(replicas):
+        harm = "a message that only one broker has is acknowledged, and is lost with that broker"
+        yield Finding("warning", "kafka/topics", f"{setting} with {replicas} replicas: {harm}", fix)
+    elif required > replicas:
+        harm = "a broker may refuse every write"
+        yield Finding("warning", "kafka/topics", f"{setting} but only {counted(replicas, 'replica')}: {harm}", fix)
+    elif required > in_step:
+        problem = f"{setting} but only {counted(in_step, 'replica')} in step, so writes are refused"
+        yield Finding("failed", "kafka/topics", problem, "see that every broker is up")
+
+
+def _settings(admin: AdminClient, described: Any, wanted: dict[str, str], fix: str) -> Iterator[Finding]:
+    topic = described.name
     [reply] = admin.describe_configs([ConfigResource(ResourceType.TOPIC, topic)], request_timeout=TIMEOUT).values()
     found: dict[str, Any] = reply.result()
+    yield from _min_in_sync(described, int(found[MIN_IN_SYNC].value), fix)
     for key, value in wanted.items():
         actual = found[key].value
         if actual != value and not (key == "max.message.bytes" and int(actual) > int(value)):
@@ -111,7 +129,7 @@ def _topics(admin: AdminClient, topics: Topics, config: Config, path: str, broke
         allowed[name] = set(topic.authorized_operations or ())
         findings += _partitions(topic, brokers)
         if AclOperation.DESCRIBE_CONFIGS in allowed[name]:
-            findings += _settings(admin, name, wanted[name], f"{create} --update")
+            findings += _settings(admin, topic, wanted[name], f"{create} --update")
             compared += 1
     if missing:
         findings.append(Finding("failed", "kafka/topics", f"missing: {', '.join(missing)}", create))

@@ -1,14 +1,15 @@
 """The topics' names and settings, and their creation."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, ResourceType
 from confluent_kafka.cimpl import NewTopic
 
 from poolstream.core import results
-from poolstream.core.bus import DEAD_MESSAGE_BYTES, TIMEOUT, TOPIC_MESSAGE_BYTES, Connection
+from poolstream.core.bus import DEAD_MESSAGE_BYTES, TIMEOUT, TOPIC_MESSAGE_BYTES, Connection, settled
 from poolstream.core.config import Config
 from poolstream.core.config_types import FOREVER
 from poolstream.core.errors import SetupError
@@ -16,6 +17,15 @@ from poolstream.core.points import Batch
 from poolstream.core.raw import is_workflow
 from poolstream.core.records import Record
 from poolstream.core.results import Result
+
+T = TypeVar("T")
+
+MIN_IN_SYNC = "min.insync.replicas"
+
+
+def safe_min_in_sync(replicas: int) -> int:
+    """Return how many replicas must have a message before it is acknowledged, for it to outlive one broker."""
+    return min(2, replicas)
 
 
 class Topics:
@@ -72,33 +82,90 @@ class Topics:
         for topic, partitions, settings in self._wanted():
             try:
                 admin.list_topics(topic, timeout=TIMEOUT / 3)  # fails sooner than the request would
-                new = NewTopic(topic, partitions, self.kafka.replication or -1, config=settings)
-                yield f"{topic}: {_create(admin, new) or _compare(admin, topic, settings, update)}"
+                outcome = _create(admin, topic, partitions, self.kafka.replication, settings)
+                yield f"{topic}: {outcome or _compare(admin, topic, settings, update)}"
             except KafkaException as exception:
                 admin.poll(0)
                 raise connection.explain(exception.args[0], topic) from None
 
 
-def _create(admin: AdminClient, topic: NewTopic) -> str | None:
+def _create(
+    admin: AdminClient, topic: str, partitions: int, replication: int | None, settings: dict[str, str]
+) -> str | None:
+    """Return what was done, or None if the topic exists."""
+    new = NewTopic(topic, partitions, replication or -1, config=settings)
     try:
-        admin.create_topics([topic], request_timeout=2 * TIMEOUT, operation_timeout=TIMEOUT)[topic.topic].result()
+        admin.create_topics([new], request_timeout=2 * TIMEOUT, operation_timeout=TIMEOUT)[topic].result()
     except KafkaException as exception:
         if exception.args[0].code() == KafkaError.TOPIC_ALREADY_EXISTS:
             return None
         raise
+    # Only now is it known how many replicas the broker gives a topic, and how many of them it waits for.
+    replicas = _replicas(admin, topic)
+    try:
+        found = _once_known(lambda: _describe(admin, topic))
+        if change := _min_in_sync_change(found, replicas):
+            _alter(admin, topic, change)
+    except KafkaException as exception:
+        if exception.args[0].code() != KafkaError.TOPIC_AUTHORIZATION_FAILED:
+            raise
+        return f"created; this user may not see to its {MIN_IN_SYNC}, which should be {safe_min_in_sync(replicas)}"
     return "created"
 
 
+def _once_known(ask: Callable[[], T]) -> T:
+    """Ask about a topic until the broker that answers has heard of it."""
+    deadline = time.monotonic() + TIMEOUT
+    while True:
+        try:
+            return settled(ask, TIMEOUT)
+        except KafkaException as exception:
+            if exception.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART or time.monotonic() > deadline:
+                raise
+        time.sleep(0.02)
+
+
+def _replicas(admin: AdminClient, topic: str) -> int:
+    """Return the fewest replicas that any of the topic's partitions has."""
+
+    def ask() -> int:
+        found = admin.list_topics(topic, timeout=TIMEOUT).topics[topic]
+        if found.error:
+            raise KafkaException(found.error)
+        return min(len(partition.replicas) for partition in found.partitions.values())
+
+    return _once_known(ask)
+
+
+def _describe(admin: AdminClient, topic: str) -> dict[str, Any]:
+    [reply] = admin.describe_configs([ConfigResource(ResourceType.TOPIC, topic)], request_timeout=TIMEOUT).values()
+    found: dict[str, Any] = reply.result()
+    return found
+
+
+def _alter(admin: AdminClient, topic: str, settings: dict[str, str]) -> None:
+    entries = [ConfigEntry(key, value, incremental_operation=AlterConfigOpType.SET) for key, value in settings.items()]
+    resource = ConfigResource(ResourceType.TOPIC, topic, incremental_configs=entries)
+    admin.incremental_alter_configs([resource], request_timeout=TIMEOUT)[resource].result()
+
+
+def _min_in_sync_change(found: dict[str, Any], replicas: int) -> dict[str, str]:
+    """A site's stricter setting stays, as long as there are that many replicas."""
+    safe = safe_min_in_sync(replicas)
+    if safe <= int(found[MIN_IN_SYNC].value) <= replicas:
+        return {}
+    return {MIN_IN_SYNC: str(safe)}
+
+
 def _compare(admin: AdminClient, topic: str, wanted: dict[str, str], update: bool) -> str:
-    [described] = admin.describe_configs([ConfigResource(ResourceType.TOPIC, topic)], request_timeout=TIMEOUT).values()
-    found: dict[str, Any] = described.result()
+    replicas = _replicas(admin, topic)
+    found = _describe(admin, topic)
     differing = {key: value for key, value in wanted.items() if found[key].value != value}
+    differing |= _min_in_sync_change(found, replicas)
     changes = ", ".join(f"{key} from {found[key].value} to {value}" for key, value in differing.items())
     if not differing:
         return "exists"
     if not update:  # a shorter retention deletes data, so it is never set in passing
         return f"exists; --update would change {changes}"
-    entries = [ConfigEntry(key, value, incremental_operation=AlterConfigOpType.SET) for key, value in differing.items()]
-    resource = ConfigResource(ResourceType.TOPIC, topic, incremental_configs=entries)
-    admin.incremental_alter_configs([resource], request_timeout=TIMEOUT)[resource].result()
+    _alter(admin, topic, differing)
     return f"changed {changes}"
