@@ -15,7 +15,7 @@ from typing import Any, NoReturn, Protocol, TypeVar
 
 import faust
 
-from poolstream.core import dead, points
+from poolstream.core import dead, points, positions
 from poolstream.core.backoff import Backoff, QuietLog
 from poolstream.core.bus import BusError, LogReader, Publisher
 from poolstream.core.config import Config, Kafka
@@ -53,6 +53,8 @@ def _credentials(kafka: Kafka) -> Any:
 
 
 class _StatelessApp(faust.App):
+    logger = logging.getLogger("faust.app")  # else it takes this module's name, and its chatter shows in our log
+
     async def on_first_start(self) -> None:
         """Make no folders for tables. We have no tables, and a deployed role's working directory is read-only."""
 
@@ -151,15 +153,37 @@ class Worker:
         self._watchdog.progressed()
         self.telemetry.count("poolstream.messages.processed")
 
+    def _count_loss(self, partition: Partition, messages: int) -> None:
+        log.warning("%d messages of %s[%d] were deleted before they were read", messages, *partition)
+        self.telemetry.dropped("message", "retention", messages)
+
+    def _count_loss_without_position(self, partition: Partition, first: int) -> None:
+        """The group is new to the partition, or was away for so long that Kafka has forgotten its position."""
+        if first == 0:
+            return
+        kept = positions.kept_position(self._kafka, self._role, *partition)
+        if kept is None:
+            log.warning(
+                "%s has no position in %s[%d], whose first %d messages are deleted, so it may have missed that many; "
+                "it is new, or was away for longer than the broker's offsets.retention.minutes",
+                self._role,
+                *partition,
+                first,
+            )
+            self.telemetry.dropped("message", "unknown_position", first)
+        elif kept < first:
+            self._count_loss(partition, first - kept)
+
     def _catch_up(self, handler: Handler, delivery: Delivery) -> None:
         """Handle what lies between the group's position and `delivery`: Faust has been seen to skip offsets."""
         partition = delivery.topic, delivery.partition
         first, _ = self.reader.extent(*partition)
         committed, expected = self.reader.committed(*partition), self._expected.get(partition)
         position = max((offset for offset in (committed, expected) if offset is not None), default=first)
-        if position < first:
-            log.warning("%d messages of %s[%d] were deleted before they were read", first - position, *partition)
-            self.telemetry.dropped("message", "retention", first - position)
+        if committed is None and expected is None:
+            self._count_loss_without_position(partition, first)
+        elif position < first:
+            self._count_loss(partition, first - position)
         start = min(max(position, first), delivery.offset)
         if start != expected:
             handler.discontinue(partition)
@@ -178,6 +202,13 @@ class Worker:
             if stall := self._watchdog.check(waiting=bool(self._waits())):
                 log.error("%s, so it ends, to be started again", stall)
                 _exit(1)
+
+    def _keep_positions(self) -> None:
+        while not self.stopping.wait(positions.KEEP_EVERY):
+            try:
+                positions.keep_for_absent_roles(self._kafka)
+            except Failure as error:
+                self.log.warn("positions", f"can't keep the positions of the roles that are away: {error}")
 
     async def _consume(self, topics: list[str], handler: Handler) -> None:
         app, loop = _app(self._kafka, self._kafka.named(self._role)), asyncio.get_running_loop()
@@ -233,5 +264,6 @@ class Worker:
         if health:
             serve_health(health, lambda: self._waits() + self._watchdog.problems())
         threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
+        threading.Thread(target=self._keep_positions, name="positions", daemon=True).start()
         asyncio.run(self._consume(inputs, handler))
         _exit(1)
