@@ -4,7 +4,7 @@ PACKAGES := cli core metric_defs producers sinks streams
 # The editable install links each file, so it is redone when the list of files changes.
 LINKED := .venv/.linked-$(shell find $(PACKAGES) -type f -not -name '*.pyc' | sort | cksum | cut -d' ' -f1)
 
-.PHONY: install demo test lint services stack chaos bench lock
+.PHONY: install demo check test lint services stack chaos bench lock
 
 # As pip does for a wheel; where Python may write no bytecode, each command would else compile itself anew.
 install: $(LINKED)
@@ -33,6 +33,9 @@ lint: install
 
 services: install
 	$(BIN)/python -m tests.services.fetch
+
+check: lint
+	$(BIN)/pytest --numprocesses=2 --no-services
 
 test: lint services
 	$(BIN)/pytest --numprocesses=3

@@ -20,6 +20,9 @@ x-poolstream: &poolstream
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]
+  # The producer raises its soft limit by itself. It needs some open files for each source.
+  ulimits:
+    nofile: { soft: 1024, hard: 65536 }
   stop_grace_period: 1m
   volumes: ["./config:/etc/poolstream:ro"]
   depends_on:

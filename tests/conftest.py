@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
+from tests.services import fetch
 from tests.services.broker import Kafka
 from tests.services.condor import CondorPool
-from tests.services.fetch import Unavailable
 from tests.services.process import wait_for
+from tests.services.sandbox import need_sandbox
 from tests.services.stores import OpenSearch, OtelCollector, VictoriaMetrics
 
 settings.register_profile(
@@ -32,19 +33,47 @@ _BESIDE_THE_POOL = (
     "tests/test_managers_end_to_end.py",
     "tests/workflows/test_following.py",
 )
+_NO_SHARED_FOLDER = "there is no folder `shared` beside the repository"
+_NO_SERVICES = "--no-services leaves out"
+# A test that asks for one of these, itself or through another fixture, needs a service.
+_SERVICE_FIXTURES = {"kafka", "opensearch", "victoria", "condor", "cctools", "prometheus", "chromium", "sandbox"}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-services", action="store_true", help="leave out the tests that need a service")
+
+
+def _skip_service(name, _install):
+    pytest.skip(f"{_NO_SERVICES} {name}")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "service: needs a service or a package index, and no fixture of it says so")
+    if config.getoption("--no-services"):
+        fetch.cached = _skip_service  # for a test that asks for a service only once it is running
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield
     if report.skipped and os.environ.get("CI") == "true":
-        report.outcome, report.longrepr = "failed", f"a skip is a failure in CI: {report.longrepr[2]}"
+        reason = report.longrepr[2]
+        if _NO_SHARED_FOLDER not in reason and _NO_SERVICES not in reason:
+            report.outcome = "failed"
+            report.longrepr = f"a skip is a failure in CI: {reason}"
     return report
 
 
+def _needs_service(item):
+    return bool(_SERVICE_FIXTURES.intersection(item.fixturenames) or item.get_closest_marker("service"))
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """Side by side, each process starts its own services. There is one pool, and two of the others are enough."""
+    if config.getoption("--no-services"):
+        config.hook.pytest_deselected(items=[item for item in items if _needs_service(item)])
+        items[:] = [item for item in items if not _needs_service(item)]
     for item in items:
         if "condor" in item.fixturenames or item.nodeid.startswith(_BESIDE_THE_POOL):
             item.add_marker(pytest.mark.xdist_group("pool"))
@@ -58,7 +87,7 @@ def running(make):
     try:
         with make(folder) as service:
             yield service
-    except Unavailable as reason:
+    except fetch.Unavailable as reason:
         pytest.skip(str(reason))
     finally:
         shutil.rmtree(folder, ignore_errors=True)
@@ -104,11 +133,20 @@ def empty_queue(condor):
 
 
 @pytest.fixture(scope="session")
+def sandbox():
+    """For a test that runs commands as they are deployed."""
+    try:
+        need_sandbox()
+    except fetch.Unavailable as reason:
+        pytest.skip(str(reason))
+
+
+@pytest.fixture(scope="session")
 def shared():
     """Other people's real files, which the repository may not hold."""
     folder = Path(__file__).parents[2] / "shared"
     if not (folder / "data/public").is_dir():
-        pytest.skip("there is no folder `shared` beside the repository")
+        pytest.skip(_NO_SHARED_FOLDER)
     return folder
 
 

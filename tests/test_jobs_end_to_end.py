@@ -1,10 +1,12 @@
-"""Real jobs, from a real schedd through Kafka into OpenSearch."""
+"""Real jobs, from a real schedd through Kafka into both stores, with each role under a deployment's conditions."""
 
 import json
 from collections import Counter
 
 import pytest
 
+from tests.services.deployments import in_compose, under_systemd
+from tests.services.sandbox import Deployment
 from tests.services.site import Site, stored_points
 
 PLAIN = """
@@ -16,6 +18,7 @@ accounting_group = production
 +MATCH_GLIDEIN_CMSSite = "T2_XX_Example"
 """
 SLEEP = "executable = /bin/sleep\narguments = {}\n"
+WORKERS = ("stream", "sink-opensearch", "sink-otlp")
 CMS_KINDS = {
     "autocluster": "CMS_JobType",
     "collector": "RecentUpdatesTotal",
@@ -25,14 +28,16 @@ CMS_KINDS = {
 }
 
 
-@pytest.mark.parametrize("how", ["remote", "tailed"])
-def test_job_documents_equal_condor_history(tmp_path, unique, condor, kafka, opensearch, empty_queue, how):
+@pytest.mark.parametrize(("how", "conditions"), [("remote", in_compose), ("tailed", under_systemd)])
+def test_job_documents_equal_condor_history(
+    tmp_path, unique, condor, kafka, opensearch, victoria, sandbox, empty_queue, how, conditions
+):
     spool = condor.root / "var/spool/condor"
     schedds = {"interval": 2, "timeout": 20, "history_page": 3}
     pool = {"collectors": [condor.address], "interval": 2, "timeout": 20, "schedds": schedds}
     if how == "tailed":
         pool["history_files"] = {"cm.example.org": spool / "history"}
-    sinks = {"opensearch": {"endpoint": opensearch.url, "index_prefix": unique}}
+    sinks = {"opensearch": {"endpoint": opensearch.url, "index_prefix": unique}, "otlp": {"endpoint": victoria.otlp}}
 
     def submit(lines, count=1):
         return condor.submit(f"{PLAIN}{lines}\nqueue {count}\n")
@@ -43,10 +48,11 @@ def test_job_documents_equal_condor_history(tmp_path, unique, condor, kafka, ope
     def stored(kind, **terms):
         return opensearch.documents(f"{unique}-{kind}-*", **terms)
 
-    with Site(tmp_path, unique, kafka, pools={"north": pool}, sinks=sinks, documents={"profile": "cms"}) as site:
-        producer = site.start("produce")
-        site.start("stream")
-        site.start("sink opensearch")
+    with Site(tmp_path, unique, kafka, pools={unique: pool}, sinks=sinks, documents={"profile": "cms"}) as site:
+        deployment = Deployment(site, conditions, readable=[spool] if how == "tailed" else [])
+        producer = deployment.start("produce")
+        for role in WORKERS:
+            deployment.start(role)
         first, running = submit(SLEEP.format(0), 2), submit(SLEEP.format(600), 2)
         evicted, held = (
             submit(SLEEP.format(600)),
@@ -78,7 +84,7 @@ def test_job_documents_equal_condor_history(tmp_path, unique, condor, kafka, ope
         while len(list(spool.glob("history.*"))) == rotations:
             submit(SLEEP.format(0), 8)
             site.wait_for(lambda: not queue("ClusterId"), "the queue to empty again")
-        site.start("produce")
+        deployment.start("produce")
 
         history = {ad["GlobalJobId"]: ad for ad in json.loads(condor.run("condor_history", "-json"))}
         site.wait_for(lambda: len(stored("job")) >= len(history), "every job")
@@ -119,4 +125,16 @@ def test_job_documents_equal_condor_history(tmp_path, unique, condor, kafka, ope
 
         wanted = sum(ad.get("ExitCode") == 1 for ad in history.values()) / 600
         site.wait_for(lambda: pytest.approx(wanted) in failures(), "the rate of failures")
+
+        def received_failures():
+            series = victoria.series(f'{{__name__=~"htcondor.jobs.finished.*",pool="{unique}",outcome="failed"}}')
+            return [value for _, samples in series for value in samples.values()]
+
+        site.wait_for(lambda: pytest.approx(wanted) in received_failures(), "the same over OTLP")
         assert stored("history_gap") == site.letters() == []
+
+        if conditions is in_compose:
+            for role in ("produce", *WORKERS):
+                site.wait_for(lambda role=role: deployment.passes_health_check(role), f"{role} to be healthy")
+        for process in site.processes:
+            assert "Read-only file system" not in process.output() and "Permission denied" not in process.output()

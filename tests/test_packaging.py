@@ -17,6 +17,8 @@ from tests.services.site import Site, write_config
 PACKAGES = ("cli", "core", "metric_defs", "producers", "sinks", "streams")
 UV = Path(sys.executable).with_name("uv")
 
+pytestmark = pytest.mark.service  # it installs from the package index
+
 
 def call(*argv, cwd, status=0):
     env = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE")}

@@ -16,6 +16,7 @@ from poolstream.cli.main import poolstream
 from poolstream.core.config_file import load_config
 from tests.helpers import PROGRAM, ROOT
 from tests.services import fetch
+from tests.services.deployments import in_compose, under_systemd
 from tests.services.prometheus import COMPOSE, replaced
 
 
@@ -96,6 +97,18 @@ def test_systemd_takes_the_units(tmp_path):
     ]
     result = subprocess.run(["systemd-analyze", "verify", *units], capture_output=True, text=True)
     assert result.returncode == 0 and "poolstream" not in result.stderr, result.stderr
+
+
+def test_the_limits_allow_a_large_site():
+    for conditions in (in_compose("produce"), under_systemd("produce"), under_systemd("run")):
+        assert conditions.most_open_files >= 65536
+
+
+def test_a_producer_under_systemd_shares_tmp_with_htcondor():
+    """A daemon learns who a local client is from a folder that the client makes there."""
+    for role in ("produce", "run"):
+        conditions = under_systemd(role)
+        assert "/tmp" in conditions.shared_folders and "/tmp" not in conditions.private_folders
 
 
 @pytest.mark.parametrize("role", ["produce", "stream", "sink-opensearch", "sink-otlp", "run"])
