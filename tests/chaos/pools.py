@@ -15,6 +15,8 @@ DEFINITIONS = """
 [ Name = "TotalCpus"; TargetType = "Machine_slot1" ]
 [ Name = "Demand"; Value = IdleJobs; Aggregate = "SUM"; TargetType = "Submitter";
   PrometheusLabels = strcat("user=\\"", Name, "\\"") ]
+[ Name = "Held"; Value = 1; Aggregate = "SUM"; TargetType = "Job" ]
+[ Name = "HeldMemory"; Value = MemoryUsage; Aggregate = "SUM"; TargetType = "Job" ]
 """
 
 
