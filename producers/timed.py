@@ -11,6 +11,7 @@ from threading import Event
 import msgspec
 
 from poolstream.core.raw import Chunk, Summary
+from poolstream.core.times import format_time
 from poolstream.producers.poll import Poll
 from poolstream.producers.ticks import Ticks
 
@@ -26,7 +27,11 @@ class TimedSource(ABC):
         self.pool, self.name, self._ticks = pool, name, Ticks(interval, longest_poll)
 
     def problem(self) -> str | None:
-        return f"{self.pool}/{self.name}: polling has stalled" if self._ticks.stalled() else None
+        if self._ticks.stalled():
+            return f"{self.pool}/{self.name}: polling has stalled"
+        if newest := self._ticks.behind():
+            return f"{self.pool}/{self.name}: the clock has gone back, to before its poll of {format_time(newest)}"
+        return None
 
     @abstractmethod
     def poll(self, tick: int) -> Poll:
