@@ -7,19 +7,22 @@ from collections.abc import Iterator
 from contextlib import closing
 from itertools import chain
 
+import msgspec
+
 from poolstream.cli import wiring
 from poolstream.cli.outlet import PATIENCE, Outlet
 from poolstream.cli.runtime import load_rules
-from poolstream.core import results
+from poolstream.core import raw, results
 from poolstream.core.bus import LogReader, Publisher
 from poolstream.core.config import Config
 from poolstream.core.dead import Letter
 from poolstream.core.errors import BadMessage, Interrupted
-from poolstream.core.raw import Header, is_workflow
+from poolstream.core.raw import Header, Part, is_workflow
 from poolstream.core.records import Delivery, Record
+from poolstream.core.times import format_time
 from poolstream.core.topics import Topics
 from poolstream.core.workflows.messages import events_in
-from poolstream.streams.admission import admit
+from poolstream.streams.admission import MAX_AHEAD, admit
 from poolstream.streams.replay import LogReplay, Recomputation, Request
 
 Outcome = tuple[str, str | BadMessage]  # a letter's name, and what became of it
@@ -30,6 +33,7 @@ class Retrier:
         self._config, self._topics, self._publisher, self._stopping = config, Topics(config), publisher, stopping
         self._outlets: dict[str, Outlet] = {}
         self._readable: dict[str, dict[str, Header]] = defaultdict(dict)  # by pool, and the letter's name
+        self._arrivals: dict[str, int] = {}  # by snapshot: when the first of its messages was rejected
 
     def attempt(self, name: str, letter: Letter, message: Record) -> Iterator[Outcome]:
         """Yield the outcome, unless it must wait for `finish`."""
@@ -39,21 +43,41 @@ class Retrier:
             if letter.stage.startswith("sink-"):
                 yield name, self._to_sink(letter.stage.removeprefix("sink-"), message)
                 return
-            part = admit(Delivery(message, letter.topic, 0, 0, time.time()), self._topics)
-            _ = (
-                part.summary()
-                if part.header.last
-                else events_in(part)
-                if is_workflow(part.header.source)
-                else part.ads()
-            )
-            if letter.reason == "future":  # the first copy stays too early for ever, by the broker's stamp on it
-                self._publisher.publish(letter.topic, message)
-                yield name, f"published to {letter.topic} again; it counts unless its source has a newer snapshot"
+            if letter.reason == "future":
+                yield name, self._publish_again(letter, message)
             else:
+                part = self._admitted(letter, message)
                 self._readable[part.header.pool][name] = part.header
         except BadMessage as bad:
             yield name, bad
+
+    def _admitted(self, letter: Letter, message: Record) -> Part:
+        """Raise BadMessage unless the stream could take the message now."""
+        part = admit(Delivery(message, letter.topic, 0, 0, time.time()), self._topics)
+        if part.header.last:
+            part.summary()
+        elif is_workflow(part.header.source):
+            events_in(part)
+        else:
+            part.ads()
+        return part
+
+    def _publish_again(self, letter: Letter, message: Record) -> str:
+        """The first copy stays too early for ever, by the broker's stamp on it."""
+        part = raw.decode(message)
+        header = part.header
+        if header.time <= time.time() + MAX_AHEAD:
+            outcome = "; it counts unless its source has a newer snapshot"
+        elif header.source.startswith(raw.HISTORY):
+            # Finished jobs and gaps have times of their own, and are taken from a message of any time.
+            arrived = self._arrivals.setdefault(header.snapshot, int(letter.rejected))
+            message = raw.encode(Part(msgspec.structs.replace(header, time=arrived), part.body))
+            outcome = f", dated {format_time(arrived)}; its finished jobs are stored"
+        else:
+            raise BadMessage("future", f"it is dated {format_time(header.time)}, and can be retried from then")
+        self._admitted(letter, message)
+        self._publisher.publish(letter.topic, message)
+        return f"published to {letter.topic} again{outcome}"
 
     def _to_sink(self, sink: str, message: Record) -> str:
         """Through the topic, the other sinks would get the points again too."""

@@ -11,6 +11,7 @@ from poolstream.core.config_file import load_config
 from poolstream.core.errors import Failure
 from poolstream.core.health import serve_health
 from poolstream.core.topics import Topics
+from poolstream.producers.publishers import SharedPublishers
 from poolstream.producers.shipping import Shipper, problems
 
 log = logging.getLogger("poolstream")
@@ -22,15 +23,17 @@ def produce(config_path: str, pools: tuple[str, ...], once: bool, health: str | 
     folder = wiring.state_folder(config_path, config)
     sources = wiring.make_sources(config, rules, folder, pools)
     ends = once or not any(source.endless for source in sources)
+    wiring.fit_open_files(sources)
     for pool in dict.fromkeys(source.pool for source in sources):
         wiring.lock_pool(folder, pool)
+    publishers = SharedPublishers(topics.kafka)
     shippers = []
     for source in sources:
         backoff = Backoff(f"publishing {source.pool}/{source.name}", stopping, PATIENCE if ends else None)
-        shippers.append(Shipper(source, topics, folder, config.producer.spool_size, backoff))
+        shippers.append(Shipper(source, topics, folder, config.producer.spool_size, backoff, publishers))
     if health:
         serve_health(health, partial(problems, shippers))
-    log.info("polling %s; the spool is in %s", ", ".join(f"{s.pool}/{s.name}" for s in sources), folder)
+    log.info("polling %s; the spool is in %s", wiring.describe_sources(sources), folder)
     jobs = [job for shipper in shippers for job in shipper.jobs(stopping, once)]
     try:
         run_threads(jobs, stopping)

@@ -9,9 +9,13 @@ from pathlib import Path
 from poolstream.cli.runtime import need_central
 from poolstream.core.config import Config, Pool
 from poolstream.core.errors import SetupError, nearest
+from poolstream.core.raw import HISTORY
 from poolstream.metric_defs.definition import Ruleset
+from poolstream.producers import open_files
+from poolstream.producers.child import limit_children
 from poolstream.producers.collector import CollectorSource
-from poolstream.producers.files import FileSource, FollowedFiles
+from poolstream.producers.files import FileSource
+from poolstream.producers.followed_files import FollowedFiles
 from poolstream.producers.history import HistorySource
 from poolstream.producers.history_file import HistoryFileSource
 from poolstream.producers.poll import Source
@@ -89,8 +93,18 @@ def state_folder(config_path: str, config: Config) -> Path:
     return home / "poolstream" / f"{path.stem}-{hashlib.blake2b(os.fsencode(path), digest_size=4).hexdigest()}"
 
 
-def lock_pool(folder: Path, pool: str) -> None:
-    """Hold a pool's state for the life of this process."""
+def describe_sources(sources: Sequence[Source]) -> str:
+    return ", ".join(f"{source.pool}/{source.name}" for source in sources)
+
+
+def fit_open_files(sources: Sequence[Source]) -> None:
+    pools = {source.pool for source in sources}
+    tailed_files = [source for source in sources if source.name.startswith(f"{HISTORY}@")]
+    limit_children(open_files.queries_that_fit(open_files.raise_limit(), len(pools), len(tailed_files)))
+
+
+def lock_pool(folder: Path, pool: str, needed: bool = True) -> None:
+    """Hold a pool's state for the life of this process. Unless it is `needed`, the folder may be unusable."""
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         fcntl.flock(os.open(folder / f"{pool}.lock", os.O_CREAT | os.O_RDWR, 0o600), fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -99,4 +113,5 @@ def lock_pool(folder: Path, pool: str) -> None:
             f"another process polls {pool} with {folder}; give each its own producer.state_folder"
         ) from None
     except OSError as error:
-        raise SetupError(f"can't use {folder} for state: {error.strerror}; set producer.state_folder") from None
+        if needed:
+            raise SetupError(f"can't use {folder} for state: {error.strerror}; set producer.state_folder") from None

@@ -1,8 +1,9 @@
 """All use of HTCondor's bindings to ask a daemon. These functions are for a child process."""
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import classad2
@@ -10,9 +11,12 @@ import htcondor2
 
 from poolstream.core import ads, raw
 from poolstream.core.errors import Failure
+from poolstream.core.times import valid_time
 from poolstream.producers.poll import pack, pack_jobs
+from poolstream.producers.sifting import Listed, Sifter, in_range, quoted
 
 _BATCH = 4000  # ads that are held as Python objects at a time
+_NAMES_OF_A_JOB = ["Owner", "GlobalJobId", "EnteredCurrentStatus"]
 
 
 @dataclass(frozen=True)
@@ -31,9 +35,27 @@ class Schedd:
     duty_cycle: float
 
 
+@dataclass
+class CollectorAnswer:
+    chunks: list[raw.Chunk] = field(default_factory=list)
+    skipped: list[Listed] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class HistoryQuery:
+    constraint: str
+    until: str | None  # the GlobalJobId at which the scan stops
+    most: int = -1
+    known: str | None = None  # a job whose ad is not wanted
+    only: frozenset[str] | None = None  # the jobs whose ads are wanted
+
+    def wants(self, name: str) -> bool:
+        return name != self.known and (self.only is None or name in self.only)
+
+
 @dataclass(frozen=True)
 class HistoryPage:
-    jobs: list[tuple[str, int]]  # each one's GlobalJobId and when it finished, newest first
+    jobs: list[Listed]  # newest first
     chunks: list[raw.Chunk]
 
 
@@ -76,17 +98,59 @@ def _collector(address: str, token: str | None) -> Any:
     return htcondor2.Collector(address, htcondor2.SecurityContext(token) if token else None)
 
 
-def query_collector(address: str, token: str | None, queries: list[Query], redacted: list[str]) -> list[raw.Chunk]:
-    chunks = []
+def _listed(ad: ads.Ad, owner_attribute: str, name_attribute: str) -> Listed:
+    owner = ads.lookup(ad, owner_attribute)
+    if type(owner) is not str or owner.startswith(ads.EXPRESSION):
+        owner = ""
+    time = valid_time(ads.lookup(ad, "EnteredCurrentStatus")) or ads.finish_time(ad) or 0
+    return Listed(owner, str(ads.lookup(ad, name_attribute)), int(time))
+
+
+def _all_listed(found: list[Any], owner_attribute: str, name_attribute: str) -> list[Listed]:
+    return [_listed(ad, owner_attribute, name_attribute) for some in _batches(found) for ad in some]
+
+
+def _collector_chunks(collector: Any, query: Query, constraint: str, redacted: list[str]) -> list[raw.Chunk]:
+    with _explained():
+        found = collector.query(htcondor2.AdType[query.table], constraint, sorted(query.projection or ()))
+    packed = (chunk for some in _batches(found) for chunk in pack(some, query.projection, redacted))
+    return [replace(chunk, metrics_only=query.metrics_only) for chunk in packed]
+
+
+def _sift_collector(collector: Any, query: Query, redacted: list[str], answer: CollectorAnswer) -> None:
+    """A slot's ad repeats some attributes of its job, so a user can make that unreadable too."""
+
+    def constraint(among: Sequence[Listed]) -> str:
+        within = in_range(among, "Machine", "Name") if among else "true"
+        return f"({query.constraint or 'true'}) && {within}"
+
+    def names(among: Sequence[Listed]) -> list[Listed]:
+        with _explained():
+            found = collector.query(htcondor2.AdType[query.table], constraint(among), ["Machine", "Name"])
+        return _all_listed(found, "Machine", "Name")
+
+    def fetch(among: Sequence[Listed]) -> list[raw.Chunk]:
+        return _collector_chunks(collector, query, constraint(among), redacted)
+
+    listed = names([])
+    sifted = Sifter(fetch, names).run(listed, most_at_once=max(1, len(listed)))
+    answer.skipped += sifted.skipped
+    for chunks in sifted.answers:
+        answer.chunks += chunks
+
+
+def query_collector(address: str, token: str | None, queries: list[Query], redacted: list[str]) -> CollectorAnswer:
+    answer = CollectorAnswer()
     with _explained():
         collector = _collector(address, token)
-        for query in queries:
-            found = collector.query(htcondor2.AdType[query.table], query.constraint, sorted(query.projection or ()))
-            packed = (chunk for some in _batches(found) for chunk in pack(some, query.projection, redacted))
-            chunks += [replace(chunk, metrics_only=query.metrics_only) for chunk in packed]
-    if not chunks:  # it would read as a pool of no machines and no jobs
+    for query in queries:
+        try:
+            answer.chunks += _collector_chunks(collector, query, query.constraint, redacted)
+        except Failure:
+            _sift_collector(collector, query, redacted, answer)
+    if not answer.chunks:  # it would read as a pool of no machines and no jobs
         raise Failure("it holds no ads, not even its own, as just after a start")
-    return chunks
+    return answer
 
 
 def locate_schedds(address: str, token: str | None) -> list[Schedd]:
@@ -101,39 +165,60 @@ def locate_schedds(address: str, token: str | None) -> list[Schedd]:
     ]
 
 
-@contextmanager
-def _schedd(schedd: Schedd, tokens: str | None) -> Iterator[Any]:
+def _location(schedd: Schedd, tokens: str | None) -> Any:
     """Unlike a collector, a schedd takes a token only from a folder."""
+    if tokens:
+        htcondor2.param["SEC_TOKEN_DIRECTORY"] = htcondor2.param["SEC_TOKEN_SYSTEM_DIRECTORY"] = tokens
+    return classad2.ClassAd({"MyAddress": schedd.address, "CondorVersion": schedd.version})
+
+
+def jobs_in_range(jobs: Sequence[Listed]) -> str:
+    return in_range(jobs, "Owner", "GlobalJobId")
+
+
+def _queue(schedd: Schedd, tokens: str | None, constraint: str, names: list[str]) -> list[Any]:
     with _explained():
-        if tokens:
-            htcondor2.param["SEC_TOKEN_DIRECTORY"] = htcondor2.param["SEC_TOKEN_SYSTEM_DIRECTORY"] = tokens
-        yield htcondor2.Schedd(classad2.ClassAd({"MyAddress": schedd.address, "CondorVersion": schedd.version}))
+        return list(htcondor2.Schedd(_location(schedd, tokens)).query(constraint, names))
 
 
 def query_queue(
-    schedd: Schedd, tokens: str | None, projection: frozenset[str] | None, redacted: list[str]
+    schedd: Schedd, tokens: str | None, constraint: str, projection: frozenset[str] | None, redacted: list[str]
 ) -> list[raw.Chunk]:
-    with _schedd(schedd, tokens) as daemon:
-        found = daemon.query(projection=sorted(projection or ()))
+    found = _queue(schedd, tokens, constraint, sorted(projection or ()))
     return [chunk for jobs in _batches(found) for chunk in pack_jobs(jobs, "Job", schedd.name, projection, redacted)]
 
 
+def list_queue(schedd: Schedd, tokens: str | None, constraint: str) -> list[Listed]:
+    return _all_listed(_queue(schedd, tokens, constraint, ["Owner", "GlobalJobId"]), "Owner", "GlobalJobId")
+
+
+def _history(schedd: Schedd, tokens: str | None, query: HistoryQuery, names: list[str]) -> list[Any]:
+    constraint = f"isString(GlobalJobId) && ({query.constraint})"
+    since = f"GlobalJobId =?= {quoted(query.until)}" if query.until else None
+    with _explained():
+        return list(htcondor2.Schedd(_location(schedd, tokens)).history(constraint, names, query.most, since))
+
+
 def query_history(
-    schedd: Schedd,
-    tokens: str | None,
-    most: int,
-    projection: frozenset[str] | None,
-    redacted: list[str],
-    constraint: str,
-    since: str | None,
-    known: frozenset[str],
+    schedd: Schedd, tokens: str | None, query: HistoryQuery, projection: frozenset[str] | None, redacted: list[str]
 ) -> HistoryPage:
-    with _schedd(schedd, tokens) as daemon:
-        found = daemon.history(f"isString(GlobalJobId) && ({constraint})", sorted(projection or ()), most, since)
     page = HistoryPage([], [])
-    for jobs in _batches(found):
-        names = [str(ads.lookup(job, "GlobalJobId")) for job in jobs]
-        page.jobs.extend((name, ads.finish_time(job) or 0) for name, job in zip(names, jobs))
-        fresh = [job for name, job in zip(names, jobs) if name not in known]
-        page.chunks.extend(pack_jobs(fresh, "JobHistory", schedd.name, projection, redacted))
+    for jobs in _batches(_history(schedd, tokens, query, sorted(projection or ()))):
+        listed = [_listed(job, "Owner", "GlobalJobId") for job in jobs]
+        page.jobs.extend(listed)
+        wanted = [job for job, entry in zip(jobs, listed) if query.wants(entry.name)]
+        page.chunks.extend(pack_jobs(wanted, "JobHistory", schedd.name, projection, redacted))
     return page
+
+
+def list_history(schedd: Schedd, tokens: str | None, constraint: str, until: str | None) -> list[Listed]:
+    found = _history(schedd, tokens, HistoryQuery(constraint, until), _NAMES_OF_A_JOB)
+    return _all_listed(found, "Owner", "GlobalJobId")
+
+
+def history_scan_limit(schedd: Schedd, tokens: str | None) -> int:
+    """Return how many records of its history a schedd reads for one query, at most."""
+    with _explained():
+        setting = htcondor2.RemoteParam(_location(schedd, tokens))["HISTORY_HELPER_MAX_HISTORY"]
+    limit = int(classad2.ExprTree(setting).eval())
+    return limit if limit > 0 else sys.maxsize

@@ -5,8 +5,10 @@ import math
 import multiprocessing
 import signal
 import sys
+import threading
 from collections.abc import Callable
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from typing import Any, TypeVar
 
 from poolstream.core.errors import Failure
@@ -20,8 +22,22 @@ _entry_point = getattr(getattr(sys.modules["__main__"], "main", None), "__module
 _context.set_forkserver_preload(["poolstream.producers.bindings", __name__, _entry_point])
 
 
+_starting = threading.Lock()  # a start takes several more open files than a running child does
+_turns = threading.Semaphore(sys.maxsize)
+
+
 class DeadlinePassed(Failure):
     """The child was killed."""
+
+
+class NotStarted(Failure):
+    """The machine had no process or no open file to spare, so the query was never made."""
+
+
+def limit_children(most: int) -> None:
+    """Call this before the first query. Further queries wait their turn, which does not count against their time."""
+    global _turns
+    _turns = threading.Semaphore(most)
 
 
 def _serve(pipe: Connection, seconds: float, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
@@ -34,28 +50,48 @@ def _serve(pipe: Connection, seconds: float, function: Callable[..., Any], argum
         pipe.send((None, str(error) if isinstance(error, Failure) else f"{type(error).__name__}: {error}"))
 
 
-def in_child(seconds: float, function: Callable[..., T], *arguments: Any) -> T:
-    """Return `function(*arguments)`, or raise Failure if it fails, crashes or takes too long."""
-    ours, theirs = _context.Pipe(duplex=False)
-    child = _context.Process(target=_serve, args=(theirs, seconds, function, arguments), daemon=True)
-    with ours:
+def _start(seconds: float, function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[BaseProcess, Connection]:
+    with _starting:
+        ours, theirs = _context.Pipe(duplex=False)
+        child = _context.Process(target=_serve, args=(theirs, seconds, function, arguments), daemon=True)
         try:
-            with theirs:
-                child.start()
-        except (OSError, EOFError) as error:
-            raise Failure(f"can't start a process for the query: {error}") from None
-        try:
-            if not ours.poll(seconds):
-                raise DeadlinePassed(f"no answer within {seconds:g} s")
-            result: T
-            result, problem = ours.recv()
-        except (EOFError, OSError):
-            child.join(5)
-            raise Failure(f"the process for the query ended with status {child.exitcode}") from None
+            child.start()
+        except BaseException:
+            ours.close()
+            raise
         finally:
-            if child.is_alive():
-                child.kill()
-            child.join()
+            theirs.close()
+    return child, ours
+
+
+def _answer(child: BaseProcess, pipe: Connection, seconds: float) -> Any:
+    try:
+        if not pipe.poll(seconds):
+            raise DeadlinePassed(f"no answer within {seconds:g} s")
+        result, problem = pipe.recv()
+    except (EOFError, OSError):
+        child.join(5)
+        raise Failure(f"the process for the query ended with status {child.exitcode}") from None
     if problem is not None:
         raise Failure(problem)
     return result
+
+
+def in_child(seconds: float, function: Callable[..., T], *arguments: Any) -> T:
+    """Return `function(*arguments)`, or raise Failure if it fails, crashes or takes too long."""
+    with _turns:
+        try:
+            child, pipe = _start(seconds, function, arguments)
+        except (OSError, EOFError) as error:
+            raise NotStarted(f"can't start a process for the query: {error}") from None
+        try:
+            result: T = _answer(child, pipe, seconds)
+            return result
+        finally:
+            pipe.close()
+            if child.is_alive():
+                child.kill()
+            child.join()
+            # Else its pipes would stay open for as long as an exception refers to it.
+            with _starting:
+                child.close()

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from poolstream.core.backoff import QuietLog
 from poolstream.core.config import Pool
 from poolstream.core.errors import Failure
-from poolstream.producers.child import in_child
+from poolstream.producers.child import NotStarted, in_child
 from poolstream.producers.diagnosis import diagnose
 
 log = logging.getLogger("poolstream")
@@ -30,6 +30,8 @@ class Collectors:
         token = self._settings.token.read().strip() if self._settings.token else None
         try:
             return in_child(self._timeout, query, address, token, *arguments)
+        except NotStarted:  # the trouble is this host's, not the collector's
+            raise
         except Failure as failure:
             raise Failure(in_child(4, diagnose, address, token is not None, str(failure))) from None
 

@@ -1,93 +1,85 @@
-"""All of a pool's finished jobs, asked of its schedds, as one source.
+"""All of a pool's finished jobs, asked of its schedds, as one source."""
 
-A schedd gives its history newest first, and does not say whether it cut the answer short or found the job at which it
-was told to stop. So an answer counts as whole only when that can be shown. A cap on answers can be got round; one on
-how far the schedd scans (HISTORY_HELPER_MAX_HISTORY) can't, and makes a gap.
-"""
-
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import logging
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 
 import msgspec
 
 from poolstream.core.config import Pool
+from poolstream.core.errors import Failure
 from poolstream.core.raw import HISTORY, Chunk, Gap
 from poolstream.metric_defs.definition import Ruleset
-from poolstream.producers.bindings import HistoryPage, Schedd, query_history
+from poolstream.producers import bindings
+from poolstream.producers.bindings import HistoryPage, HistoryQuery, Schedd
 from poolstream.producers.checkpoints import Checkpoint
+from poolstream.producers.child import DeadlinePassed
+from poolstream.producers.harvest import Harvest, Position, harvest
 from poolstream.producers.poll import Poll
-from poolstream.producers.projection import history_projection
+from poolstream.producers.projection import Projection, history_projection
 from poolstream.producers.schedds import ScheddPoller
+from poolstream.producers.sifting import Listed, describe_skipped, may_be_an_ad
 from poolstream.producers.timed import TimedSource, new_poll
 
-# Takes a constraint, the expression at which to stop, and the ids of jobs whose ads are not wanted again.
-Ask = Callable[[str, str | None, frozenset[str]], HistoryPage]
+log = logging.getLogger("poolstream")
+T = TypeVar("T")
+_LONG_SCAN = 10  # times the timeout, for a scan of the whole history of a schedd that is known to be alive
+_USUAL_SCAN_LIMIT = 50_000
 
 
-class Position(msgspec.Struct, frozen=True):
-    last: str  # the GlobalJobId of the newest job that was delivered
-    finished: int
-    before: str | None = None  # that of the job before it, at which the next scan stops
+class RemoteHistory:
+    """One schedd's history, for one poll."""
 
+    def __init__(
+        self,
+        poller: ScheddPoller,
+        schedd: Schedd,
+        projection: Projection,
+        redacted: list[str],
+        alive: Callable[[], None],
+    ) -> None:
+        self._poller = poller
+        self._schedd = schedd
+        self._projection = projection
+        self._redacted = redacted
+        self._alive = alive
+        self.page_size = poller.settings.history_page
 
-@dataclass
-class Harvest:
-    position: Position | None
-    chunks: list[Chunk] = field(default_factory=list)
-    gap: tuple[int, int] | None = None
+    def _scan(self, function: Callable[..., T], *arguments: Any) -> T:
+        self._alive()
+        return self._poller.query(
+            function, self._schedd, *arguments, seconds=_LONG_SCAN * self._poller.settings.timeout
+        )
 
+    def newest(self, until: str | None, known: str | None) -> HistoryPage | None:
+        query = HistoryQuery("true", until, self.page_size, known=known)
+        try:
+            return self._poller.query(bindings.query_history, self._schedd, query, self._projection, self._redacted)
+        except DeadlinePassed:
+            # One huge record can take a schedd minutes to read. If it is hung instead, this times out too.
+            self.scan_limit()
+        except Failure as failure:
+            if not may_be_an_ad(failure):
+                raise
+        return None
 
-def _quoted(text: str) -> str:
-    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
+    def names(self, until: str | None, among: Sequence[Listed] | None = None) -> list[Listed]:
+        constraint = bindings.jobs_in_range(among) if among else "true"
+        return self._scan(bindings.list_history, constraint, until)
 
+    def fetch(self, until: str | None, jobs: Sequence[Listed]) -> HistoryPage:
+        query = HistoryQuery(bindings.jobs_in_range(jobs), until, only=frozenset(job.name for job in jobs))
+        return self._scan(bindings.query_history, query, self._projection, self._redacted)
 
-class _Scan:
-    def __init__(self, ask: Ask, position: Position | None) -> None:
-        self._ask, self._position = ask, position
-        self._longest = 0  # the cap is at least this, so that any shorter answer is whole
-        self.finished: dict[str, int] = {}
-        self.chunks: list[Chunk] = []
-
-    def page(self, constraint: str, since: str | None) -> list[str]:
-        known = frozenset(self.finished) | ({self._position.last} if self._position else set())
-        answer = self._ask(constraint, since, known)
-        self.chunks += answer.chunks
-        self.finished |= dict(answer.jobs)
-        self._longest = max(self._longest, len(answer.jobs))
-        return [name for name, _ in answer.jobs]
-
-    def complete(self, first: list[str], since: str | None) -> None:
-        """Fetch what an answer may have left out, by splitting the ids into ranges until each answer is short."""
-        doubtful: list[tuple[list[str], str | None, str | None]] = [(first, None, None)]
-        while doubtful:
-            names, low, high = doubtful.pop()
-            if names and len(names) >= self._longest:
-                middle = sorted(names)[len(names) // 2]
-                for bounds in [(low, middle), (middle, high)]:
-                    sides = (f"strcmp(GlobalJobId, {_quoted(b)}) {sign} 0" for b, sign in zip(bounds, "><") if b)
-                    doubtful.append((self.page(" && ".join(sides), since), bounds[0], bounds[1]))
-
-
-def harvest(ask: Ask, position: Position | None, now: int) -> Harvest:
-    """Fetch every job that is newer than `position`. The scan stops one job early, so that it can be seen to arrive."""
-    scan = _Scan(ask, position)
-    since = f"GlobalJobId =?= {_quoted(position.before)}" if position and position.before else None
-    newest = scan.page("true", since)
-    if not (position and newest[-1:] == [position.last]):
-        scan.complete(newest, since)
-    if position and since and position.last not in scan.finished:  # or the scan stopped at a job recorded twice
-        scan.complete(newest := scan.page("true", None), None)
-    gap = None
-    if position and position.last not in scan.finished:
-        gap = position.finished, max(position.finished, min(scan.finished.values(), default=now))
-    if not newest:
-        return Harvest(None, scan.chunks, gap)
-    # Where a cap of 1 hides the job before, any older one will do.
-    older = (position.before if newest[0] == position.last else position.last) if position and not gap else None
-    before = next((name for name in newest if name != newest[0]), older)
-    return Harvest(Position(newest[0], scan.finished[newest[0]], before), scan.chunks, gap)
+    def scan_limit(self) -> int:
+        try:
+            return self._poller.query(bindings.history_scan_limit, self._schedd)
+        except Failure as failure:
+            if not may_be_an_ad(failure):
+                raise
+            return _USUAL_SCAN_LIMIT
 
 
 class HistorySource(TimedSource):
@@ -96,28 +88,49 @@ class HistorySource(TimedSource):
     def __init__(
         self, pool: str, settings: Pool, rules: Callable[[], Ruleset], poller: ScheddPoller, folder: Path
     ) -> None:
-        super().__init__(pool, HISTORY, poller.settings.interval, 10 * poller.settings.timeout + settings.interval)
+        longest_query = _LONG_SCAN * poller.settings.timeout
+        super().__init__(pool, HISTORY, poller.settings.interval, longest_query + settings.interval)
         self._settings, self._rules, self._poller = settings, rules, poller
-        self._checkpoint = Checkpoint(folder, pool, HISTORY, dict[str, Position])
-        self.positions = self._checkpoint.load() or {}
+        self.checkpoint = Checkpoint(folder, pool, HISTORY, dict[str, Position])
+        self.positions = self.checkpoint.load() or {}
 
-    def poll(self, tick: int) -> Poll:
-        fixed = (
-            self._poller.settings.history_page,
-            history_projection(self._rules(), self._settings),
-            self._settings.redact,
-        )
+    def rewind(self) -> None:
+        from_the_start = {name: Position("", p.oldest, oldest=p.oldest) for name, p in self.positions.items()}
+        self.positions = from_the_start | (self.checkpoint.load_fallback() or {})
+        self.checkpoint.save_or_raise(self.positions)
 
-        def work(schedd: Schedd) -> Harvest:
-            return harvest(
-                partial(self._poller.query, query_history, schedd, *fixed), self.positions.get(schedd.name), tick
+    def _report(self, schedd: str, result: Harvest) -> None:
+        if result.skipped:
+            log.warning("%s: the history of %s: %s", self.pool, schedd, describe_skipped(result.skipped))
+        if any(start == 0 for start, _ in result.gaps):
+            log.warning(
+                "%s: %s gives only the newest jobs of its history. For the older ones, give its history files to "
+                "`poolstream replay --files`",
+                self.pool,
+                schedd,
             )
 
+    def poll(self, tick: int) -> Poll:
+        projection = history_projection(self._rules(), self._settings)
+
+        def work(schedd: Schedd) -> Harvest:
+            history = RemoteHistory(self._poller, schedd, projection, self._settings.redact, self._ticks.made_progress)
+            return harvest(history, self.positions.get(schedd.name), tick)
+
         answers = self._poller.round(tick, work, skip=frozenset(self._settings.history_files))
-        found = sorted(answers.results.items())
-        kept = {name: position for name, position in self.positions.items() if name not in answers.results}
-        self.positions = kept | {name: result.position for name, result in found if result.position}
-        gaps = tuple(Gap(name, *result.gap) for name, result in found if result.gap)
-        chunks = [chunk for _, result in found for chunk in result.chunks]
-        summary = msgspec.structs.replace(answers.summary(), gaps=gaps)
-        return new_poll(tick, chunks, summary, partial(self._checkpoint.save, self.positions))
+        positions = dict(self.positions)  # a copy, since an earlier poll may have yet to save the old ones
+        chunks: list[Chunk] = []
+        gaps: list[Gap] = []
+        skipped = 0
+        for name, result in sorted(answers.results.items()):
+            self._report(name, result)
+            chunks += result.chunks
+            gaps += [Gap(name, start, end) for start, end in result.gaps]
+            skipped += len(result.skipped)
+            if result.position:
+                positions[name] = result.position
+            else:
+                positions.pop(name, None)
+        self.positions = positions
+        summary = msgspec.structs.replace(answers.summary(), gaps=tuple(gaps), figures={"records_unreadable": skipped})
+        return new_poll(tick, chunks, summary, partial(self.checkpoint.save, positions))

@@ -4,11 +4,11 @@ import hashlib
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
-from dataclasses import replace
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import Annotated, BinaryIO
 
 import msgspec
 
@@ -16,11 +16,12 @@ from poolstream.core import ads
 from poolstream.core.adfiles import long_form
 from poolstream.core.backoff import QuietLog
 from poolstream.core.config import Pool
+from poolstream.core.points import Time
 from poolstream.core.raw import HISTORY, Chunk, Gap, Summary
 from poolstream.metric_defs.definition import Ruleset
 from poolstream.producers.checkpoints import Checkpoint
 from poolstream.producers.poll import Poll, pack_jobs, with_the_rest
-from poolstream.producers.projection import history_projection, projected
+from poolstream.producers.projection import Projection, history_projection, projected
 from poolstream.producers.timed import TimedSource, new_poll
 
 _PIECE_BYTES = 790_000  # about a chunk; much more, and each pass over the jobs would miss the processor's cache
@@ -32,9 +33,10 @@ _ROTATED = r"\.\d{8}T\d{6}"
 class Position(msgspec.Struct, frozen=True):
     """The end of the last job that was delivered. A file is known by its content: names and inodes are reused."""
 
-    offset: int
-    mark: str  # a hash of the bytes before the offset, which hold that job's banner
-    finished: int
+    offset: Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+    mark: str  # a hash of the bytes before the offset, which hold that job's banner; empty if all is to be read again
+    finished: Time
+    oldest: Time = 0  # when the oldest job that was ever delivered had finished
 
 
 def _mark(file: BinaryIO, offset: int) -> str:
@@ -42,24 +44,42 @@ def _mark(file: BinaryIO, offset: int) -> str:
     return hashlib.blake2b(data, digest_size=16).hexdigest()
 
 
-def _open_all(path: Path, stack: ExitStack) -> list[BinaryIO]:
-    """Return the rotated files and then the current one. That is opened first, in case it is rotated meanwhile."""
+class _Files:
+    """The rotated files and then the current one. There may be thousands, so each is open only while it is read."""
 
-    def opened(paths: list[Path]) -> Iterator[BinaryIO]:
-        for one in paths:
-            try:
-                yield stack.enter_context(one.open("rb"))
-            except FileNotFoundError:  # just pruned, or not yet made anew
+    def __init__(self, path: Path, stack: ExitStack) -> None:
+        self._path = path
+        self._current: BinaryIO | None = None
+        with suppress(FileNotFoundError):  # not yet made anew
+            self._current = stack.enter_context(path.open("rb"))  # first, in case it is rotated meanwhile
+        rotated_name = re.compile(re.escape(path.name) + _ROTATED)
+        self.paths = []
+        for other in sorted(path.parent.iterdir()):
+            if not rotated_name.fullmatch(other.name):
                 continue
+            if self._is_current(other):  # it has just been rotated, and what comes after it is for the next poll
+                break
+            self.paths.append(other)
+        if self._current:
+            self.paths.append(path)
 
-    current = list(opened([path]))
-    rotated = sorted(
-        other for other in path.parent.iterdir() if re.fullmatch(re.escape(path.name) + _ROTATED, other.name)
-    )
-    by_inode: dict[int, BinaryIO] = {}
-    for file in (*opened(rotated), *current):
-        by_inode.setdefault(os.fstat(file.fileno()).st_ino, file)
-    return list(by_inode.values())
+    def _is_current(self, rotated: Path) -> bool:
+        return self._current is not None and os.path.samestat(rotated.stat(), os.fstat(self._current.fileno()))
+
+    def open(self, path: Path) -> AbstractContextManager[BinaryIO]:
+        """A file that has just been pruned fails this poll, and is a gap in the next."""
+        if self._current and path == self._path:
+            return nullcontext(self._current)
+        return path.open("rb")
+
+    def index_of(self, position: Position) -> int | None:
+        """Return which of the files holds a position."""
+        for index in reversed(range(len(self.paths))):
+            with self.open(self.paths[index]) as file:
+                is_long_enough = os.fstat(file.fileno()).st_size >= position.offset
+                if is_long_enough and _mark(file, position.offset) == position.mark:
+                    return index
+        return None
 
 
 def _after_last_banner(data: bytes) -> int:
@@ -80,52 +100,88 @@ def _pieces(file: BinaryIO, offset: int) -> Iterator[tuple[bytes, int]]:
             rest = rest[end:]
 
 
+@dataclass(frozen=True)
+class _Piece:
+    """Some whole jobs of one file."""
+
+    chunks: list[Chunk]
+    first_finished: int
+    last_finished: int
+    end: int
+    mark: str
+
+
 class HistoryFileSource(TimedSource):
     perishable = False
 
     def __init__(self, pool: str, schedd: str, settings: Pool, rules: Callable[[], Ruleset], folder: Path) -> None:
         super().__init__(pool, f"{HISTORY}@{schedd}", settings.interval, longest_poll=600)
-        self._schedd, self._path, self._settings, self._rules = (
-            schedd,
-            Path(settings.history_files[schedd]),
-            settings,
-            rules,
-        )
-        self._checkpoint = Checkpoint(folder, pool, self.name, Position)
-        self._position = self._checkpoint.load()
+        self._schedd = schedd
+        self._path = Path(settings.history_files[schedd])
+        self._settings = settings
+        self._rules = rules
+        self.checkpoint = Checkpoint(folder, pool, self.name, Position)
+        self._position = self.checkpoint.load()
         self._log = QuietLog(600)
 
-    def _chunks(self, file: BinaryIO, offset: int, tick: int) -> Iterator[tuple[list[Chunk], int, Position]]:
-        """Yield each piece's chunks, when its first job finished, and the position after it."""
-        projection, warn = history_projection(self._rules(), self._settings), partial(self._warn, file.name)
-        for data, end in _pieces(file, offset):
-            jobs = long_form.read(data.decode(errors="replace"), warn, lenient=True)
-            times = [ads.finish_time(job) or tick for job in jobs[:1] + jobs[-1:]] or [tick]
-            wanted = [projected(job, projection) for job in jobs]
-            chunks = pack_jobs(wanted, "JobHistory", self._schedd, projection, self._settings.redact, keep_open=True)
-            yield chunks, times[0], Position(end, _mark(file, end), times[-1])
+    def rewind(self) -> None:
+        if fallback := self.checkpoint.load_fallback():
+            self._position = fallback
+        elif self._position:
+            self._position = Position(0, "", self._position.oldest, self._position.oldest)
+        self.checkpoint.save_or_raise(self._position)
 
-    def _read(self, files: list[BinaryIO], empty: Poll) -> Iterator[Poll]:
+    def _pieces_from(self, files: _Files, index: int, offset: int, tick: int) -> Iterator[_Piece]:
+        projection = history_projection(self._rules(), self._settings)
+        for path in files.paths[index:]:
+            with files.open(path) as file:
+                for data, end in _pieces(file, offset):
+                    jobs = long_form.read(data.decode(errors="replace"), partial(self._warn, file.name), lenient=True)
+                    first = ads.finish_time(jobs[0]) if jobs else None
+                    last = ads.finish_time(jobs[-1]) if jobs else None
+                    chunks = self._pack(jobs, projection)
+                    yield _Piece(chunks, first or tick, last or tick, end, _mark(file, end))
+            offset = 0
+
+    def _pack(self, jobs: list[ads.Ad], projection: Projection) -> list[Chunk]:
+        wanted = [projected(job, projection) for job in jobs]
+        return pack_jobs(wanted, "JobHistory", self._schedd, projection, self._settings.redact, keep_open=True)
+
+    def _gaps(self, lost: Position | None, reached: int) -> tuple[Gap, ...]:
+        """`lost` is a position that no file holds, and `reached` is when the oldest job that was read had finished."""
+        if lost is None or (not lost.mark and reached <= lost.finished):
+            return ()
+        return (Gap(self._schedd, lost.finished, max(lost.finished, reached)),)
+
+    def _read(self, files: _Files, empty: Poll) -> Iterator[Poll]:
         before, tick = self._position, empty.time
-        holder = next((file for file in files if before and _mark(file, before.offset) == before.mark), None)
-        lost = None if holder else before
-        chunks, given, position, oldest = list[Chunk](), 0, before if holder else None, None
-        for file in files[files.index(holder) if holder else 0 :]:
-            for more, first, position in self._chunks(file, before.offset if before and file is holder else 0, tick):
-                chunks, oldest = chunks + more, oldest or first
-                if len(chunks) >= _INSTALMENT:
-                    # Only the summary tells of a gap. Were the position to move before that, a crash would hide it.
-                    acknowledge = empty.acknowledge if lost else self._move_to(position)
-                    yield replace(empty, chunks=chunks, acknowledge=acknowledge, first_part=given, more=True)
-                    chunks, given = [], given + len(chunks)
-        gaps = (Gap(self._schedd, lost.finished, max(lost.finished, oldest or tick)),) if lost else ()
-        summary = Summary(answered=(self._schedd,), gaps=gaps)
+        index = files.index_of(before) if before else None
+        if before and index is not None:
+            lost, position = None, before
+            pieces = self._pieces_from(files, index, before.offset, tick)
+        else:
+            lost, position = before, None
+            pieces = self._pieces_from(files, 0, 0, tick)
+        chunks: list[Chunk] = []
+        given = 0
+        reached = None
+        for piece in pieces:
+            chunks += piece.chunks
+            reached = reached or piece.first_finished
+            position = Position(piece.end, piece.mark, piece.last_finished, before.oldest if before else reached)
+            if len(chunks) >= _INSTALMENT:
+                # Only the summary tells of a gap. Were the position to move before that, a crash would hide it.
+                acknowledge = empty.acknowledge if lost else self._move_to(position)
+                yield replace(empty, chunks=chunks, acknowledge=acknowledge, first_part=given, more=True)
+                given += len(chunks)
+                chunks = []
+        summary = Summary(answered=(self._schedd,), gaps=self._gaps(lost, reached or tick))
         yield replace(empty, chunks=chunks, summary=summary, acknowledge=self._move_to(position), first_part=given)
 
     def _move_to(self, position: Position | None) -> Callable[[], None]:
         """Go on from there, and return what saves that."""
         self._position = position
-        return partial(self._checkpoint.save, position)
+        return partial(self.checkpoint.save, position)
 
     def _warn(self, file: str, problem: str) -> None:
         self._log.warn("line", f"{file}: an attribute of a job is left out: {problem}")
@@ -134,14 +190,16 @@ class HistoryFileSource(TimedSource):
         empty, given = new_poll(tick, [], Summary()), 0
         try:
             with ExitStack() as stack:
-                if not (files := _open_all(self._path, stack)):
+                files = _Files(self._path, stack)
+                if not files.paths:
                     raise FileNotFoundError(0, "there is no such file; a schedd makes it when its first job finishes")
                 for poll in self._read(files, empty):
                     yield poll
                     given += len(poll.chunks)
         except OSError as error:
-            self._log.warn("read", f"{self.pool}: can't read {self._path}: {error.strerror}")
-            yield replace(empty, summary=Summary(f"can't read {self._path}: {error.strerror}"), first_part=given)
+            problem = f"can't read {error.filename or self._path}: {error.strerror}"
+            self._log.warn("read", f"{self.pool}: {problem}")
+            yield replace(empty, summary=Summary(problem, unanswered=(self._schedd,)), first_part=given)
 
     def poll(self, tick: int) -> Poll:
         instalments = self.instalments(tick)

@@ -133,7 +133,7 @@ class Pseudonymous:
     """A source whose polls hold no user's name."""
 
     def __init__(self, source: Source, pseudonyms: Pseudonyms) -> None:
-        self._source, self._pseudonyms = source, pseudonyms
+        self.inner, self._pseudonyms = source, pseudonyms
         self.pool, self.name, self.endless, self.perishable = (
             source.pool,
             source.name,
@@ -142,8 +142,8 @@ class Pseudonymous:
         )
 
     def problem(self) -> str | None:
-        return self._source.problem()
+        return self.inner.problem()
 
     def polls(self, stopping: Event, once: bool) -> Iterator[Poll]:
-        polls = self._source.polls(stopping, once)
+        polls = self.inner.polls(stopping, once)
         return (self._pseudonyms.hide(with_the_rest(poll, polls)) for poll in polls)

@@ -6,16 +6,17 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from poolstream.core.backoff import QuietLog
 from poolstream.core.config import Pool, Schedds
-from poolstream.core.errors import Failure
+from poolstream.core.errors import Failure, SetupError
 from poolstream.core.raw import Summary
 from poolstream.producers.bindings import Schedd, locate_schedds
-from poolstream.producers.child import DeadlinePassed, in_child
+from poolstream.producers.child import DeadlinePassed, NotStarted, in_child
 from poolstream.producers.failover import Collectors
 from poolstream.producers.poll import fits
 
@@ -23,7 +24,7 @@ T = TypeVar("T")
 
 _LONGEST_REST = 8  # polls, after one timeout upon another
 _SATURATED_REST = 3  # polls: a schedd that is always saturated is still asked now and then, or its history would pass
-_MISSED_SECONDS = 3600  # for which a schedd that has left the collector counts as not answering
+_MISSED_SECONDS = 86400  # for which a schedd that has left the collector counts as not answering
 
 
 @dataclass
@@ -41,7 +42,7 @@ class Round(Generic[T]):
 class _Standing:
     asking: threading.Lock = field(default_factory=threading.Lock)
     timeouts: int = 0
-    rest_until: int = 0  # a tick
+    rest: range = range(0)  # the ticks at which it is not asked
     saturated_since: int | None = None
 
 
@@ -58,20 +59,22 @@ class ScheddPoller:
     def _chosen(self, name: str) -> bool:
         return fits(name, self.settings.include) and not fits(name, self.settings.exclude)
 
-    def query(self, function: Callable[..., T], schedd: Schedd, *arguments: Any) -> T:
-        """Run one of the bindings' schedd queries, within the deadline."""
+    def query(self, function: Callable[..., T], schedd: Schedd, *arguments: Any, seconds: float | None = None) -> T:
+        """Run one of the bindings' schedd queries, within `seconds` or the configured timeout."""
+        seconds = seconds or self.settings.timeout
         if not self._token:
-            return in_child(self.settings.timeout, function, schedd, None, *arguments)
+            return in_child(seconds, function, schedd, None, *arguments)
         try:
             with tempfile.TemporaryDirectory(prefix="poolstream-") as tokens:  # made here, as the child may be killed
-                (token := Path(tokens, "token")).touch(0o600)
+                token = Path(tokens, "token")
+                token.touch(0o600)
                 token.write_text(f"{self._token.read().strip()}\n")
-                return in_child(self.settings.timeout, function, schedd, tokens, *arguments)
-        except OSError as error:
-            raise Failure(f"can't hand the token to the query: {error}") from None
+                return in_child(seconds, function, schedd, tokens, *arguments)
+        except (OSError, SetupError) as error:
+            raise NotStarted(f"can't hand the token to the query: {error}") from None
 
     def _excuse(self, schedd: Schedd, standing: _Standing, tick: int) -> str | None:
-        if tick < standing.rest_until:
+        if tick in standing.rest:
             return "it is left alone after a timeout"
         if schedd.duty_cycle <= self.settings.max_duty_cycle:
             standing.saturated_since = None
@@ -81,22 +84,27 @@ class ScheddPoller:
         polls = (tick - standing.saturated_since) // self.settings.interval
         return None if polls % (_SATURATED_REST + 1) == _SATURATED_REST else "it is saturated, and is left alone"
 
-    def _ask(self, schedd: Schedd, tick: int, latest_start: float, work: Callable[[Schedd], T]) -> T:
+    def _ask_now(self, schedd: Schedd, tick: int, work: Callable[[Schedd], T]) -> T:
         standing = self._standings[schedd.name]
-        with standing.asking, self._slots:
-            if excuse := self._excuse(schedd, standing, tick):
-                raise Failure(excuse)
-            if time.monotonic() > latest_start:
-                raise Failure("the poll ran out of time before its turn")
-            try:
-                result = work(schedd)
-            except DeadlinePassed:
-                standing.timeouts += 1
-                rest = min(2 ** (standing.timeouts - 1), _LONGEST_REST)
-                standing.rest_until = tick + rest * self.settings.interval
-                raise
-            standing.timeouts = 0
-            return result
+        if excuse := self._excuse(schedd, standing, tick):
+            raise Failure(excuse)
+        try:
+            result = work(schedd)
+        except DeadlinePassed:
+            standing.timeouts += 1
+            polls = min(2 ** (standing.timeouts - 1), _LONGEST_REST)
+            standing.rest = range(tick, tick + polls * self.settings.interval)
+            raise
+        standing.timeouts = 0
+        return result
+
+    def _ask(self, schedd: Schedd, tick: int, latest_start: float, work: Callable[[Schedd], T]) -> T:
+        with ExitStack() as held:
+            for lock in (self._standings[schedd.name].asking, self._slots):
+                if not lock.acquire(timeout=max(0, latest_start - time.monotonic())):
+                    raise Failure("the poll ran out of time before its turn")
+                held.callback(lock.release)
+            return self._ask_now(schedd, tick, work)
 
     def _start(self, *arguments: Any) -> Future[Any]:
         future: Future[Any] = Future()
@@ -118,12 +126,15 @@ class ScheddPoller:
         except Failure as failure:
             return Round(error=str(failure))
         chosen = {schedd.name: schedd for schedd in found if self._chosen(schedd.name)}
-        self._last_seen = {n: t for n, t in self._last_seen.items() if t > tick - _MISSED_SECONDS} | dict.fromkeys(
-            chosen, tick
-        )
+        self._last_seen = {name: seen for name, seen in self._last_seen.items() if seen > tick - _MISSED_SECONDS}
+        self._last_seen |= dict.fromkeys(chosen, tick)
         if not self._last_seen:
             return Round(error="the collector lists no schedd that `include` and `exclude` leave")
         outcome: Round[T] = Round(unanswered=sorted(self._last_seen.keys() - chosen.keys() - skip))
+        for name in outcome.unanswered:
+            self._log.warn(
+                (name, "absent"), f"{self._pool}: the schedd {name}: the collector does not list it any more"
+            )
         futures = {
             name: self._start(schedd, tick, latest_start, work) for name, schedd in chosen.items() if name not in skip
         }

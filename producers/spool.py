@@ -5,6 +5,8 @@ import os
 import threading
 import zlib
 from collections import OrderedDict
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -53,8 +55,9 @@ def decode(data: bytes) -> list[Record]:
 class Spool:
     """A queue for one thread that puts and one that takes. When it is full, the oldest snapshots go."""
 
-    def __init__(self, folder: Path, limit: int) -> None:
-        self._folder, self._limit = folder, limit
+    def __init__(self, folder: Path, limit: int, on_damage: Callable[[], None] = lambda: None) -> None:
+        """`on_damage` is called before a damaged file is given up."""
+        self._folder, self._limit, self._on_damage = folder, limit, on_damage
         self._changed = threading.Condition()
         self._log = QuietLog()
         try:
@@ -104,19 +107,35 @@ class Spool:
             self._changed.notify_all()
             return not (self._in_memory and self._in_memory[0] == file)
 
+    def _read(self, file: Path) -> list[Record] | None:
+        """Return None for a file that is damaged or gone. Any other OSError is the machine's, and may pass."""
+        try:
+            return decode(file.read_bytes())
+        except FileNotFoundError:
+            self._on_damage()
+            self._lose(file, f"{file.name} has been deleted")
+        except (ValueError, msgspec.DecodeError) as error:
+            self._on_damage()
+            file.replace(file.with_suffix(".unreadable"))
+            self._lose(file, f"{file.name} is set aside as {file.stem}.unreadable: {error}")
+        return None
+
+    def set_damaged_aside(self) -> None:
+        """Look at every file now, and not when its turn comes."""
+        with self._changed, suppress(OSError):  # `oldest` will meet that error too, and report it
+            for file in list(self._sizes):
+                self._read(file)
+
     def oldest(self, wait: float) -> tuple[Path, list[Record]] | None:
-        """Return the oldest snapshot, which stays until it is removed."""
+        """Return the oldest snapshot, which stays until it is removed. Raise OSError if it can't be read for now."""
         with self._changed:
             while self._changed.wait_for(lambda: self._sizes, wait):
                 file = next(iter(self._sizes))
                 if self._in_memory and self._in_memory[0] == file:
                     return self._in_memory
-                try:
-                    return file, decode(file.read_bytes())
-                except (OSError, ValueError) as error:
-                    if file.exists():
-                        file.replace(file.with_suffix(".unreadable"))
-                    self._lose(file, f"{file.name} is set aside as {file.stem}.unreadable: {error}")
+                records = self._read(file)
+                if records is not None:
+                    return file, records
         return None
 
     def remove(self, file: Path) -> None:
@@ -124,8 +143,10 @@ class Spool:
             self.size -= self._sizes.pop(file, 0)
             if self._in_memory and self._in_memory[0] == file:
                 self._in_memory = None
-            else:
+            try:
                 file.unlink(missing_ok=True)
+            except OSError as error:
+                self._log.warn("delete", f"can't delete {file} ({error.strerror}), so the next start sends it again")
             self._changed.notify_all()
 
     def wait_until_empty(self, seconds: float) -> bool:

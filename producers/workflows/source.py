@@ -24,13 +24,19 @@ class WorkflowSource(TimedSource):
     def __init__(self, pool: str, settings: Workflows, folder: Path) -> None:
         super().__init__(pool, WORKFLOWS, settings.interval, longest_poll=3600)
         self._settings, self._log = settings, QuietLog(3600)
-        self._checkpoint = Checkpoint(folder, pool, self.name, dict[str, str])
-        self._settled = self._checkpoint.load() or {}  # by path: the signature that it was last published with
+        self.checkpoint = Checkpoint(folder, pool, self.name, dict[str, str])
+        self._settled = self.checkpoint.load() or {}  # by path: the signature that it was last published with
         self._saved = dict(self._settled)
         self._chains: dict[str, Chain] = {}
         self._answered: list[str] = []
         self._unanswered: list[str] = []
         self._unreadable = 0
+
+    def rewind(self) -> None:
+        self._settled = self.checkpoint.load_fallback() or {}
+        self._saved = dict(self._settled)
+        self._chains = {}
+        self.checkpoint.save_or_raise(self._saved)
 
     def _warn(self, kind: str, problem: str) -> None:
         self._unreadable += 1
@@ -50,7 +56,10 @@ class WorkflowSource(TimedSource):
 
     def _follow(self, key: str, fresh: Reader, tick: int) -> Iterator[Poll]:
         warn, chain = partial(self._warn, key), self._chains.pop(key, None)
-        if chain is None or tick - chain.since >= CHAIN_SECONDS or (events := chain.read(warn)) is None:
+        events = None
+        if chain is not None and 0 <= tick - chain.since < CHAIN_SECONDS:  # below 0, the clock has gone back
+            events = chain.read(warn)
+        if chain is None or events is None:
             chain = Chain(fresh, tick)
             events = chain.read(warn) or {}
         over = chain.is_over(tick, self._settings.abandoned_after)
@@ -82,7 +91,7 @@ class WorkflowSource(TimedSource):
         if self._settled == self._saved:
             return new_poll(tick, [], summary)
         self._saved = dict(self._settled)
-        return new_poll(tick, [], summary, partial(self._checkpoint.save, self._saved))
+        return new_poll(tick, [], summary, partial(self.checkpoint.save, self._saved))
 
 
 def _key_text(path: str) -> str:

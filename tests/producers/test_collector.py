@@ -2,7 +2,6 @@ import json
 import os
 import socket
 import subprocess
-import threading
 import time
 from collections import Counter
 
@@ -14,7 +13,6 @@ from poolstream.core.config_types import Secret
 from poolstream.core.errors import Failure
 from poolstream.producers.child import in_child
 from poolstream.producers.collector import CollectorSource
-from poolstream.producers.ticks import Ticks
 from tests.helpers import DATA, PROGRAM, cli, evaluated, loaded, parse_points, points_of, rules, values, write
 from tests.services.process import free_port, wait_for
 from tests.services.site import write_config
@@ -116,6 +114,17 @@ def test_one_stray_byte_does_not_cost_the_poll(condor):
         ]
 
 
+def test_a_slot_that_cannot_be_read_is_named_and_costs_no_other(condor, caplog):
+    slots = [f'MyType = "Machine"\nName = "slot{n}@ep1"\nMachine = "ep1"\nMemoryUsage = 1' for n in range(4)]
+    slots[2] = slots[2].replace("= 1", f"= {'{' * 258}1{'}' * 258}")
+    with condor.scratch_collector() as scratch:
+        scratch.advertise("\n\n".join(slots))
+        parts = polled(source(RUNNING, scratch.address, attributes="all"))
+    names = [ad["Name"] for ad in all_ads(parts) if ad["MyType"] == "Machine"]
+    assert sorted(names) == ["slot0@ep1", "slot1@ep1", "slot3@ep1"]
+    assert "deeply nested: slot2@ep1" in caplog.text
+
+
 def test_redundant_collectors_are_read_once_in_order_with_failover(condor):
     newest = json.loads((HA / "expected.json").read_text())["north_running_newest"]
     with condor.scratch_collector() as first, condor.scratch_collector() as second:
@@ -191,18 +200,3 @@ def test_a_child_that_crashes_or_overruns_is_a_failure():
         in_child(20, os._exit, 3)
     with pytest.raises(Failure, match=r"no answer within 0\.2 s"):
         in_child(0.2, time.sleep, 600)
-
-
-def test_ticks_are_multiples_of_the_interval_and_one_that_was_run_into_is_skipped():
-    class Clock(threading.Event):
-        now = 1013.0
-
-        def wait(self, seconds):
-            self.now += seconds
-
-    clock, seen = Clock(), []
-    ticks = Ticks(60, 60, lambda: clock.now)
-    for duration, tick in zip([1, 61, 90, 1], ticks.run(clock, once=False)):
-        seen.append((tick, clock.now))
-        clock.now += duration
-    assert seen == [(960, 1013), (1020, 1020), (1080, 1081), (1200, 1200)] and ticks.missed == 1

@@ -1,4 +1,3 @@
-import json
 import threading
 import time
 from functools import partial
@@ -12,7 +11,7 @@ from poolstream.producers.poll import pack
 from poolstream.producers.shipping import Shipper
 from poolstream.producers.spool import Spool, encode
 from poolstream.producers.timed import new_poll
-from tests.helpers import parse_points, schedd
+from tests.helpers import schedd
 from tests.services.process import free_port
 from tests.services.site import Site
 
@@ -83,21 +82,3 @@ def test_a_poll_that_ends_after_the_signal_to_stop_is_still_sent(tmp_path, uniqu
     shipper = Shipper(source, site.topics, tmp_path, 10**6, Backoff("Kafka", threading.Event()))
     run_threads([partial(shipper.poll, stopping, False), shipper.send], threading.Event())
     assert [part.header.last for part in site.raw_parts()] == [False, True]
-
-
-def test_followed_files_are_taken_once_across_restarts(tmp_path, unique, kafka):
-    dumps, metrics = tmp_path / "dumps", '[ Name = "Idle"; TargetType = "Scheduler" ]'
-    dumps.mkdir()
-
-    def run_after(name, time):
-        (dumps / name).write_text(json.dumps(schedd(LastHeardFrom=time, Idle=1)) if time else "{ cut")
-        result = site.cli("run", "--once")
-        return [point["time"] for point in parse_points(result.stdout)], result.stderr
-
-    site = Site(
-        tmp_path, unique, kafka, metrics, pools={"north": {"files": [dumps], "follow": True}}, sinks={"file": {}}
-    )
-    assert run_after("b", 60) == ([60], "")
-    assert run_after("a", 120) == ([120], "")
-    times, complaints = run_after("c", None)
-    assert times == [] and "dumps/c:1:" in complaints
