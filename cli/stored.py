@@ -43,7 +43,7 @@ def prune(config_path: str, dry_run: bool, as_json: bool) -> None:
         indices = list(expired(client, settings, time.time()))
         for index in indices:
             if not dry_run:
-                client.call("DELETE", index)
+                client.call("DELETE", f"{index}?ignore_unavailable=true")  # ISM may have been quicker
             if not as_json:
                 print(index, flush=True)
     if as_json:

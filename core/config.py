@@ -182,7 +182,7 @@ class IndexRetention(Section):
 class OpenSearch(Store):
     endpoint: Url
     index_prefix: LowerWord = "poolstream"
-    index_period: Literal["day", "month"] = "day"
+    index_period: Literal["day", "month"] | None = None  # by each kind's retention
     labels: list[Identifier] = []
     retention: IndexRetention = IndexRetention()
     username: str | None = None

@@ -1,4 +1,4 @@
-"""Documents, and the format in which they cross the bus, version 1."""
+"""Documents, and the format in which they cross the bus, versions 1 and 2."""
 
 import hashlib
 from collections.abc import Iterator
@@ -11,6 +11,8 @@ from poolstream.core import points
 from poolstream.core.records import Record
 
 FORMAT, VERSION = "poolstream.documents", 1
+# Only a batch with `lacking` has this version, so that a sink which would overlook that key refuses the message.
+VERSION_WITH_LACKING = 2
 HISTORY_GAP = "history_gap"
 
 # The types of what is worked out for a job, and of a gap's attributes.
@@ -47,6 +49,8 @@ class Documents(msgspec.Struct, omit_defaults=True):
     # For documents that are written again as they change: the time that picks their index, and which write wins.
     filed: points.Time | None = None
     version: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] | None = None
+    # Attributes that these documents read and their ads were published without. They then replace no stored document.
+    lacking: tuple[str, ...] = ()
 
     def size(self) -> int:
         return len(self.documents)
@@ -71,8 +75,11 @@ def as_dicts(batch: Documents) -> Iterator[dict[str, Any]]:
 
 
 def encode(batch: Documents) -> list[Record]:
-    return points.encode_in_pieces(batch, FORMAT, VERSION)
+    version = VERSION_WITH_LACKING if batch.lacking else VERSION
+    return points.encode_in_pieces(batch, FORMAT, version)
 
 
 def decode(record: Record) -> Documents:
+    if ("version", b"%d" % VERSION_WITH_LACKING) in record.headers:
+        return points.decode_as(Documents, record, FORMAT, VERSION_WITH_LACKING)
     return points.decode_as(Documents, record, FORMAT, VERSION)

@@ -32,6 +32,7 @@ class TooLarge(Exception):
 class Sink(ABC):
     name: str
     takes_documents = False
+    documents_left = 0  # how many stored documents it has not replaced, because the new ones were `lacking`
 
     def wanted(self, batch: Batch) -> Batch:
         """Return the part of a batch that is for this sink: points, where ExportMetric allows."""
@@ -45,15 +46,17 @@ class Sink(ABC):
         """
 
     def send_documents(self, batch: Documents, backoff: Backoff) -> list[Rejection]:
-        """Like `send`, for a sink that takes documents."""
+        """Like `send`, for a sink that takes documents. One of a `lacking` batch must not replace a stored one."""
         raise TypeError(f"the {self.name} sink takes no documents")
 
     def deliver(self, result: Result, backoff: Backoff) -> tuple[int, list[Rejection]]:
         """Send what is for this sink. Return how many points or documents it stored, and what it rejected."""
         if isinstance(result, Documents):
-            size, rejections = (
-                (result.size(), self.send_documents(result, backoff)) if self.takes_documents else (0, [])
-            )
+            if not self.takes_documents:
+                return 0, []
+            left_before = self.documents_left
+            rejections = self.send_documents(result, backoff)
+            size = result.size() - (self.documents_left - left_before)
         else:
             batch = self.wanted(result)
             size, rejections = batch.size(), self.send(batch, backoff) if batch.families else []

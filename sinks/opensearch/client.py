@@ -7,14 +7,16 @@ from typing import Any
 
 import orjson
 
-from poolstream.core.backoff import Backoff
+from poolstream.core.backoff import Backoff, QuietLog
 from poolstream.core.config import OpenSearch
 from poolstream.sinks import web
+from poolstream.sinks.opensearch.replicas import fit_replicas
 from poolstream.sinks.sink import Rejection, TooLarge, TryLater
 
 log = logging.getLogger("poolstream")
 
 _REQUEST_BYTES = 5_000_000
+_NAME_LIST_BYTES = 3000  # OpenSearch takes a request line of 4 kB
 # An item's status can't tell a bad document from a closed index or the cap on shards: all are 400.
 _DOCUMENT_FAULTS = {
     "mapper_parsing_exception",
@@ -22,6 +24,8 @@ _DOCUMENT_FAULTS = {
     "strict_dynamic_mapping_exception",
     "illegal_argument_exception",
 }
+# Lucene's limit on the documents in a shard comes as an illegal_argument_exception, in several wordings.
+_SHARD_IS_FULL = "number of documents in the "
 
 
 class Refused(TryLater):
@@ -43,6 +47,12 @@ def _pieces(actions: Iterable[bytes]) -> Iterator[list[bytes]]:
         yield piece
 
 
+def _is_document_fault(status: int, error: dict[str, Any]) -> bool:
+    if _SHARD_IS_FULL in str(error.get("reason")).lower():
+        return False
+    return status == 400 and error.get("type") in _DOCUMENT_FAULTS
+
+
 class Client:
     def __init__(self, settings: OpenSearch) -> None:
         auth = (settings.username or "", settings.password.read()) if settings.password else None
@@ -50,6 +60,9 @@ class Client:
         self._endpoint = settings.endpoint.rstrip("/")
         self._templates: set[str] = set()
         self._prepared: set[str] = set()
+        self._prefix = settings.index_prefix
+        self._log = QuietLog(3600)
+        self.not_created = 0  # documents that were to be stored only if new, and were not new
 
     def call(self, method: str, path: str, body: Any = None) -> Any:
         """Return the reply's JSON, or raise TryLater or TooLarge. Bytes go as they are, as NDJSON."""
@@ -65,9 +78,38 @@ class Client:
             return answer
         error = answer.get("error") if isinstance(answer, dict) else None
         kind, reason = (error.get("type", ""), error.get("reason")) if isinstance(error, dict) else ("", error)
+        if isinstance(answer, dict) and answer.get("failures"):  # a deletion by query takes its worst item's status
+            reason = f"it failed in part: {answer['failures']}"
         raise Refused(web.try_later(reply, f"{kind} {reason or ''}"), reply.status_code, kind)
 
+    def indices(self, pattern: str) -> list[str]:
+        """Return the names that fit a pattern with a `*`, of closed indices too."""
+        return sorted(self.call("GET", f"{pattern}/_settings/index.uuid?expand_wildcards=open,closed"))
+
+    def templates(self, pattern: str) -> list[dict[str, Any]]:
+        """Return the index templates whose names fit a pattern, or none if this user may not see them."""
+        try:
+            return list(self.call("GET", f"_index_template/{pattern}")["index_templates"])
+        except Refused as refused:
+            if refused.status not in (400, 403, 404):
+                raise
+            return []
+
+    @staticmethod
+    def name_lists(indices: list[str]) -> Iterator[str]:
+        """Join names with commas, into lists that each fit a URL."""
+        if not indices:
+            return
+        count = _NAME_LIST_BYTES // (max(map(len, indices)) + 1)
+        for start in range(0, len(indices), count):
+            yield ",".join(indices[start : start + count])
+
+    def forget(self, index: str) -> None:
+        """Make the index anew before the next write. Called when it turns out not to exist."""
+        self._prepared.discard(index)
+
     def insist(self, method: str, path: str, body: Any, backoff: Backoff) -> Any:
+        """Any answer renews the patience, so this must not be used within a loop that waits on the same backoff."""
         while True:
             try:
                 answer = self.call(method, path, body)
@@ -102,6 +144,8 @@ class Client:
         try:
             self.call("PUT", index, {"mappings": mapping})
         except Refused as refused:
+            if refused.kind == "validation_exception":  # the cap on shards, which replicas with no node may fill
+                self._fit_replicas()
             if refused.kind != "resource_already_exists_exception":
                 raise
             try:
@@ -110,7 +154,16 @@ class Client:
                 if conflict.kind != "illegal_argument_exception":
                     raise
                 log.warning("%s keeps its own mapping: %s", index, conflict)
+        self._fit_replicas()
         self._prepared.add(index)
+
+    def _fit_replicas(self) -> None:
+        """Trouble here never holds up the data. The next new index, or the next start, tries again."""
+        try:
+            fit_replicas(self, self._prefix)
+        except TryLater as trouble:
+            consequence = "on a single node the indices stay yellow, and take twice the shards"
+            self._log.warn("replicas", f"can't set auto_expand_replicas ({trouble}); {consequence}")
 
     def _bulk(self, index: str, actions: list[bytes], rejected: Counter[str]) -> tuple[list[bytes], str]:
         """Return the actions to send again, and why."""
@@ -130,15 +183,19 @@ class Client:
             raise TryLater("the reply to a bulk request does not list its items")
         again, why = [], ""
         for action, item in zip(actions, answer["items"]):
-            [outcome] = item.values()
-            # Only a versioned document can conflict, and then a newer one is stored.
-            if (error := outcome.get("error")) and error.get("type") != "version_conflict_engine_exception":
-                problem = f"{error.get('type')}: {error.get('reason')}"
-                if outcome["status"] == 400 and error.get("type") in _DOCUMENT_FAULTS:
-                    rejected[problem] += 1
-                else:
-                    again.append(action)
-                    why = problem
+            [(verb, outcome)] = item.items()
+            error = outcome.get("error")
+            if not error:
+                continue
+            problem = f"{error.get('type')}: {error.get('reason')}"
+            if error.get("type") == "version_conflict_engine_exception":  # what is stored is newer, or is to stay
+                if verb == "create":
+                    self.not_created += 1
+            elif _is_document_fault(outcome["status"], error):
+                rejected[problem] += 1
+            else:
+                again.append(action)
+                why = problem
         return again, why
 
     def store(
@@ -160,5 +217,5 @@ class Client:
                     self._prepared.clear()  # the cluster may come back empty
                     self._templates.clear()
                     backoff.wait(str(trouble), trouble.after)
-        backoff.succeeded()
+            backoff.succeeded()
         return rejections

@@ -9,9 +9,20 @@ from poolstream.core.backoff import Backoff
 from poolstream.core.times import format_time
 from poolstream.sinks.opensearch import schema
 from poolstream.sinks.opensearch.sink import OpenSearchSink
+from poolstream.sinks.sink import TryLater
 
 _TIMES_A_REQUEST = 200
 _NAMES_A_REQUEST = 5000
+
+
+def _partial_failure(answer: dict[str, Any]) -> str | None:
+    if answer.get("failures"):
+        return str(answer["failures"])
+    if answer.get("timed_out"):
+        return "it timed out"
+    if answer.get("_shards", {}).get("failed"):
+        return str(answer["_shards"])
+    return None
 
 
 class Replacer:
@@ -30,20 +41,27 @@ class Replacer:
             self.flush()
 
     def _post(self, path: str, body: Any = None) -> Any:
-        """Half of OpenSearch's failures come as HTTP 200."""
+        """Try until the whole of it has worked. Half of OpenSearch's failures come as HTTP 200."""
         while True:
-            answer = self._client.insist("POST", f"{self._indices}/{path}", body, self._backoff)
-            shards = answer.get("_shards", {})
-            if not (answer.get("failures") or answer.get("timed_out") or shards.get("failed")):
+            try:
+                answer = self._client.call("POST", f"{self._indices}/{path}", body)
+            except TryLater as trouble:
+                self._backoff.wait(str(trouble), trouble.after)
+                continue
+            self.removed += answer.get("deleted", 0)  # also of a deletion that failed in part
+            problem = _partial_failure(answer)
+            if problem is None:
+                self._backoff.succeeded()
                 return answer
-            self._backoff.wait(f"{path.partition('?')[0]} failed in part: {answer.get('failures') or shards}"[:400])
+            self._backoff.wait(f"{path.partition('?')[0]} failed in part: {problem}"[:400])
 
     def _names(self, query: dict[str, Any]) -> Iterator[list[str]]:
         """The globs are matched here, so that they mean just what they mean for the points that are written."""
         after: dict[str, Any] = {}
         while True:
             page = {"size": _NAMES_A_REQUEST, "sources": [{"name": {"terms": {"field": "name"}}}], **after}
-            answer = self._post("_search", {"size": 0, "query": query, "aggs": {"names": {"composite": page}}})
+            body = {"size": 0, "query": query, "aggs": {"names": {"composite": page}}}
+            answer = self._post("_search?allow_partial_search_results=false", body)
             found = answer.get("aggregations", {}).get("names", {})
             if not found.get("buckets"):
                 return
@@ -67,5 +85,5 @@ class Replacer:
                 if self._dry_run:
                     self.removed += self._post("_count", query)["count"]
                 else:  # a conflict is a point that was written again meanwhile, and should stay
-                    self.removed += self._post("_delete_by_query?conflicts=proceed&refresh=true", query)["deleted"]
+                    self._post("_delete_by_query?conflicts=proceed&refresh=true", query)
         self._times.clear()

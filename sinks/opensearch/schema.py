@@ -1,19 +1,22 @@
 """The indices, their mappings (version 1), and the bulk action for a point or a document."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 import orjson
 
 from poolstream.core.config import OpenSearch
+from poolstream.core.config_types import FOREVER
 from poolstream.core.documents import DERIVED_TYPES, HISTORY_GAP, Document, Documents
 from poolstream.core.points import Batch, series_id
 from poolstream.core.times import format_time
 from poolstream.core.workflows.document_types import WORKFLOW_TYPES
+from poolstream.sinks.opensearch import periods
 
 VERSION = 1
+# These are kept for years, whatever the period of the others is.
+ALWAYS_MONTHLY = ("job", HISTORY_GAP, *WORKFLOW_TYPES)
 # The labels that our own metrics use. A site names further ones in its config.
 SHIPPED_LABELS: tuple[str, ...] = ("duplicate", "source", "reason", "role", "topic", "what")
 SHIPPED_LABELS += tuple("state site status group schedd quantile outcome host negotiator phase daemon le".split())
@@ -37,14 +40,18 @@ def pattern(settings: OpenSearch, kind: str) -> str:
 
 
 def period(settings: OpenSearch, kind: str) -> str:
-    """Jobs are kept for years, and must stay where they are if the setting changes."""
-    return "month" if kind in ("job", HISTORY_GAP, *WORKFLOW_TYPES) else settings.index_period
+    """Return the period that a new index of this kind gets."""
+    if kind in ALWAYS_MONTHLY:
+        return "month"
+    if settings.index_period:
+        return settings.index_period
+    retention = getattr(settings.retention, kind)
+    return "month" if retention == FOREVER else periods.suited_to(retention)
 
 
 def index(settings: OpenSearch, kind: str, time: int) -> str:
-    """By the date of the event, so that writing it again finds the first one."""
-    date = datetime.fromtimestamp(time, UTC).strftime("%Y.%m.%d" if period(settings, kind) == "day" else "%Y.%m")
-    return pattern(settings, kind).replace("*", date)
+    """Name a new index. That goes by the date of the event, so that writing it again finds the first one."""
+    return pattern(settings, kind).replace("*", periods.suffix(period(settings, kind), time))
 
 
 def document_mapping(attributes: dict[str, str]) -> dict[str, Any]:
@@ -75,7 +82,13 @@ def document_action(batch: Documents, document: Document) -> bytes:
     parts = document.attrs, document.derived, document.mismatched, document.ad or None
     body = _Stored(format_time(document.time), batch.pool, batch.source, batch.kind, *parts)
     rank = b"" if batch.version is None else b',"version_type":"external_gte","version":%d' % batch.version
-    return b'{"index":{"_id":"%b"%b}}\n%b\n' % (document.id.encode(), rank, msgspec.json.encode(body))
+    verb = b"create" if batch.lacking else b"index"  # `create` leaves a stored document as it is
+    return b'{"%b":{"_id":"%b"%b}}\n%b\n' % (verb, document.id.encode(), rank, msgspec.json.encode(body))
+
+
+def id_of(action: bytes) -> str:
+    [target] = orjson.loads(action.partition(b"\n")[0]).values()
+    return str(target["_id"])
 
 
 def metrics_mapping(settings: OpenSearch) -> dict[str, Any]:

@@ -1,21 +1,21 @@
 """Points and documents into OpenSearch."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from contextlib import suppress
-from functools import cache
+from collections.abc import Iterable, Mapping
+from itertools import chain
 
 from poolstream.core import config
 from poolstream.core.attribute_lists import attribute_lists
-from poolstream.core.backoff import Backoff
+from poolstream.core.backoff import Backoff, QuietLog
 from poolstream.core.config import DAY, OpenSearch
 from poolstream.core.documents import GAP_TYPES, HISTORY_GAP, Documents
 from poolstream.core.points import Batch
 from poolstream.core.workflows.document_types import WORKFLOW_TYPES
 from poolstream.sinks.opensearch import schema
 from poolstream.sinks.opensearch.client import Client
-from poolstream.sinks.opensearch.retention import apply_policies
-from poolstream.sinks.sink import Rejection, Sink, TryLater, exported_to
+from poolstream.sinks.opensearch.placement import Placement
+from poolstream.sinks.opensearch.retention import PolicyKeeper
+from poolstream.sinks.sink import Rejection, Sink, exported_to
 
 
 class OpenSearchSink(Sink):
@@ -26,37 +26,41 @@ class OpenSearchSink(Sink):
         lists = attribute_lists(documents or config.Documents()) | {HISTORY_GAP: GAP_TYPES} | WORKFLOW_TYPES
         self._mappings = {kind: schema.document_mapping(attributes) for kind, attributes in lists.items()}
         self._mappings["metrics"] = schema.metrics_mapping(settings)
-        self._has_policies = False
+        self._placement = Placement(self.client, settings)
+        self._policies = PolicyKeeper(self.client, settings)
+        self._log = QuietLog()
 
     def wanted(self, batch: Batch) -> Batch:
         return exported_to(self.name, super().wanted(batch))
 
-    def _store(self, kind: str, index: str, actions: Iterable[bytes], backoff: Backoff) -> list[Rejection]:
-        rejections = self.client.store(
-            index, schema.pattern(self.settings, kind), self._mappings[kind], actions, backoff
-        )
-        self._set_retention()
+    def _store(self, kind: str, by_day: Mapping[int, Iterable[bytes]], backoff: Backoff) -> list[Rejection]:
+        by_index: dict[str, list[Iterable[bytes]]] = defaultdict(list)
+        for day, actions in by_day.items():
+            for index, some in self._placement.route(kind, day * DAY, actions, backoff).items():
+                by_index[index].append(some)
+        pattern = schema.pattern(self.settings, kind)
+        rejections = []
+        for index, groups in by_index.items():
+            rejections += self.client.store(index, pattern, self._mappings[kind], chain(*groups), backoff)
+        self._policies.apply_if_due()
         return rejections
 
     def send(self, batch: Batch, backoff: Backoff) -> list[Rejection]:
-        return self._store(
-            "metrics", schema.index(self.settings, "metrics", batch.time), schema.point_actions(batch), backoff
-        )
+        return self._store("metrics", {batch.time // DAY: schema.point_actions(batch)}, backoff)
 
     def send_documents(self, batch: Documents, backoff: Backoff) -> list[Rejection]:
         if batch.kind not in self._mappings or batch.kind == "metrics":
             return [Rejection(batch.size(), f"this release knows no documents of the kind {batch.kind}")]
-        actions, index_of = defaultdict(list), cache(lambda day: schema.index(self.settings, batch.kind, day * DAY))
+        by_day = defaultdict(list)
         for document in batch.documents:
             filed = document.time if batch.filed is None else batch.filed
-            actions[index_of(filed // DAY)].append(schema.document_action(batch, document))
-        return [
-            rejection for index, some in actions.items() for rejection in self._store(batch.kind, index, some, backoff)
-        ]
-
-    def _set_retention(self) -> None:
-        """Trouble with the policies never holds up the data: the next batch tries again."""
-        if not self._has_policies:
-            with suppress(TryLater):
-                apply_policies(self.client, self.settings)
-                self._has_policies = True
+            by_day[filed // DAY].append(schema.document_action(batch, document))
+        rejections = self._store(batch.kind, by_day, backoff)
+        if self.client.not_created > self.documents_left:
+            self.documents_left = self.client.not_created
+            self._log.warn(
+                (batch.pool, batch.kind),
+                f"{batch.pool}: stored {batch.kind} documents are left as they are, since the ads to replace them "
+                f"lack {', '.join(batch.lacking)[:300]}; {self.documents_left} documents so far",
+            )
+        return rejections

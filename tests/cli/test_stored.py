@@ -33,4 +33,4 @@ def test_usage_and_prune_as_json(tmp_path, unique, opensearch, capsys):
     assert report["gaps"] == [{"schedd": "ap1", "start": NOVEMBER - 9, "end": NOVEMBER}]
 
     stored.prune(path, dry_run=True, as_json=True)
-    assert json.loads(capsys.readouterr().out) == {"indices": [f"{unique}-schedd-2023.11.14"], "deleted": False}
+    assert json.loads(capsys.readouterr().out) == {"indices": [f"{unique}-schedd-2023.11"], "deleted": False}

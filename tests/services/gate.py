@@ -35,7 +35,7 @@ class HttpGate:
                 reply = client.request(self.command, upstream + self.path, content=body or self.body, headers=headers)
                 return reply.status_code, {"content-type": reply.headers.get("content-type", "")}, reply.content
 
-            do_GET = do_POST = do_PUT = handle_any
+            do_GET = do_POST = do_PUT = do_DELETE = handle_any
 
             def log_message(self, *_):
                 pass

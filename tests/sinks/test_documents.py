@@ -12,9 +12,8 @@ from poolstream.core.raw import Gap, Header, Summary
 from poolstream.sinks.opensearch.sink import OpenSearchSink
 from poolstream.streams.documents import gap_documents
 from tests.helpers import cli, fault, job, write
-from tests.services.gate import HttpGate
 from tests.services.site import write_config
-from tests.sinks import Waits, gauges
+from tests.sinks import Waits
 
 MARCH = 1772323200
 OWN = {"LabTag": "string", "LeaseEnds": "number", "StageDone": "boolean"}
@@ -160,45 +159,6 @@ def test_prune_deletes_only_our_indices_that_are_wholly_beyond_their_retention(s
         cli("opensearch", "prune", store.config).stdout == listed == "".join(f"{store.prefix}-{name}\n" for name in old)
     )
     assert store.indices() == kept
-
-
-def test_retention_becomes_ism_policies_where_there_is_that_plugin(opensearch, unique):
-    """The packaged OpenSearch has no ISM plugin, so the gate answers for it, as its API is documented."""
-    policies, changes = {}, []
-
-    def plugin(request):
-        if not request.path.startswith("/_plugins/_ism/"):
-            return None
-        verb, _, name = request.path.removeprefix("/_plugins/_ism/").partition("/")
-        if request.command == "GET":
-            found = name in policies and {"_seq_no": 4, "_primary_term": 1} | policies[name]
-            return (200, {}, json.dumps(found).encode()) if found else (404, {}, b'{"error": "Policy not found"}')
-        changes.append((verb, name.removeprefix(f"{unique}-")))
-        if verb == "policies":
-            policies[name.partition("?")[0]] = json.loads(request.body)
-        return 200, {}, b"{}"
-
-    def start(**retention):
-        changes.clear()
-        settings = config.OpenSearch(
-            endpoint=gate.url, index_prefix=unique, retention=config.IndexRetention(**retention)
-        )
-        OpenSearchSink(settings).send(gauges("north", {"a": 1}), Waits(most=0))
-        return policies[f"{unique}-startd"]["policy"]
-
-    with HttpGate(opensearch.url) as gate:
-        gate.decide = plugin
-        policy = start()
-        assert policy["states"][0]["transitions"][0]["conditions"] == {"min_index_age": f"{31 * 86400}s"}
-        assert policy["ism_template"][0]["index_patterns"] == [f"{unique}-startd-*"] and f"{unique}-job" not in policies
-        start()
-        assert changes == []
-        assert start(startd="forever")["states"][0]["transitions"] == []
-        assert changes == [
-            ("policies", "startd?if_seq_no=4&if_primary_term=1"),
-            ("remove", "startd-*"),
-            ("add", "startd-*"),
-        ]
 
 
 def test_a_kind_from_a_newer_release_is_rejected_and_not_guessed_at(opensearch, unique):

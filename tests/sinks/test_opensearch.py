@@ -88,7 +88,7 @@ def test_a_corrected_value_overwrites_the_wrong_one(opensearch, unique):
 )
 def test_a_sick_index_holds_the_points_instead_of_rejecting_them(opensearch, unique, harm, mend, words):
     def call(method, path, body=None):
-        opensearch.call(method, f"{unique}-metrics-2026.03.01/{path}", body)
+        opensearch.call(method, f"{unique}-metrics-2026.03/{path}", body)
 
     destination = sink(opensearch.url, unique)
     destination.send(gauges("north", {"a": 1}, time=MARCH_FIRST), Waits())
@@ -114,6 +114,18 @@ def test_only_the_items_that_were_throttled_are_sent_again(opensearch, unique):
     assert len(opensearch.documents(f"{unique}-*")) == 3
 
 
+def test_a_full_shard_holds_the_points_instead_of_rejecting_them(opensearch, unique):
+    error = {
+        "type": "illegal_argument_exception",
+        "reason": "Number of documents in the index can't exceed [2147483519]",
+    }
+    full = json.dumps({"errors": True, "items": [{"index": {"status": 400, "error": error}}]}).encode()
+    with HttpGate(opensearch.url) as gate:
+        gate.decide = lambda request: (200, {}, full) if "_bulk" in request.path else None
+        with pytest.raises(Failure, match="Number of documents"):
+            sink(gate.url, unique).send(gauges("north", {"a": 1}), Waits(most=1))
+
+
 def test_a_request_over_the_servers_limit_is_split(opensearch, unique, monkeypatch):
     monkeypatch.setattr("poolstream.sinks.opensearch.client._REQUEST_BYTES", 10**8)
     store(opensearch, unique, gauges("north", {f"{n:7000}": n for n in range(1000)}))
@@ -123,7 +135,7 @@ def test_a_request_over_the_servers_limit_is_split(opensearch, unique, monkeypat
 def test_the_template_keeps_a_sites_settings_and_covers_an_index_that_was_deleted(opensearch, unique):
     own = {"index_patterns": [f"{unique}-metrics-*"], "template": {"settings": {"number_of_replicas": 3}}}
     opensearch.call("PUT", f"_index_template/{unique}-metrics", own)
-    destination, index = sink(opensearch.url, unique), f"{unique}-metrics-2026.03.01"
+    destination, index = sink(opensearch.url, unique), f"{unique}-metrics-2026.03"
     destination.send(gauges("north", {"a": 1}, time=MARCH_FIRST), Waits())
     opensearch.call("DELETE", index)
     destination.send(gauges("north", {"a": 1}, time=MARCH_FIRST), Waits())
