@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from poolstream.cli import wiring
 from poolstream.cli.outlet import PATIENCE, Outlet
 from poolstream.cli.progress import Progress
+from poolstream.cli.replay_shortfalls import Shortfalls
 from poolstream.cli.runtime import load_rules, stop_on_signals
 from poolstream.core.backoff import Backoff
 from poolstream.core.bus import LogReader
@@ -54,12 +55,13 @@ class Options:
     dry_run: bool
 
 
-def _from_log(config: Config, rules: Ruleset, request: Request, stack: ExitStack) -> Feed:
+def _from_log(config: Config, rules: Ruleset, request: Request, stack: ExitStack, shortfalls: Shortfalls) -> Feed:
     topics = Topics(config)
     source = LogReplay(stack.enter_context(closing(LogReader(topics.kafka, "replay"))), topics, rules, request)
     survey = source.survey()
     for warning in survey.warnings:
         log.warning("%s", warning)
+    shortfalls.beyond_retention += survey.beyond_retention
     stretches = ((stack.enter_context(closing(source.parts(s))), s.warm_from) for s in survey.stretches)
     return survey.snapshots, ((part, warm_from) for parts, warm_from in stretches for part in parts)
 
@@ -153,6 +155,7 @@ class _Replay:
         self._replacer = _replacer(config, self.rules, options, self._outlets, backoff) if options.replace else None
         self._throttle = _Throttle(options.rate, stopping)
         self._recomputation = Recomputation(self.rules, self.request)
+        self.shortfalls = Shortfalls(self.rules, self.request, from_files=bool(options.files))
         self._points = self._documents = self._recomputed = 0
 
     def _write(self, results: list[Result]) -> bool:
@@ -161,8 +164,15 @@ class _Replay:
         self._documents += sum(result.size() for result in results if not isinstance(result, Batch))
         self._points += sum(len(family.values) for batch in batches for family in batch.families if not family.ended)
         pieces = (piece for result in results if not self._options.dry_run for piece in self._throttle.pieces(result))
-        rejecting = [outlet.sink.name for piece in pieces for outlet in self._outlets if outlet.deliver(piece)]
+        rejecting = [outlet.sink.name for piece in pieces for outlet in self._outlets if self._deliver(outlet, piece)]
         return "opensearch" in rejecting
+
+    def _deliver(self, outlet: Outlet, result: Result) -> str | None:
+        left_before = outlet.sink.documents_left
+        why_rejected = outlet.deliver(result)
+        if not isinstance(result, Batch):
+            self.shortfalls.note_left(result, outlet.sink.documents_left - left_before)
+        return why_rejected
 
     def run(self, parts: Iterator[tuple[Part, int]], progress: Progress) -> None:
         spoiled = set()
@@ -171,6 +181,7 @@ class _Replay:
                 raise Interrupted
             if (step := self._recomputation.step(part, warm_from)) is None:
                 continue
+            self.shortfalls.observe(part, step.results)
             header = step.header
             place = header.pool, header.source, header.time
             if self._write(step.results):
@@ -197,6 +208,8 @@ class _Replay:
         if self._replacer:
             what = "would be overwritten or removed" if dry else "removed"
             log.info("opensearch: %d points of older definitions %s", self._replacer.removed, what)
+        for line in self.shortfalls.lines(self._recomputation.blind):
+            log.warning("%s", line)
         if any(outlet.rejected for outlet in self._outlets):
             raise Failure("some points were rejected; once the cause is mended, the same replay can be run again")
 
@@ -212,7 +225,7 @@ def replay(config_path: str, options: Options) -> None:
         elif options.catalog_history:
             total, parts = _from_catalogs(config, job.rules, job.request)
         else:
-            total, parts = _from_log(config, job.rules, job.request, stack)
+            total, parts = _from_log(config, job.rules, job.request, stack, job.shortfalls)
         if not total:
             pools = f" of {', '.join(options.pools)}" if options.pools else ""
             raise Failure(

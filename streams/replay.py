@@ -7,8 +7,11 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+import msgspec
+
 from poolstream.core.bus import LogReader
 from poolstream.core.config_types import FOREVER
+from poolstream.core.documents import Documents
 from poolstream.core.errors import BadMessage
 from poolstream.core.points import Family
 from poolstream.core.raw import Header, Part, is_workflow
@@ -16,11 +19,14 @@ from poolstream.core.results import Result
 from poolstream.core.times import format_time
 from poolstream.core.topics import Topics
 from poolstream.metric_defs.definition import FIRST_SLOT, Definition, Ruleset
+from poolstream.metric_defs.document_rules import DocumentRules
 from poolstream.metric_defs.expressions.table import AdTable
 from poolstream.streams.admission import MAX_AHEAD, admitted
 from poolstream.streams.engine import Engine
 from poolstream.streams.snapshot import Mode
 from poolstream.streams.workflows.points import METRICS as WORKFLOW_METRICS
+
+_SUPPLIED_TO_AUTOCLUSTERS = ("jobcount", "mytype")  # by the engine, whatever the jobs have
 
 
 @lru_cache(maxsize=100_000)
@@ -71,7 +77,16 @@ class Survey:
     stretches: list[Stretch] = field(default_factory=list)
     snapshots: int = 0
     warnings: list[str] = field(default_factory=list)
+    beyond_retention: list[str] = field(default_factory=list)  # those of the warnings
     unpublished: dict[tuple[str, Definition], tuple[list[str], set[int]]] = field(default_factory=dict)
+
+
+def describe_unpublished(pool: str, definition: Definition, missing: list[str], times: set[int]) -> str:
+    span = f"{format_time(min(times))} to {format_time(max(times))}"
+    return (
+        f"{definition}: needs {', '.join(missing)}, which {pool} did not publish in {len(times)} snapshots "
+        f"from {span}; it gives no points for those"
+    )
 
 
 def _has_first_slot(part: Part) -> bool:
@@ -127,10 +142,12 @@ class LogReplay:
                 if lost_until > request.start
                 else "the warm-up is beyond retention"
             )
-            survey.warnings.append(
+            warning = (
                 f"{what}: {topic}[{partition}] has nothing from before {format_time(lost_until)}; "
                 f"its rates are left as they are until {format_time(warm_from)}"
             )
+            survey.warnings.append(warning)
+            survey.beyond_retention.append(warning)
         start, last = self._reader.offset_at(topic, partition, self._oldest - MAX_AHEAD), None
         # To the very end, since a spool can deliver a snapshot days after its time.
         for offset, part in self._parts(topic, partition, end if start is None else start, end):
@@ -163,11 +180,7 @@ class LogReplay:
             for partition in self._reader.partitions(topic):
                 self._survey_workflows(topic, partition, survey)
         for (pool, definition), (missing, times) in survey.unpublished.items():
-            span = f"{format_time(min(times))} to {format_time(max(times))}"
-            survey.warnings.append(
-                f"{definition}: needs {', '.join(missing)}, which {pool} did not publish in {len(times)} snapshots "
-                f"from {span}; it gives no points for those"
-            )
+            survey.warnings.append(describe_unpublished(pool, definition, missing, times))
         return survey
 
     def parts(self, stretch: Stretch) -> Generator[Part, None, None]:
@@ -182,6 +195,42 @@ class Step:
     recomputed: bool  # this message ended a snapshot, and every point asked for has been worked out for it
 
 
+class _Projections:
+    """Marks the documents that are made from ads which were published without something that they read."""
+
+    def __init__(self, rules: DocumentRules) -> None:
+        self._rules = rules
+        # For each unfinished snapshot, what its jobs lack for autoclusters.
+        self._of_queues: dict[tuple[str, str, str], set[str]] = {}
+        self._lacking = lru_cache(maxsize=1000)(self._find_lacking)
+
+    def _find_lacking(self, kind: str, projection: frozenset[str] | None) -> frozenset[str]:
+        if projection is None:
+            return frozenset()
+        needed = self._rules.needs(kind)
+        if needed is None:
+            return frozenset({"all attributes"})
+        supplied = _SUPPLIED_TO_AUTOCLUSTERS if kind == "autocluster" else ()
+        return frozenset(name for name in needed if name.lower() not in projection and name.lower() not in supplied)
+
+    def mark(self, part: Part, batches: list[Documents]) -> list[Documents]:
+        """`batches` is what the engine made of `part`."""
+        header = part.header
+        snapshot = header.pool, header.source, header.snapshot
+        if header.ad_type.lower() == "job":
+            self._of_queues.setdefault(snapshot, set()).update(self._lacking("autocluster", part.projection))
+        # Autoclusters come with a snapshot's last message, and are made from all its jobs.
+        of_queue = self._of_queues.pop(snapshot, set()) if header.last else set()
+
+        marked = []
+        for batch in batches:
+            lacking = set(self._lacking(batch.kind, part.projection))
+            if batch.kind == "autocluster":
+                lacking |= of_queue
+            marked.append(msgspec.structs.replace(batch, lacking=tuple(sorted(lacking))))
+        return marked
+
+
 class Recomputation:
     """Feeds the engine as a live worker would have, and keeps the results that the request asks for."""
 
@@ -189,7 +238,16 @@ class Recomputation:
         self._engine, self._request = Engine(rules), request
         self._has_rates = any((d.derivative or d.on_history) and request.may_want(d) for d in rules.definitions)
         self._on_history = {definition.digest for definition in rules.definitions if definition.on_history}
+        self._projections = _Projections(rules.documents) if rules.documents else None
         self.passed_over: Counter[str] = Counter()
+        # For each pool and definition that was asked for: the attributes that were not published, and when.
+        self.blind: dict[tuple[str, Definition], tuple[list[str], set[int]]] = {}
+
+    def _note_blind(self, header: Header, blind: dict[Definition, list[str]]) -> None:
+        for definition, missing in blind.items():
+            if self._request.may_want(definition):
+                _, times = self.blind.setdefault((header.pool, definition), (missing, set()))
+                times.add(header.time)
 
     def _wanted(self, family: Family, cold: bool) -> bool:
         metric = family.metric
@@ -222,5 +280,8 @@ class Recomputation:
         ]
         whole = output.complete is not None and not any(map(request.may_want, output.complete.blind))
         recomputed = output.folded or (whole and not (cold and self._has_rates))
-        results: list[Result] = [*output.documents, *(batch for batch in batches if batch.families)]
+        if output.complete:
+            self._note_blind(header, output.complete.blind)
+        documents = self._projections.mark(part, output.documents) if self._projections else output.documents
+        results: list[Result] = [*documents, *(batch for batch in batches if batch.families)]
         return Step(header, results, read=True, recomputed=recomputed)
