@@ -10,6 +10,7 @@ from pathlib import Path
 HERE = Path(__file__).parent
 CACHE = Path(os.environ.get("POOLSTREAM_SERVICES", HERE.parents[1] / ".services")).resolve()
 COLLECTOR_BUILDER = "go.opentelemetry.io/collector/cmd/builder@v0.165.0"
+SECURITY_PLUGIN = "org.opensearch.plugin:opensearch-security:2.19.1.0:zip"
 PROMETHEUS = "github.com/prometheus/prometheus@v0.313.7"  # the module of release 3.13.7
 
 
@@ -58,6 +59,20 @@ def opensearch():
         (folder / "libexec/opensearch/plugins").mkdir(exist_ok=True)  # it won't start without
 
     return cached("opensearch-3.5.0", install)
+
+
+def secured_opensearch():
+    """With the security plugin. This is the newest version for which both are packaged; it needs a Java before 24."""
+
+    def install(folder):
+        need("OpenSearch with its security plugin", "micromamba", "mvn")
+        yield ["micromamba", "create", "-y", "-p", folder, "-c", "conda-forge", "opensearch=2.19.1", "openjdk=21"]
+        plugin = folder / "libexec/opensearch/plugins/opensearch-security"
+        unpack = ["dependency:unpack", f"-Dartifact={SECURITY_PLUGIN}", f"-DoutputDirectory={plugin}"]
+        # Maven leaves its markers in the working directory.
+        yield ["env", f"--chdir={folder}", "mvn", "--batch-mode", *unpack]
+
+    return cached("opensearch-2.19.1-security", install)
 
 
 def cctools():
@@ -113,7 +128,7 @@ def docker_compose():
 
 
 if __name__ == "__main__":
-    for service in (kafka, opensearch, cctools, debian, otel_collector, prometheus, docker_compose):
+    for service in (kafka, opensearch, secured_opensearch, cctools, debian, otel_collector, prometheus, docker_compose):
         try:
             service()
         except Unavailable as reason:

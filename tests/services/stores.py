@@ -23,10 +23,12 @@ def not_as_root(folder, prefix):
 
 
 class OpenSearch(Process):
-    def __init__(self, folder):
-        prefix, port = fetch.opensearch(), free_port(2)
+    admin = None  # the name and password that `call` uses
+
+    def __init__(self, folder, prefix=None, more_settings=None):
+        prefix, port = prefix or fetch.opensearch(), free_port(2)
         self.url = f"http://127.0.0.1:{port}"
-        shutil.copytree(prefix / "libexec/opensearch/config", folder / "config")
+        shutil.copytree(prefix / "libexec/opensearch/config", folder / "config", dirs_exist_ok=True)
         options = folder / "config/jvm.options"
         into_the_install = ("Xlog:gc", "HeapDumpOnOutOfMemoryError")
         kept = [line for line in options.read_text().splitlines() if not any(o in line for o in into_the_install)]
@@ -41,6 +43,7 @@ class OpenSearch(Process):
             "path.logs": folder / "logs",
             "http.max_content_length": "6mb",  # small enough for a test to exceed
             "cluster.routing.allocation.disk.threshold_enabled": "false",
+            **(more_settings or {}),
         }
         argv = [*not_as_root(folder, prefix), prefix / "bin/opensearch", *(f"-E{k}={v}" for k, v in settings.items())]
         env = {
@@ -57,7 +60,7 @@ class OpenSearch(Process):
     def call(self, method, path, body=None):
         def served():
             """An index that a sink has just made answers 503 until its shard has started."""
-            reply = web.request(method, f"{self.url}/{path}", json=body, timeout=60)
+            reply = web.request(method, f"{self.url}/{path}", json=body, timeout=60, auth=self.admin)
             return reply.status_code != 503 and reply
 
         reply = wait_for(served, f"OpenSearch to serve {path}")
