@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from compose.grafana.panels import chart, coverage, dashboard, now, table, variable
-from compose.grafana.queries import COUNT, Json, documents, level, mean, of, parts, peak, points, target
+from compose.grafana.queries import COUNT, Json, documents, level, mean, narrowed, of, parts, peak, points, target
 
 FOLDER = Path(__file__).with_name("dashboards")
 ALL = 500  # terms, where a total needs every one
@@ -280,10 +280,13 @@ def pipeline() -> Json:
         query = target(points(f"poolstream.{name}", POOLS), [of(function)], "pool labels.source", top=25)
         return chart(title, note, query, unit=unit)
 
-    def worker(title: str, note: str, name: str, by: str, kind: str = "gauge") -> Json:
-        return chart(title, note, peak(points(f"poolstream.{name}", kind=kind), by=f"labels.role machine {by}", top=10))
+    def worker(title: str, note: str, name: str, by: str) -> Json:
+        return chart(title, note, peak(points(f"poolstream.{name}"), by=f"labels.role machine {by}", top=10))
 
-    so_far = "Since the worker started."
+    so_far = "Since the worker started, and only the largest."
+    drops = points("poolstream.drops", kind="counter")
+    drops_by_reason = narrowed(level(drops, by="labels.role machine labels.what labels.reason"), 5, 6, 4, 6)
+    drops_by_pool = narrowed(level(f"{drops} AND {POOLS}", by="pool labels.role machine labels.what"), 10, 3, 6, 4)
     dropped = level(
         points("poolstream.values.dropped", POOLS, "value:[1 TO *]"), by="pool labels.source labels.reason", top=10
     )
@@ -303,7 +306,8 @@ def pipeline() -> Json:
         source("Producers' spools", "", "spool.size", "bytes"),
         source("Ads in a snapshot", "", "source.ads"),
         source("Gaps in histories", "Finished jobs may be missing there.", "history.gaps"),
-        worker("Drops", so_far, "drops", "pool labels.what labels.reason", "counter"),
+        chart("Drops", so_far, drops_by_reason),
+        chart("Drops by pool", so_far, drops_by_pool),
         chart("Values that gave no point", "In a snapshot, when there were any.", dropped),
         source("Duplicate series", "Points that got the label `duplicate`.", "series.duplicates"),
         source("Blind definitions", "They need attributes that were not published.", "definitions.blind"),

@@ -38,6 +38,14 @@ def target(query: str, metrics: list[Json], by: str = "", top: int = 15, alias: 
     }
 
 
+def narrowed(query: Json, *sizes: int) -> Json:
+    """Give each split its own number of terms. The data source refuses a chart whose numbers multiply to over 2,949."""
+    splits = [bucket for bucket in query["bucketAggs"] if bucket["type"] == "terms"]
+    for split, size in zip(splits, sizes, strict=True):
+        split["settings"] = split["settings"] | {"size": str(size)}
+    return query
+
+
 def ratio(query: str, part: Json, whole: Json, **how: Any) -> Json:
     variables = [{"name": "part", "pipelineAgg": "1"}, {"name": "whole", "pipelineAgg": "2"}]
     script = "params.whole > 0 ? params.part / params.whole : null"

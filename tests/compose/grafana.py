@@ -13,6 +13,21 @@ def seconds(duration):
     return int(duration[:-1]) * _SECONDS[duration[-1]]
 
 
+def is_within_the_bucket_limit(target, shards):
+    """The rule of the data source, from 2.34.2. `shards` is the most primary shards that any one index has."""
+    buckets = target["bucketAggs"]
+    if not any(b["type"] == "date_histogram" and b["settings"]["interval"] == "auto" for b in buckets):
+        return True
+    terms = 1
+    for bucket in buckets:
+        if bucket["type"] == "terms":
+            size = int(bucket["settings"]["size"])
+            assert size > 0  # 0 stands for the data source's own default
+            terms *= size if shards == 1 else shards * (int(1.5 * size) + 10)
+    budget = 65535 * 90 // 100
+    return budget // terms >= 20  # the fewest steps in time that it will draw
+
+
 def _metric(metric):
     if metric["type"] == "bucket_script":
         paths = {variable["name"]: variable["pipelineAgg"] for variable in metric["pipelineVariables"]}

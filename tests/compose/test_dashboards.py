@@ -12,14 +12,14 @@ from typing import get_args
 import pytest
 
 from compose.demo.pools import HELD, IDLE, LANE_CORES, LANES, NORTH, POOLS, RUNNING
-from compose.grafana import generate
+from compose.grafana import generate, queries
 from poolstream.core.backoff import Backoff
 from poolstream.core.config import AdKind, OpenSearch
 from poolstream.core.documents import HISTORY_GAP
 from poolstream.core.points import Batch, Family, Metric
 from poolstream.core.workflows.document_types import WORKFLOW_TYPES
 from poolstream.sinks.opensearch.sink import OpenSearchSink
-from tests.compose.grafana import BOARDS, Dashboard
+from tests.compose.grafana import BOARDS, Dashboard, is_within_the_bucket_limit
 from tests.services.prometheus import COMPOSE
 
 WIDE = 86400 * 1000  # a bucket that holds every poll
@@ -57,6 +57,23 @@ def test_each_query_and_variable_returns_something(show, name):
         if not columns or any(set(column) == {None} for column in columns)
     ]
     assert empty == []
+
+
+def test_each_query_is_within_grafanas_bucket_limit(demo, opensearch):
+    indices = opensearch.call("GET", f"{demo.prefix}-*/_settings/index.number_of_shards").values()
+    shards = max(int(index["settings"]["index"]["number_of_shards"]) for index in indices)
+    panels = [panel for board in BOARDS.values() for panel in board["panels"]]
+    refused = [p["title"] for p in panels if not all(is_within_the_bucket_limit(t, shards) for t in p["targets"])]
+    assert refused == []
+
+
+@pytest.mark.parametrize(
+    ("sizes", "shards", "within"),
+    [((2949,), 1, True), ((2950,), 1, False), ((976,), 2, True), ((977,), 2, False), ((50, 20), 2, False)],
+)
+def test_the_bucket_limit(sizes, shards, within):
+    query = queries.narrowed(queries.mean("*", by=" ".join(["pool"] * len(sizes))), *sizes)
+    assert is_within_the_bucket_limit(query, shards) == within
 
 
 def test_each_field_is_mapped(demo, opensearch):
