@@ -9,6 +9,7 @@ from poolstream.cli.doctor_findings import Finding, why_unwritable
 from poolstream.cli.printing import gigabytes
 from poolstream.cli.runtime import has_central, how_to_add_central
 from poolstream.core.config import Config, File, OpenSearch, Otlp
+from poolstream.core.config_types import FOREVER
 from poolstream.core.errors import Failure
 from poolstream.sinks.sink import TooLarge, TryLater
 
@@ -27,7 +28,7 @@ def _cluster(health: Any, nodes: Any, settings: Any) -> Iterator[Finding]:
     per_node = next((settings[at][key] for at in ("transient", "persistent", "defaults") if key in settings[at]), 1000)
     shards, cap = health["active_shards"] + health["unassigned_shards"], int(per_node) * health["number_of_data_nodes"]
     if shards >= _FULL * cap:
-        fix = f'set index_period = "month", shorten the retention, or raise {key}'
+        fix = f'run `poolstream opensearch prune`, drop index_period = "day", shorten the retention, or raise {key}'
         yield Finding("failed" if shards >= cap else "warning", _SUBJECT, f"{shards} of {cap} shards are in use", fix)
 
 
@@ -57,12 +58,16 @@ def _opensearch(settings: OpenSearch) -> Iterator[Finding]:
         yield from _cluster(health, nodes or [], limits)
     else:
         yield Finding("skipped", _SUBJECT, "this user may not see the cluster's health")
+    if settings.index_period == "day" and settings.retention.metrics == FOREVER:
+        problem = "points are kept for ever and take a shard every day, so a node's cap on shards will be reached"
+        yield Finding("warning", _SUBJECT, problem, "remove index_period, or set sinks.opensearch.retention.metrics")
     if optional("_plugins/_ism/policies?size=1") is None:
         problem = "old indices won't be deleted, as there is no ISM plugin that this user may use"
         yield Finding("warning", _SUBJECT, problem, "run `poolstream opensearch prune` daily")
 
 
 def _otlp(config: Otlp) -> Iterator[Finding]:
+    from poolstream.cli.doctor_prometheus import failed_writes, fix_for_prometheus
     from poolstream.sinks.otlp import transport
     from poolstream.sinks.otlp.settings import resolve
 
@@ -70,10 +75,17 @@ def _otlp(config: Otlp) -> Iterator[Finding]:
     try:
         (transport.over_grpc if settings.protocol == "grpc" else transport.over_http)(settings)(b"")
     except (TryLater, TooLarge, transport.Refused) as trouble:
-        fix = "check sinks.otlp.endpoint and protocol; by custom, HTTP is on port 4318 and gRPC on 4317"
+        fix = (
+            "check sinks.otlp.endpoint and protocol; by custom, HTTP is on port 4318 and gRPC on 4317, "
+            "and Prometheus takes only HTTP, at http://HOST:9090/api/v1/otlp"
+        )
+        if str(trouble).startswith("HTTP "):  # something answers there
+            fix = fix_for_prometheus(settings) or fix
         yield Finding("failed", "sinks/otlp", f"{settings.url}: {trouble}", fix)
     else:
         yield Finding("ok", "sinks/otlp", f"{settings.url} takes an empty request over {settings.protocol}")
+        if finding := failed_writes(settings):
+            yield finding
 
 
 def _file(settings: File) -> Iterator[Finding]:

@@ -115,6 +115,7 @@ def _table(name: str, key: str, value: Any, example: Any, *more: str) -> str:
 def _config_text(host: Inheritance, pools: dict[str, list[str]], wishes: Wishes) -> str:
     credentials = 'username = "poolstream"', 'password = { file = "opensearch.password" }'
     sasl = 'sasl = { username = "poolstream", password = { file = "kafka.password" } }'
+    prometheus = "# Prometheus's is http://HOST:9090/api/v1/otlp"
     tables = "".join(_pool(name, hosts, host.interval, not n) for n, (name, hosts) in enumerate(pools.items()))
     return f"""\
 # poolstream's config. docs/configuration.md has every key, and `poolstream doctor` tries this file.
@@ -123,7 +124,7 @@ def _config_text(host: Inheritance, pools: dict[str, list[str]], wishes: Wishes)
 # Where results go. With no sink, `poolstream run` prints them.
 {_table("sinks.opensearch", "endpoint", wishes.opensearch, "http://localhost:9200", *credentials)}
 
-{_table("sinks.otlp", "endpoint", wishes.otlp, "http://localhost:4318")}
+{_table("sinks.otlp", "endpoint", wishes.otlp, "http://localhost:4318", prometheus)}
 
 # Kafka is for many pools, and for replay. `poolstream run` does without it.
 {_table("kafka", "brokers", _hosts("--kafka", wishes.brokers), ["localhost:9092"], sasl)}
