@@ -3,20 +3,14 @@
 import fnmatch
 import re
 from collections.abc import Sequence
-from functools import lru_cache
-from itertools import repeat
 from typing import Any
 
 import orjson
 
 from poolstream.core.ads import EXPRESSION, Ad, count_rare
+from poolstream.core.classad_syntax import unescape
+from poolstream.producers.secret_names import is_secret
 
-_SECRET_NAME = re.compile(
-    r"""claimid | ^_condor_priv | capability$ | ^(orig)?env$ | environment[12]?$ | ^transferkey$ | ^x509userproxy$
-    | passw(or)?d | passphrase | secret | credential | tokens?(_?file)?$ | cookie
-    | (api|access|private|session|auth)_?key""",
-    re.VERBOSE | re.IGNORECASE,
-)
 # Secrets that show by their form, under any name and inside any text. The first group stays.
 _SECRET_TEXT = re.compile(
     r"""(<[^<>\s]{1,2000}>)\#\d+\#\d+\#(?:\[[^\]]{0,2000}\])?[0-9a-fA-F]{16,}  # a claim id
@@ -30,47 +24,82 @@ _TELLTALES = [re.compile(pattern) for pattern in (rb"#(?<=>#)", rb"yJ(?<=eyJ)", 
 _HARMLESS = frozenset({type(None), int, float, bool})
 REDACTED = "REDACTED"
 
-
-@lru_cache(maxsize=20_000)
-def _is_secret(name: str) -> bool:
-    return bool(_SECRET_NAME.search(name))
-
-
-def _cleaned(value: Any) -> Any:
-    if type(value) is dict:
-        return {
-            name: item if harmless else _cleaned(item)
-            for name, item in value.items()
-            if (harmless := type(item) in _HARMLESS) or not _is_secret(name)
-        }
-    if type(value) is list:
-        return [_cleaned(item) for item in value]
-    if type(value) is not str or not (">#" in value or "eyJ" in value or "://" in value):
-        return value
-    cleaned = _SECRET_TEXT.sub(lambda match: match[match.lastindex or 0] + REDACTED, value)
-    # Cutting into an expression could unbalance its quotes.
-    return EXPRESSION + "error" if cleaned != value and value.startswith(EXPRESSION) else cleaned
+# In an expression, a single `=` is found only after the name of a record's attribute. Strings and comments are matched
+# so that the search passes over them. The parser is no help here: it is slow, and refuses what nests too deep.
+_SPACE = r"(?:\s+|//[^\n]*|\#[^\n]*|/\*.*?(?:\*/|\Z))"
+_RECORD_ATTRIBUTE = re.compile(
+    rf""" "(?:[^"\\]++|\\.)*+"? | {_SPACE}
+    | (?: (?P<name>\w++) | '(?P<quoted>(?:[^'\\]++|\\.)*+)'? )
+      (?P<assigned> {_SPACE}*+ = (?!=|[?!]=)
+        (?P<harmless> \s*+ (?:-?[0-9][0-9.]*+(?:e[-+]?[0-9]++)?|true|false|undefined) \s*+ [;\]] )? )?""",
+    re.VERBOSE | re.DOTALL | re.IGNORECASE,
+)
+# In plain JSON, an expression that has a square bracket, and so may have a record.
+_EXPRESSION_WITH_BRACKET = re.compile(rb'\\u0000(?:[^"\\\[]++|\\(?!u0000).)*+\[')
 
 
-def _holders_of_records(ads: list[Ad], braces: int) -> set[str] | None:
-    """Return the only names under which there are records, if some ads show them and they account for every brace."""
-    names: set[str] = set()
-    for some in ([], ads[::32], ads[::5]):
-        names |= {name for ad in some for name, value in ad.items() if type(value) in (list, dict)}
-        if orjson.dumps([list(map(dict.get, ads, repeat(name))) for name in names]).count(b"{") == braces:
-            return names
-    return None
+class _Redactor:
+    def __init__(self, patterns: Sequence[str]) -> None:
+        globs = "|".join(fnmatch.translate(pattern.lower()) for pattern in patterns)
+        self._globs = re.compile(globs) if patterns else None
+
+    def is_unwanted(self, name: str, harmless: bool) -> bool:
+        """A site's globs take out any value. A secret's name spares a number or a boolean, which is `harmless`."""
+        if self._globs and self._globs.match(name.lower()):
+            return True
+        return not harmless and is_secret(name)
+
+    def remove_by_name(self, ads: list[Ad], names: set[str]) -> None:
+        for name in names:
+            if not self.is_unwanted(name, harmless=False):
+                continue
+            for ad in ads:
+                if name in ad and self.is_unwanted(name, type(ad[name]) in _HARMLESS):
+                    del ad[name]
+
+    def cleaned(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is str:
+            return self._cleaned_text(value)
+        if kind is list:
+            return [self.cleaned(item) for item in value]
+        if kind is not dict:
+            return value
+        record = {}
+        for name, item in value.items():
+            harmless = type(item) in _HARMLESS
+            if not self.is_unwanted(name, harmless):
+                record[name] = item if harmless else self.cleaned(item)
+        return record
+
+    def _cleaned_text(self, text: str) -> str:
+        cleaned = text
+        if ">#" in text or "eyJ" in text or "://" in text:
+            cleaned = _SECRET_TEXT.sub(lambda match: match[match.lastindex or 0] + REDACTED, text)
+        if not text.startswith(EXPRESSION):
+            return cleaned
+        # Cutting into an expression could unbalance its quotes, so all of it goes.
+        if cleaned != text or self._has_unwanted_attribute(text):
+            return EXPRESSION + "error"
+        return text
+
+    def _has_unwanted_attribute(self, expression: str) -> bool:
+        if "[" not in expression:
+            return False
+        for match in _RECORD_ATTRIBUTE.finditer(expression):
+            if match["assigned"]:
+                name = match["name"] or unescape(match["quoted"])
+                if self.is_unwanted(name, harmless=bool(match["harmless"])):
+                    return True
+        return False
 
 
-def _remove_by_name(ads: list[Ad], patterns: Sequence[str], names: set[str]) -> None:
-    unwanted = {name for name in names if any(fnmatch.fnmatchcase(name.lower(), p.lower()) for p in patterns)}
-    for name in unwanted:
-        for ad in ads:
-            ad.pop(name, None)
-    for name in filter(_is_secret, names - unwanted):
-        for ad in ads:
-            if type(ad.get(name)) not in _HARMLESS:
-                del ad[name]
+def _kinds_to_clean(encoded: bytes, ad_count: int) -> tuple[type, ...]:
+    """Return the types of value that can hold a secret in some ads, going by every byte of their JSON."""
+    if _EXPRESSION_WITH_BRACKET.search(encoded) or any(telltale.search(encoded) for telltale in _TELLTALES):
+        return (list, dict, str)
+    has_records = count_rare(b"{", encoded) > ad_count
+    return (list, dict) if has_records else ()
 
 
 def redact(ads: list[Ad], patterns: Sequence[str] = (), names: set[str] | None = None) -> bytes:
@@ -78,14 +107,19 @@ def redact(ads: list[Ad], patterns: Sequence[str] = (), names: set[str] | None =
 
     `patterns` are a site's own globs of names to take out. `names` are all that the ads have, if the caller knows.
     """
-    _remove_by_name(ads, patterns, names or set().union(*ads))
-    encoded, changed = orjson.dumps(ads), False
-    # Most chunks hold few records and none of the telltales, which their bytes show far sooner than their values.
-    has_telltales = any(telltale.search(encoded) for telltale in _TELLTALES)
-    risky = None if has_telltales else _holders_of_records(ads, count_rare(b"{", encoded) - len(ads))
-    kinds = (list, dict, str) if has_telltales else (list, dict)
-    for ad in ads if risky != set() else ():
-        for name, value in ad.items() if risky is None else zip(risky, map(ad.get, risky)):
-            if type(value) in kinds and value and (cleaned := _cleaned(value)) != value:
-                ad[name], changed = cleaned, True
+    redactor = _Redactor(patterns)
+    redactor.remove_by_name(ads, names or set().union(*ads))
+    encoded = orjson.dumps(ads)
+    kinds = frozenset(_kinds_to_clean(encoded, len(ads)))
+    if not kinds:
+        return encoded
+    changed = False
+    for ad in ads:
+        for name, value in ad.items():
+            if type(value) not in kinds:
+                continue
+            cleaned = redactor.cleaned(value)
+            if cleaned != value:
+                ad[name] = cleaned
+                changed = True
     return orjson.dumps(ads) if changed else encoded

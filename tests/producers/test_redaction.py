@@ -25,6 +25,59 @@ def test_a_secret_attribute_never_leaves(name, value):
     assert published({name: value, "Gpu": {name: value, "Id": 1}, "Cpus": 1}) == {"Gpu": {"Id": 1}, "Cpus": 1}
 
 
+SECRET_WORDS = """Encryption Key, Ssh Key, Token Value, Key, Keys, Signing Key Data, Key Material, Id Token, Token Text,
+    Gpg Key 2, Claim Id, Pass Word, Jwt, Bearer, Ssh Key Pem, Token Id Key""".split(",")
+HARMLESS_WORDS = """Auth Token Issuer, Auth Token Subject, Auth Token Scopes, Auth Token Groups, Auth Token Id,
+    Keyboard Busy, Hook Keyword, Monkey, Turkey Site, Tokenizer, Key Type, Pass Through, Pwd""".split(",")
+
+
+def spellings(words):
+    joined = [separator.join(words.split()) for separator in ("", "_")]
+    return [respell(name) for name in joined for respell in (str, str.upper, str.lower)]
+
+
+@pytest.mark.parametrize("words", SECRET_WORDS, ids=str.strip)
+def test_a_name_is_judged_by_its_words_however_it_is_spelled(words):
+    for name in spellings(words):
+        assert published({name: "x", "In": [{"Deep": {name: "x", "Id": 1}}]}) == {"In": [{"Deep": {"Id": 1}}]}, name
+
+
+@pytest.mark.parametrize("words", HARMLESS_WORDS, ids=str.strip)
+def test_a_harmless_name_stays_however_it_is_spelled(words):
+    for name in spellings(words):
+        assert published({name: "x"}) == {name: "x"}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        'ifThenElse(A, [SshKey = "x"], 1)',
+        '[a = {[SshKey="x"]}].a',
+        "f([ 'Ssh\\113ey' /* \" */ = Other ])",
+        'f("\\"", [SshKey = 1 + size("x")])',
+        "f([SitePin = 1234])",
+        "(" * 300 + '[SshKey = "x"]' + ")" * 300,
+    ],
+    ids=lambda source: source[:30],
+)
+def test_an_expression_whose_record_has_a_secret_becomes_error(source):
+    assert published({"A": f"\0{source}", "B": [f"\0{source}"]}, ["site*"]) == {"A": "\0error", "B": ["\0error"]}
+
+
+@pytest.mark.parametrize(
+    "source", ['L[0] == SshKey || SshKey =?= "a" || SshKey =!= 1', 'f("[SshKey = x]")', "f([Capability = 7.5; a = 1])"]
+)
+def test_an_expression_that_only_mentions_a_secret_stays(source):
+    assert published({"A": f"\0{source}"}) == {"A": f"\0{source}"}
+
+
+def test_a_sites_names_go_at_any_depth_of_any_ad():
+    some = [{"Rec": {"Id": n}} for n in range(100)]
+    some[37]["Other"] = [[{"In": {"sitePIN": 1234, "Id": 1}}]]
+    [chunk] = pack(some, None, ["Site*"])
+    assert ads.from_json(records.decompress(chunk.body))[37] == {"Rec": {"Id": 37}, "Other": [[{"In": {"Id": 1}}]]}
+
+
 def test_what_only_sounds_like_a_secret_stays():
     ad = {"GPUs_Capability": 8.6, "Gpu": {"Capability": 7.5}, "JOB_INHERITS_STARTER_ENVIRONMENT": True}
     ad |= {"x509UserProxyVOName": "cms", "AuthTokenIssuer": "https://a.example.org:443/x@y", "State": "Claimed"}
