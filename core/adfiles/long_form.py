@@ -8,6 +8,7 @@ from typing import Any
 import orjson
 
 from poolstream.core import ads
+from poolstream.core.adfiles import long_values
 from poolstream.core.adfiles.faults import FormatError
 from poolstream.core.classad_syntax import ParseError, TooDeep, parse
 
@@ -53,7 +54,12 @@ class _Block:
 
 @lru_cache(maxsize=20000)
 def _parsed(source: str) -> Any:
-    source = _PLAIN_BACKSLASH.sub(r"\\\\", source)
+    if "\\" in source:
+        source = _PLAIN_BACKSLASH.sub(r"\\\\", source)
+    if long_values.is_expression(source):
+        return ads.EXPRESSION + source
+    if (items := long_values.plain_list(source)) is not None:
+        return items
     try:
         return ads.from_syntax(parse(source), source)
     except TooDeep:  # valid for HTCondor: it costs that attribute alone, when something evaluates it

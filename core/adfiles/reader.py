@@ -1,6 +1,7 @@
 """Read a file of ads, telling its form from its content."""
 
 import gzip
+import io
 import re
 import sys
 import zlib
@@ -12,6 +13,12 @@ from poolstream.core.adfiles.faults import FormatError
 from poolstream.core.ads import MAX_NESTING, Ad, nests_too_deep
 from poolstream.core.errors import Failure
 from poolstream.core.text import decode
+
+# Ads take several times their size in memory, and a small gzip file can unpack to a thousand times its own.
+MAX_UNPACKED_BYTES = 2**30
+# Real dumps shrink far less than this, so a file that has is refused sooner.
+_SUSPECT_RATIO = 500
+_MAX_SUSPECT_BYTES = 2**28
 
 _PREAMBLE = re.compile(r"(?:\s+|(?:#|//|--)[^\n]*|/\*.*?\*/)*+", re.DOTALL)
 _HTTP_HEADERS = re.compile(r"HTTP/1\.[01] 200.*\n(?:.+\n)*\n")
@@ -39,13 +46,27 @@ def _parse(text: str, warn: Callable[[str], None]) -> list[Ad]:
     return long_form.read(text, warn)
 
 
+def _gunzip(data: bytes, place: str) -> bytes:
+    """The data is measured first, a piece at a time, so that refusing it takes no memory."""
+    limit = min(MAX_UNPACKED_BYTES, max(_MAX_SUSPECT_BYTES, _SUSPECT_RATIO * len(data)))
+    size = 0
+    try:
+        with gzip.open(io.BytesIO(data)) as file:
+            while piece := file.read(2**20):
+                size += len(piece)
+                if size > limit:
+                    problem = f"it unpacks to more than {limit // 2**20} MiB, the limit for a gzip file of its size"
+                    raise Failure(f"{place}: {problem}; if it really is a dump, unpack it first")
+            file.seek(0)
+            return file.read(size)
+    except (OSError, EOFError, zlib.error) as error:
+        raise Failure(f"{place}: the gzip data is damaged: {error}") from None
+
+
 def parse_ads(data: bytes, place: str, warn: Callable[[str], None]) -> list[Ad]:
     """Return the ads in a file's bytes. A Failure or a warning begins with `place`."""
     if data.startswith(b"\x1f\x8b"):
-        try:
-            data = gzip.decompress(data)
-        except (OSError, EOFError, zlib.error) as error:
-            raise Failure(f"{place}: the gzip data is damaged: {error}") from None
+        data = _gunzip(data, place)
     for magic, packer in _PACKED.items():
         if data.startswith(magic):
             raise Failure(f"{place}: this is {packer} data; unpack it first (only gzip is read as it is)")
@@ -61,8 +82,12 @@ def parse_ads(data: bytes, place: str, warn: Callable[[str], None]) -> list[Ad]:
 
 def read_ads(path: str, warn: Callable[[str], None]) -> list[Ad]:
     """Return the ads in a file, or on standard input for "-"."""
+    place = "standard input" if path == "-" else path
     try:
         data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+        return parse_ads(data, place, warn)
     except OSError as error:
         raise Failure(f"{path}: {error.strerror}") from None
-    return parse_ads(data, "standard input" if path == "-" else path, warn)
+    except MemoryError:
+        pass  # leaving this block frees what was read, which the error's traceback holds
+    raise Failure(f"{place}: there is not enough memory to read it")
