@@ -18,7 +18,7 @@ from poolstream.producers.files import saved_poll
 from poolstream.sinks.sink import Sink
 from poolstream.streams.engine import Engine
 from poolstream.streams.own_points import DROP_REASONS
-from poolstream.streams.reporting import describe_ignored
+from poolstream.streams.reporting import describe_ads, describe_ignored
 
 log = logging.getLogger("poolstream")
 
@@ -35,6 +35,7 @@ def evaluate(files: Sequence[str], times: Sequence[int], pool: str, rules: Rules
         moment = times[number] if number < len(times) else ads.newest_time(found) or now
         if rules.documents:  # each ad is a document, whatever came before it
             engine.forget((pool, COLLECTOR))
+        said: set[str] = set()  # a finished job is evaluated with its chunk, and again at the end
         for part in replace(saved_poll(found, moment), source=None).parts(pool, COLLECTOR):
             try:
                 output = engine.process(part)
@@ -44,6 +45,10 @@ def evaluate(files: Sequence[str], times: Sequence[int], pool: str, rules: Rules
                 log.warning(
                     "%s: %s; --at gives each file its time", file, describe_ignored(part.header, output.ignored)
                 )
+            for line in describe_ads(output):
+                if line not in said:
+                    said.add(line)
+                    log.warning("%s: %s", file, line)
             fruitful.update(family.metric.definition for batch in output.batches for family in batch.families)
             # What comes with the last part is made of several ads.
             for result in output.batches if not rules.documents else () if part.header.last else output.documents:

@@ -19,6 +19,7 @@ Ad = dict[str, Any]
 EXPRESSION = "\0"
 FINISH_TIMES = ("CompletionDate", "EnteredCurrentStatus", "QDate")  # the first that is set; a removed job has no first
 MAX_NESTING = 100  # of lists and records in an ad
+_LONGEST_NAME = 200  # characters of it that are logged
 
 # Each begins after a string's opening quote, and looks back at that: a search stops far less often at a backslash.
 _JSON_EXPRESSION = re.compile(rb'\\/Expr\((?<="\\/Expr\()(?<!\\"\\/Expr\()((?:[^"\\)]++|\\.|\)(?!\\/"))*+)\)\\/"')
@@ -111,6 +112,24 @@ def type_of(ad: Ad) -> str:
     # Only an ad from the queue has a ServerTime.
     is_history = value.lower() == "job" and lookup(ad, "JobStatus") in (3, 4) and lookup(ad, "ServerTime") is None
     return "JobHistory" if is_history else value
+
+
+def name_of(ad: Ad) -> str:
+    """Return what an operator knows an ad by, for the log. Nothing is evaluated, and the text is as the ad has it."""
+
+    def plain(attribute: str) -> str:
+        value = lookup(ad, attribute)
+        if type(value) not in (str, int) or str(value).startswith(EXPRESSION):
+            return ""
+        return str(value)[:_LONGEST_NAME]
+
+    if plain("GlobalJobId"):
+        return f"job {plain('GlobalJobId')}"
+    if plain("ClusterId"):
+        return f"job {plain('ClusterId')}.{plain('ProcId')} of {plain('ScheddName') or 'an unknown schedd'}"
+    if plain("Name"):
+        return f"the ad {plain('Name')}"
+    return "an ad whose name was not read"
 
 
 def finish_time(job: Ad) -> int | None:

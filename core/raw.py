@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 import orjson
 
-from poolstream.core import ads, records
+from poolstream.core import ads, records, trimming
 from poolstream.core.errors import BadMessage
 from poolstream.core.points import Time
 from poolstream.core.records import Record
@@ -17,6 +17,7 @@ FORMAT, VERSION = "poolstream.raw", 1
 COLLECTOR, QUEUE, HISTORY, CATALOG = "collector", "queue", "history", "catalog"
 WORKFLOWS, WORKFLOW = "workflows", "workflow"  # the search of the folders; each root that it finds is workflow@ID
 CHUNK_BYTES = 900_000  # before compression
+_LONGEST_AD_TYPE = 8192  # it comes from an ad, and travels in a header
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=500)]
@@ -56,6 +57,7 @@ class Header(msgspec.Struct, frozen=True, omit_defaults=True):
     since: Time | None = None
     sequence: Count = 0
     closes: bool = False
+    trimmed: Count = 0  # attributes that were taken out of the chunk's one ad, to make it fit a message
 
 
 class Link(NamedTuple):
@@ -103,6 +105,7 @@ class Chunk:
     projection: frozenset[str] | None
     body: bytes
     metrics_only: bool = False
+    trimmed: int = 0  # as in Header
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,6 +137,40 @@ class Part:
             raise BadMessage("malformed", f"the summary is not valid: {error}") from None
 
 
+def _batches_by_size(some: list[ads.Ad]) -> Iterator[tuple[list[ads.Ad], bytes]]:
+    """Like `_batches`, measuring each ad."""
+    batch: list[ads.Ad] = []
+    size = 1
+    for ad in some:
+        ad_size = len(ads.to_json(ad)) + 1
+        if batch and size + ad_size > CHUNK_BYTES:
+            yield batch, ads.to_json(batch)
+            batch = []
+            size = 1
+        batch.append(ad)
+        size += ad_size
+    yield batch, ads.to_json(batch)
+
+
+def _batches(some: list[ads.Ad], plain: bytes | None) -> Iterator[tuple[list[ads.Ad], bytes]]:
+    """Yield the ads of each chunk, with their JSON. How many will fit is guessed from those before."""
+    if some and plain and len(plain) <= CHUNK_BYTES and len(data := ads.respelled(plain)) <= CHUNK_BYTES:
+        yield some, data
+        return
+    start, sample = 0, some[:16]
+    bytes_per_ad = len(ads.to_json(sample)) / max(1, len(sample))
+    while start < len(some):
+        taken = some[start : start + max(1, int(0.9 * CHUNK_BYTES / bytes_per_ad))]
+        data = ads.to_json(taken)
+        bytes_per_ad = len(data) / len(taken)
+        if len(data) <= CHUNK_BYTES or len(taken) == 1:
+            yield taken, data
+            start += len(taken)
+        elif len(data) > 4 * CHUNK_BYTES:  # more guesses would encode a huge ad again and again
+            yield from _batches_by_size(taken)
+            start += len(taken)
+
+
 def chunks(
     ad_type: str,
     projection: frozenset[str] | None,
@@ -143,20 +180,16 @@ def chunks(
 ) -> Iterator[Chunk]:
     """Pack ads into chunks of under CHUNK_BYTES each, unless a single ad is larger.
 
+    An ad that is too large for a message loses its largest attributes.
     `plain` is `orjson.dumps(some)`, if the caller has it.
     """
-    if some and plain and len(plain) <= CHUNK_BYTES and len(data := ads.respelled(plain)) <= CHUNK_BYTES:
-        yield Chunk(ad_type, projection, _packed(data, some, keep_open))
-        return
-    start, sample = 0, some[:16]
-    bytes_per_ad = len(ads.to_json(sample)) / max(1, len(sample))
-    while start < len(some):
-        taken = some[start : start + max(1, int(0.9 * CHUNK_BYTES / bytes_per_ad))]
-        data = ads.to_json(taken)
-        bytes_per_ad = len(data) / len(taken)
-        if len(data) <= CHUNK_BYTES or len(taken) == 1:
-            yield Chunk(ad_type, projection, _packed(data, taken, keep_open))
-            start += len(taken)
+    ad_type = ad_type[:_LONGEST_AD_TYPE]
+    for batch, data in _batches(some, plain):
+        if len(data) <= CHUNK_BYTES or trimming.fits(data):
+            yield Chunk(ad_type, projection, _packed(data, batch, keep_open))
+        else:
+            ad, count = trimming.trim(batch[0])
+            yield Chunk(ad_type, projection, _packed(ads.to_json([ad]), [ad], keep_open), trimmed=count)
 
 
 def snapshot(
@@ -173,7 +206,8 @@ def snapshot(
     chain: dict[str, Any] = link._asdict() if link else {}
     for number, chunk in enumerate(body, first_part):
         projection = None if chunk.projection is None else ",".join(sorted(chunk.projection))
-        header = Header(pool, source, name, time, number, False, chunk.ad_type, projection, chunk.metrics_only, **chain)
+        optional: dict[str, Any] = chain | {"metrics_only": chunk.metrics_only, "trimmed": chunk.trimmed}
+        header = Header(pool, source, name, time, number, False, chunk.ad_type, projection, **optional)
         parts.append(Part(header, chunk.body))
     ending = records.compress(msgspec.json.encode(summary))
     return [*parts, Part(Header(pool, source, name, time, first_part + len(parts), last=True, **chain), ending)]

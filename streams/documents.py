@@ -6,7 +6,9 @@ from collections.abc import Callable, Hashable
 from types import NoneType
 from typing import Any
 
-from poolstream.core import ads
+import msgspec
+
+from poolstream.core import ads, trimming
 from poolstream.core.classad_syntax import ERROR
 from poolstream.core.documents import DERIVED_TYPES, HISTORY_GAP, Document, Documents, document_id
 from poolstream.core.raw import Header, Summary
@@ -96,8 +98,9 @@ def _build(
         attrs[name], misfits = _converted(column, type_name)
         for index in misfits:
             value = column[index]
-            held = ads.lookup(table.ads[index], name) if type(value) in (list, Scope, Moment) else value
-            mismatched[index][name] = ads.to_json(held).decode()[:MAX_TEXT] if held is not value else value
+            if type(value) in (list, Scope, Moment):
+                value = ads.to_json(ads.lookup(table.ads[index], name)).decode()
+            mismatched[index][name] = value[:MAX_TEXT] if type(value) is str else value
     for name, expression in rules.derived_for(kind).items():
         derived[name], misfits = _converted(table.values(expression), DERIVED_TYPES[name])
         table.drops.update(["wrong_type"] * len(misfits))
@@ -105,6 +108,10 @@ def _build(
     if rules.whole_ad:
         for document, ad in zip(documents, whole_ads(table, chunk)):
             document.ad = ad
+        # An ad that nearly fills a message comes alone. With its listed attributes again, it would be too much.
+        if len(documents) == 1 and not trimming.fits(msgspec.json.encode(documents[0])):
+            documents[0].ad = None
+            table.drops["oversized"] += 1
     return documents
 
 

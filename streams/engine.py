@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from poolstream.core import ads, trimming
 from poolstream.core.documents import Documents
 from poolstream.core.errors import BadMessage
 from poolstream.core.points import Batch, Family
 from poolstream.core.raw import Header, Part, Summary, is_workflow
 from poolstream.core.results import Result
 from poolstream.metric_defs.definition import Ruleset
-from poolstream.metric_defs.expressions.table import AdTable
 from poolstream.streams import own_points
 from poolstream.streams.documents import documents_of, gap_documents
 from poolstream.streams.finished import FinishedJobs
@@ -20,9 +20,19 @@ from poolstream.streams.rates import RateBook
 from poolstream.streams.readings import Readers
 from poolstream.streams.series import Entry
 from poolstream.streams.snapshot import Mode, Snapshot
+from poolstream.streams.tables import Tables
 from poolstream.streams.workflows.book import WorkflowBook
 
 SourceKey = tuple[str, str]  # pool, source
+
+
+@dataclass(frozen=True)
+class TrimmedAd:
+    """An ad that lost attributes, to fit a message."""
+
+    name: str
+    count: int
+    attributes: list[str]  # the first of them
 
 
 @dataclass
@@ -34,6 +44,8 @@ class Output:
     complete: Snapshot | None = None  # that poll, if it succeeded and is whole
     documents: list[Documents] = field(default_factory=list)
     folded: bool = False  # a workflow's poll has just ended, with nothing missing
+    over_limit: list[str] = field(default_factory=list)  # the ads for which an expression was given up
+    trimmed: list[TrimmedAd] = field(default_factory=list)
 
     @property
     def results(self) -> list[Result]:
@@ -57,7 +69,9 @@ class Source:
         self._rules = rules
         self.ordering = Ordering()
         self._rates, self._readers = RateBook(), Readers()
-        self._finished = FinishedJobs(max((d.window for d in rules.for_type("jobhistory")), default=0), rules.horizon)
+        self._tables = Tables(rules)
+        longest_window = max((definition.window for definition in rules.for_type("jobhistory")), default=0)
+        self._finished = FinishedJobs(longest_window, rules.horizon, self._tables)
         self._daemons = own_points.AskedDaemons(rules.horizon)
         self._open: Snapshot | None = None
         # The series of the last complete snapshot and of the partial ones since, with their times.
@@ -85,6 +99,8 @@ class Source:
                 raise
             # The same message would fail again after a restart, and stop every pool that shares its partition.
             raise BadMessage("unprocessable", f"the engine failed on it, which is a bug: {error!r}") from error
+        finally:
+            output.over_limit = self._tables.take_over_limit()
         return output
 
     def _take(self, part: Part, mode: Mode, output: Output) -> None:
@@ -97,7 +113,7 @@ class Source:
                 self._finish(snapshot, header, summary, mode, output)
         elif header.ad_type.lower() == "jobhistory":  # events, which count whatever becomes of their poll
             chunk, jobs = part.unpacked()
-            table = AdTable.of(jobs, header.time, snapshot.drops if snapshot else Counter())
+            table = self._tables.of(jobs, "jobhistory", header.time, snapshot.drops if snapshot else Counter())
             self._finished.add(table, part.projection)
             output.documents = documents_of(table, header, documents, Counter(), chunk) if documents else []
             output.ignored = None
@@ -105,6 +121,10 @@ class Source:
                 snapshot.ad_count += len(table)
         elif snapshot:
             output.batches = _batches(header, snapshot.add(part, mode))
+        if header.trimmed and not header.last and not output.ignored:
+            output.trimmed = [TrimmedAd(ads.name_of(ad), header.trimmed, trimming.lost_names(ad)) for ad in part.ads()]
+            if snapshot:
+                snapshot.drops["oversized"] += header.trimmed
         if snapshot:
             output.documents += snapshot.documents
             snapshot.documents = []
@@ -116,7 +136,7 @@ class Source:
         self._earlier = [(time, entries) for time, entries in self._earlier if time >= oldest]
         self._finished.forget(header.time)
         self._readers.next_snapshot()
-        self._open = Snapshot(self._rules, header.time, self._readers, self._rates, self._finished)
+        self._open = Snapshot(self._rules, header.time, self._readers, self._rates, self._finished, self._tables)
 
     def _close(self) -> None:
         if self._open:

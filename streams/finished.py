@@ -8,6 +8,7 @@ from poolstream.core.ads import Ad
 from poolstream.metric_defs.definition import LATE_FINISH
 from poolstream.metric_defs.expressions.table import AdTable
 from poolstream.streams.identities import finish_times, job_ids
+from poolstream.streams.tables import Tables
 
 
 class _Job(NamedTuple):
@@ -18,7 +19,8 @@ class _Job(NamedTuple):
 
 
 class FinishedJobs:
-    def __init__(self, longest_window: int, horizon: int) -> None:
+    def __init__(self, longest_window: int, horizon: int, tables: Tables) -> None:
+        self._tables = tables
         self._window, self._horizon = longest_window, horizon
         self._jobs: dict[Hashable, _Job] = {}
 
@@ -40,4 +42,5 @@ class FinishedJobs:
         for _, job in sorted(self._jobs.items(), key=lambda pair: (pair[1].finished, str(pair[0]))):
             if job.message_time >= now - self._horizon:
                 alike[job.projection].append(job.ad)
-        return ((AdTable.of(ads, now, drops), projection) for projection, ads in alike.items())
+        for projection, ads in alike.items():
+            yield self._tables.of(ads, "jobhistory", now, drops), projection

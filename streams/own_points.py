@@ -18,6 +18,7 @@ DROP_REASONS = {
     "expression_limit": "an expression was over the limits on work or depth",
     "series_limit": "the definition had more series than its limit",
     "future": "the job claims to have finished long after the poll",
+    "oversized": "the value was taken out, as its ad was too large for a message",
     "no_type": "the ad had no MyType",
 }
 # name: (unit, description)

@@ -2,14 +2,16 @@
 
 from poolstream.core.backoff import QuietLog
 from poolstream.core.raw import Gap, Header, is_workflow
+from poolstream.core.text import printable
 from poolstream.core.times import format_time
-from poolstream.streams.engine import Output
+from poolstream.streams.engine import Output, TrimmedAd
 
 _IGNORED = {
     "older_snapshot": "it is older than the source's newest; `poolstream replay --files` backfills the past",
     "second_snapshot": "another snapshot has that time",
     "repeated_part": "it has been here before",
 }
+_MOST_NAMED = 50  # ads of one message
 
 
 def describe_ignored(header: Header, reason: str) -> str:
@@ -25,6 +27,23 @@ def describe_gap(gap: Gap) -> str:
     return f"the history of {gap.schedd} has a gap from {format_time(gap.start)} to {format_time(gap.end)}"
 
 
+def _describe_trimmed(ad: TrimmedAd) -> str:
+    lost = ", ".join(ad.attributes)
+    if ad.count > len(ad.attributes):
+        lost += f" and {ad.count - len(ad.attributes)} more"
+    return f"{ad.name} was too large for a message, and lost its largest attributes: {lost}"
+
+
+def describe_ads(output: Output) -> list[str]:
+    """Return a line for each ad that lost values to a limit."""
+    lines = [_describe_trimmed(ad) for ad in output.trimmed]
+    for name in output.over_limit[:_MOST_NAMED]:
+        lines.append(f"{name} has expressions that are over the limits on work or depth, and count as `error`")
+    if len(output.over_limit) > _MOST_NAMED:
+        lines.append(f"so have {len(output.over_limit) - _MOST_NAMED} more ads, up to {output.over_limit[-1]}")
+    return [printable(line) for line in lines]
+
+
 def report(header: Header, output: Output, log: QuietLog) -> None:
     source = f"{header.pool}/{header.source}"
     if output.ignored == "older_snapshot":  # the other two are routine with two producers, or after a restart
@@ -34,6 +53,8 @@ def report(header: Header, output: Output, log: QuietLog) -> None:
         log.warn((source, "incomplete"), f"{source}: some of the workflow's messages are missing; {remedy}")
     elif output.incomplete:
         log.warn((source, "incomplete"), f"{source}: a snapshot lacks parts, so it gives no aggregates or rates")
+    for line in describe_ads(output):
+        log.warn((source, line), f"{source}: {line}")
     for gap in output.summary.gaps if output.summary else ():
         log.warn((source, gap), f"{source}: {describe_gap(gap)}")
     if output.complete:

@@ -26,6 +26,7 @@ from poolstream.streams.managers import as_ad, category_ads
 from poolstream.streams.rates import RateBook, Sample, Stamps, stamps_of
 from poolstream.streams.readings import Readers, Readings
 from poolstream.streams.series import Entry, SeriesBook
+from poolstream.streams.tables import Tables
 
 _CENTRAL = ("scheduler", "negotiator", "collector")
 
@@ -47,7 +48,10 @@ class _Gathered:
 
 
 class Snapshot:
-    def __init__(self, rules: Ruleset, time: int, readers: Readers, rates: RateBook, finished: FinishedJobs) -> None:
+    def __init__(
+        self, rules: Ruleset, time: int, readers: Readers, rates: RateBook, finished: FinishedJobs, tables: Tables
+    ) -> None:
+        self._tables = tables
         self._rules, self.time = rules, time
         self._readers, self._rates, self._finished = readers, rates, finished
         self._decoders: dict[str, Decoder] = {}
@@ -79,7 +83,7 @@ class Snapshot:
         if (decoder := self._decoders.get(ad_type)) is None:
             decoder = self._decoders[ad_type] = Decoder(self._rules, ad_type)
         narrow = decoder.narrow(part) if self._may_narrow(part.header, mode) else None
-        table = AdTable.of(narrow[0] if narrow else decoder.entire(part), self.time, self.drops)
+        table = self._tables.of(narrow[0] if narrow else decoder.entire(part), ad_type, self.time, self.drops)
         self.ad_count += len(table)
         if ad_type == "autocluster":  # a saved file has its own, which would count the jobs again
             self._autoclusters = None
@@ -117,12 +121,14 @@ class Snapshot:
 
     def _evaluate_gathered(self) -> None:
         if gathered := self._gathered:
-            self._gathered, table = None, AdTable.of(gathered.ads, self.time, self.drops)
+            self._gathered = None
+            table = self._tables.of(gathered.ads, gathered.header.ad_type, self.time, self.drops)
             self._evaluate(gathered.header, None, table, gathered.definitions)
 
     def _made_up(self, header: Header, ad_type: str, ads: list[Ad], mode: Mode) -> tuple[Header, AdTable]:
         """Take ads that the engine has made of others."""
-        header, table = msgspec.structs.replace(header, ad_type=ad_type), AdTable.of(ads, self.time, self.drops)
+        header = msgspec.structs.replace(header, ad_type=ad_type)
+        table = self._tables.of(ads, ad_type, self.time, self.drops)
         self._document(header, table, mode)
         return header, table
 

@@ -8,9 +8,9 @@ from typing import Any
 from poolstream.core import ads
 from poolstream.core import classad_syntax as syntax
 from poolstream.core.classad_syntax import ERROR, Node
-from poolstream.metric_defs.expressions import library, operators
+from poolstream.metric_defs.expressions import budgets, library, operators
 from poolstream.metric_defs.expressions.operators import truth
-from poolstream.metric_defs.expressions.values import MAX_REFERENCE_DEPTH, LimitExceeded, Scope, Value
+from poolstream.metric_defs.expressions.values import MAX_REFERENCE_DEPTH, Context, LimitExceeded, Scope, Value
 
 Evaluator = Callable[[Scope], Value]
 SCOPE_NAMES = frozenset({"my", "self", "parent", "root", "toplevel"})
@@ -23,6 +23,7 @@ _AS_OF_NOW = {
     "timezoneoffset": "relTime(0)",
 }
 _SPECIAL = {"ifthenelse", "eval", "debug", "unparse", "unresolved", "evalineachcontext", "countmatches"}
+_STEPS_PER_REFERENCE = 6  # to an attribute that holds an expression
 FUNCTIONS = library.FUNCTIONS.union(_AS_OF_NOW, _SPECIAL)
 
 
@@ -51,12 +52,39 @@ _compile_short = lru_cache(maxsize=4096)(_compile_source)
 _compile_long = lru_cache(maxsize=32)(_compile_source)
 
 
+def _handed_over(value: Value, context: Context) -> Value:
+    """Return the value of an ad's expression for a definition, which pays for what it goes on to do with it."""
+    if type(value) is Scope:
+        return value.under(context)
+    if type(value) is not list:
+        return value
+    context.spend(len(value))
+    if {Scope, list}.isdisjoint(map(type, value)):
+        return value
+    return [_handed_over(item, context) for item in value]
+
+
+def _run_for_definition(source: str, scope: Scope) -> Value:
+    """Evaluate a text that is no attribute of the ad itself, such as eval()'s, with a budget of its own."""
+    outer = scope.context
+    budget = outer.accounts.budget if outer.accounts else budgets.DAEMON
+    context = Context(outer.now, budget, budget.steps)
+    context.active = set(outer.active)
+    value = _run(source, scope.under(context))
+    outer.spend(context.steps)
+    return _handed_over(value, outer)
+
+
 def _run(source: str, scope: Scope) -> Value:
     """Evaluate an expression that comes from an ad, and so from anyone, within the limits."""
     context = scope.context
-    context.spend(len(source) // 2)  # before parsing, and whether or not it is cached
-    compiled = (_compile_short if len(source) < 1000 else _compile_long)(source)
-    context.spend(compiled.steps)
+    if context.budget is None:
+        return _run_for_definition(source, scope)
+    if source not in context.parsed:
+        context.spend_on_parsing(source)
+        context.parsed.add(source)
+    compiled = (_compile_short if len(source) < budgets.SHORT_SOURCE else _compile_long)(source)
+    context.spend(_STEPS_PER_REFERENCE + compiled.steps + len(source) // 256)
     context.depth += compiled.depth + 1
     if context.depth > MAX_REFERENCE_DEPTH:
         raise LimitExceeded
@@ -73,7 +101,7 @@ def resolve(held: Any, scope: Scope, nesting: int = 0) -> Value:
     if kind is dict:
         return scope.nested(held)
     if kind is list:
-        scope.context.spend(len(held))
+        scope.context.spend(4 + len(held))
         scope.context.depth += 1
         if nesting > ads.MAX_NESTING:
             raise LimitExceeded
@@ -88,12 +116,23 @@ def _attribute_value(scope: Scope, spelling: str) -> Value:
     kind = type(held)
     if kind is not list and not (kind is str and held.startswith(ads.EXPRESSION)):
         return resolve(held, scope)
-    active, key = scope.context.active, (id(scope.ad), spelling)
+    context = scope.context
+    if context.accounts and scope.parent is None:
+        return _handed_over(context.accounts.value(scope, spelling), context)
+    active, key = context.active, (id(scope.ad), spelling)
     if key in active:
         return None  # a cycle
     active.add(key)
     value = resolve(held, scope)
     active.remove(key)
+    return value
+
+
+def own_value(scope: Scope, spelling: str) -> Value:
+    """Return an attribute's value, in a scope whose context has the ad's budget."""
+    value = _attribute_value(scope, spelling)
+    if type(value) is str or type(value) is list:  # or else many attributes could each repeat one long string
+        library.spend_on_size(value, scope.context, characters_per_step=64)
     return value
 
 
@@ -106,6 +145,8 @@ def look_up(start: Scope, name: str) -> Value:
         if (spelling := scope.spelling(name)) is not None:
             return _attribute_value(scope, spelling)
         scope = scope.parent
+        if scope is not None:
+            start.context.spend(1)
     if name not in SCOPE_NAMES:
         return None
     return start.parent if name == "parent" else start.root() if name in ("root", "toplevel") else start
@@ -127,6 +168,7 @@ def _subscript(base: Value, index: Value) -> Value:
     if type(base) is list and type(index) is int:
         return base[index] if 0 <= index < len(base) else ERROR
     if type(base) is Scope and type(index) is str:
+        base.context.spend(4 + len(index) // 64)
         spelling = base.spelling(index.lower())
         return None if spelling is None else look_up(base, spelling.lower())
     return ERROR
@@ -222,7 +264,7 @@ def _in_each(counting: bool, expression: Node, records: Evaluator) -> Evaluator:
         items = records(scope)
         if type(items) is not list:
             return ERROR if items is not None else 0 if counting else None
-        scope.context.spend(steps * len(items))
+        scope.context.spend((steps + 2) * len(items))
         # A name stands for the expression that it holds, such as a job's RequireGPUs.
         held = _written(scope, expression.name) if isinstance(expression, syntax.Attribute) else None
         inner = (lambda item: resolve(held[0], item)) if held else direct

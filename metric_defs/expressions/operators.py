@@ -11,6 +11,8 @@ from poolstream.metric_defs.expressions.values import MAX_TEXT, Context, LimitEx
 Binary = Callable[[Value, Value, Context], Value]
 _NUMBERS = (int, float)
 _SCALARS = (int, float, str, bool, type(None))
+_IDENTICAL_IF_EQUAL = (*_SCALARS, Error)
+_SHORT_STRING = 2048  # comparing so many characters takes about a step
 INT_LIMIT = 2**63
 EXACT_IN_REAL = 2**53
 COMPARISONS: dict[str, Callable[[Value, Value], bool]] = {
@@ -70,7 +72,9 @@ def _comparison(symbol: str, compare: Callable[[Value, Value], bool]) -> Binary:
 
 def _identity(symbol: str, wanted: bool) -> Binary:
     def apply(left: Value, right: Value, context: Context) -> Value:
-        if type(left) in _SCALARS and type(right) in _SCALARS:
+        if type(left) is str and len(left) > _SHORT_STRING:
+            context.spend(len(left) // _SHORT_STRING)
+        if type(left) in _IDENTICAL_IF_EQUAL and type(right) in _IDENTICAL_IF_EQUAL:
             return (type(left) is type(right) and left == right) is wanted
         return library.operate(symbol, (left, right), context)
 
@@ -105,12 +109,14 @@ def call(function: str, arguments: list[Value], context: Context) -> Value:
         length = sum(map(len, arguments))
         if length > MAX_TEXT:
             raise LimitExceeded
-        context.spend(length // 64)
+        context.spend(4 + length // 64)
         return "".join(arguments)
     if len(arguments) == 1:
         [value] = arguments
         if function == "isundefined":
             return value is None
+        if function == "int" and type(value) is str and len(value) < 16 and value.isascii() and value.isdigit():
+            return int(value)
         if function in ("int", "real") and type(value) in (int, float, bool) and math.fabs(value) < EXACT_IN_REAL:
             return int(value) if function == "int" else float(value)
     return library.call(function, arguments, context)

@@ -2,13 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import partial
 from itertools import compress
 from typing import Any
 
-from poolstream.core.ads import EXPRESSION, Ad
+from poolstream.core.ads import EXPRESSION, Ad, name_of
 from poolstream.core.classad_syntax import ERROR
 from poolstream.core.flat_ads import chosen, column_of, names_in
 from poolstream.metric_defs.expressions import columns
+from poolstream.metric_defs.expressions.accounts import DaemonAccounts, JobAccounts
 from poolstream.metric_defs.expressions.columns import Column
 from poolstream.metric_defs.expressions.evaluator import Evaluator, look_up
 from poolstream.metric_defs.expressions.expression import Expression, of_an_ad
@@ -29,6 +31,7 @@ from poolstream.metric_defs.expressions.values import Context, LimitExceeded, Sc
 
 FEW_ADS = 24  # for fewer, setting up columns costs more than it saves
 _FEW_SOURCES = 32
+_CHARACTERS_PER_AD = 1
 _FEW_KEYS = 4
 _LONGEST_KEPT = 200  # characters of what an expression remembers
 _NUMBERS = frozenset({int, float, bool})
@@ -37,27 +40,64 @@ _NUMBERS = frozenset({int, float, bool})
 class _Limits:
     """Shared by a table and those cut from it."""
 
-    were_hit = False
+    def __init__(self, accounts: DaemonAccounts, over_limit: set[str]) -> None:
+        self.accounts = accounts
+        self.over_limit = over_limit
+        self.were_hit = False
+        self.named: dict[int, Ad] = {}  # by id, the ads that are in `over_limit`
+
+    def for_copies(self) -> "_Limits":
+        return _Limits(self.accounts.for_copies(), self.over_limit)
 
 
 class AdTable:
     """Some ads of a chunk. `rows` has their places in it. The lists that it returns must not be changed."""
 
     def __init__(
-        self, ads: Sequence[Ad], rows: Sequence[int], spellings: Spellings, now: int, drops: Counter[str]
+        self,
+        ads: Sequence[Ad],
+        rows: Sequence[int],
+        spellings: Spellings,
+        now: int,
+        drops: Counter[str],
+        limits: _Limits | None = None,
     ) -> None:
         self.ads, self.rows, self.spellings, self.now, self.drops = ads, rows, spellings, now, drops
         self._columns: dict[Hashable, Column] = {}
+        self._plain_columns: dict[str, Column | None] = {}
         # The columns of the table that this was cut from. Holding that table would make a cycle, which only the
         # garbage collector could free.
         self._wider: tuple[dict[Hashable, Column], Sequence[bool]] = ({}, ())
         self._selections: dict[str, AdTable] = {}
         self._groupings: dict[Hashable, dict[Any, Sequence[int]]] = {}
-        self._limits = _Limits()
+        self._limits = limits or _Limits(DaemonAccounts(), set())
 
     @classmethod
-    def of(cls, ads: Sequence[Ad], now: int, drops: Counter[str]) -> "AdTable":
-        return cls(ads, range(len(ads)), spellings_of(names_in(ads)), now, drops)
+    def of(cls, ads: Sequence[Ad], now: int, drops: Counter[str], over_limit: set[str] | None = None) -> "AdTable":
+        """`over_limit` gets the name of each ad for which an evaluation is given up."""
+        limits = _Limits(DaemonAccounts(), set() if over_limit is None else over_limit)
+        return cls(ads, range(len(ads)), spellings_of(names_in(ads)), now, drops, limits)
+
+    @classmethod
+    def of_jobs(
+        cls, jobs: Sequence[Ad], now: int, drops: Counter[str], over_limit: set[str], named: frozenset[str]
+    ) -> "AdTable":
+        """Like `of`. `named` has the attributes that definitions and documents name, which share a job's budget."""
+        spellings = spellings_of(names_in(jobs))
+        # The accounts look through a twin, since the table itself would make a cycle. No column is read twice.
+        twin = cls(jobs, range(len(jobs)), spellings, now, drops)
+        limits = _Limits(JobAccounts(named, partial(twin._not_plain, named)), over_limit)
+        table = cls(jobs, range(len(jobs)), spellings, now, drops, limits)
+        table._plain_columns = twin._plain_columns
+        return table
+
+    def _not_plain(self, names: frozenset[str]) -> list[str]:
+        """Return the spellings of those names under which some ad has more than a plain value."""
+        found: list[str] = []
+        for name in sorted(self.spellings.keys() & names):
+            if len(self.spellings[name]) > 1 or self._plain_column(name) is None:
+                found += self.spellings[name]
+        return found
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -66,8 +106,8 @@ class AdTable:
         if all(wanted):
             return self
         ads, rows = chosen(self.ads, wanted), list(compress(self.rows, wanted))
-        kept = AdTable(ads, rows, self.spellings, self.now, self.drops)
-        kept._wider, kept._limits = (self._columns, wanted), self._limits
+        kept = AdTable(ads, rows, self.spellings, self.now, self.drops, self._limits)
+        kept._wider = (self._columns, wanted)
         return kept
 
     def where(self, condition: Expression) -> "AdTable":
@@ -80,7 +120,8 @@ class AdTable:
         return self._selections[condition.identity]
 
     def with_alias(self, alias: str, spelling: str) -> "AdTable":
-        return AdTable(self.ads, self.rows, self.spellings | {alias: (spelling,)}, self.now, self.drops)
+        spellings = self.spellings | {alias: (spelling,)}
+        return AdTable(self.ads, self.rows, spellings, self.now, self.drops, self._limits.for_copies())
 
     def for_each(self, items: Expression, alias: str) -> "AdTable":
         """Repeat each ad for each plain element of a list, which it then has under `alias`."""
@@ -93,7 +134,8 @@ class AdTable:
             if type(item) in PLAIN
         ]
         spellings = self.spellings | {alias: (alias,)}
-        return AdTable([ad for ad, _ in pairs], [row for _, row in pairs], spellings, self.now, self.drops)
+        ads, rows = [ad for ad, _ in pairs], [row for _, row in pairs]
+        return AdTable(ads, rows, spellings, self.now, self.drops, self._limits.for_copies())
 
     def once(self, key: Hashable, compute: Callable[..., Column], *arguments: Any) -> Column:
         """Return the column that `key` stands for, computing it if need be."""
@@ -147,17 +189,30 @@ class AdTable:
             held = [other if value is None else value for value, other in zip(held, column_of(self.ads, spelling))]
         return surveyed(held)
 
+    def _plain_column(self, name: str) -> Column | None:
+        """Return what the ads hold under a name, if all of it is plain."""
+        if name not in self._plain_columns:
+            held = self._held(name)
+            self._plain_columns[name] = held if _all_plain(held) else None
+        return self._plain_columns[name]
+
     def _read(self, name: str) -> Column:
         def evaluate(scope: Scope) -> Value:
             return look_up(scope, name)
 
-        if _all_plain(held := self._held(name)):
-            return held
+        if (plain := self._plain_column(name)) is not None:
+            return plain
+        held = self._held(name)
         # Glideins all have the same few expressions, and those mostly read the same values.
-        if len(self) >= FEW_ADS and (names := _read_by(held)) is not None:
-            inputs = [self._held(other) for other in names if other in self.spellings]
-            if all(map(_all_plain, inputs)) and (keys := _keys([held, *inputs])) is not None:
-                return self._by_example(evaluate, keys, {})
+        accounts = self._limits.accounts
+        if len(self) >= FEW_ADS and accounts.ads_are_alike and (names := _read_by(held)) is not None:
+            inputs: list[Any] = [self._plain_column(other) for other in names if other in self.spellings]
+            if None not in inputs and (keys := _keys([held, *inputs])) is not None:
+                counted = self.drops["expression_limit"]
+                column = self._by_example(evaluate, keys, {})
+                if accounts.ads_are_alike:
+                    return column
+                self.drops["expression_limit"] = counted
         return self._evaluate(evaluate, self.ads)
 
     def _compute(self, expression: Expression) -> Column:
@@ -210,16 +265,25 @@ class AdTable:
 
     def _evaluate(self, evaluate: Evaluator, ads: Iterable[Ad]) -> Column:
         context, values = Context(self.now), []
+        context.accounts = self._limits.accounts
         for ad in ads:
             context.steps = 0
             try:
                 values.append(evaluate(Scope(ad, self.spellings, None, context)))
             except (LimitExceeded, RecursionError):
-                self.drops["expression_limit"] += 1
-                self._limits.were_hit = True
+                self._give_up_on(ad)
                 values.append(ERROR)
-                context = Context(self.now)
+                context.depth = 0
+                context.active.clear()
         return values
+
+    def _give_up_on(self, ad: Ad) -> None:
+        limits = self._limits
+        self.drops["expression_limit"] += 1
+        limits.were_hit = True
+        if id(ad) not in limits.named:
+            limits.named[id(ad)] = ad
+            limits.over_limit.add(name_of(ad))
 
 
 def only_strings(column: Column, otherwise: str | None = None) -> Column:
@@ -241,6 +305,8 @@ def _read_by(held: list[Any]) -> set[str] | None:
     if not kinds_of(held) <= PLAIN:
         return None
     sources = [value[1:] for value in set(held) if type(value) is str and value.startswith(EXPRESSION)]
+    if sum(map(len, sources)) > _CHARACTERS_PER_AD * len(held):  # no ad's budget pays for this parsing
+        return None
     names: set[str] = set()
     for source in sources:
         if len(sources) > _FEW_SOURCES or (expression := of_an_ad(source)) is None or not expression.by_value:

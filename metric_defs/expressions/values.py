@@ -1,13 +1,15 @@
 """ClassAd values in Python: None is `undefined`, ERROR is `error`, and a list is a list of values."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from poolstream.core.ads import Ad
+from poolstream.metric_defs.expressions import budgets
+from poolstream.metric_defs.expressions.budgets import Budget
 
 Value = Any
 
-# What one evaluation may spend. A step is a node of an ad's expression, or some bytes handed to a function.
+# What a definition may spend on one value. An ad's own expressions have far less: see `budgets`.
 MAX_STEPS = 200_000
 MAX_TEXT = 1_000_000  # characters in a string that an expression builds
 MAX_REFERENCE_DEPTH = 1000  # summed over the expressions that are being evaluated inside one another
@@ -24,21 +26,41 @@ class Moment:
     source: str
 
 
+class Accounts(Protocol):
+    """Where a definition gets the values of the ads' own expressions."""
+
+    budget: Budget
+
+    def value(self, scope: "Scope", spelling: str) -> Value: ...
+
+
 class Context:
-    """What all of one evaluation shares."""
+    """What all of one evaluation shares. It has a `budget` if it is of an ad's own expression, not a definition's."""
 
-    __slots__ = ("active", "depth", "now", "steps")
+    __slots__ = ("accounts", "active", "budget", "depth", "limit", "now", "parsed", "steps")
 
-    def __init__(self, now: int) -> None:
+    def __init__(
+        self, now: int, budget: Budget | None = None, limit: int = MAX_STEPS, parsed: set[str] | None = None
+    ) -> None:
         self.now = now
+        self.budget = budget
+        self.limit = limit
+        self.parsed = set() if parsed is None else parsed  # the texts that are paid for
+        self.accounts: Accounts | None = None
         self.steps = 0
         self.depth = 0
         self.active: set[tuple[int, str]] = set()  # the attributes under evaluation
 
     def spend(self, steps: int) -> None:
-        self.steps += steps
-        if self.steps > MAX_STEPS:
+        """Call this before the work. What is refused is not counted, and so is left for other attributes."""
+        if self.steps + steps > self.limit:
             raise LimitExceeded
+        self.steps += steps
+
+    def spend_on_parsing(self, source: str) -> None:
+        steps_per_token = (self.budget or budgets.JOB).steps_per_token
+        self.spend(len(source) * steps_per_token // 24)  # for counting the tokens, which must be bounded too
+        self.spend(budgets.tokens_to_parse(source) * steps_per_token)
 
 
 Spellings = dict[str, tuple[str, ...]]
@@ -64,12 +86,17 @@ class Scope:
         self.context = context
 
     def nested(self, record: Ad) -> "Scope":
-        self.context.spend(len(record))
+        self.context.spend(4 + len(record))
         return Scope(record, spellings_of(record), self, self.context)
+
+    def under(self, context: Context) -> "Scope":
+        """Return the same scope for another evaluation."""
+        return Scope(self.ad, self.spellings, self.parent and self.parent.under(context), context)
 
     def root(self) -> "Scope":
         scope = self
         while scope.parent:
+            self.context.spend(1)
             scope = scope.parent
         return scope
 

@@ -81,4 +81,4 @@ def test_an_expression_that_would_not_end_is_an_error_and_is_counted(source, oth
 
 
 def test_a_regex_that_backtracks_without_end_gives_up():
-    assert value(f'regexp("(a+)+$", "{"a" * 200}!")') == (ERROR, 0)
+    assert value(f'regexp("(a+)+$", "{"a" * 200}!")') == (ERROR, 1)
