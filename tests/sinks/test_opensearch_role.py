@@ -15,7 +15,7 @@ from tests.services.secured_opensearch import PASSWORD, SecuredOpenSearch
 from tests.services.site import stored_points, write_config
 from tests.sinks import Waits, gauges
 
-pytestmark = pytest.mark.xdist_group("secured")
+pytestmark = [pytest.mark.service, pytest.mark.xdist_group("secured")]
 
 IDLE = '[ Name = "Idle"; TargetType = "Scheduler" ]'
 NOVEMBER = 1700000000
