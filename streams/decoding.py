@@ -18,6 +18,7 @@ _FOR_MACHINES = ("name", "machine", "scheddname", "negotiatorname")
 _FOR_RATES = (*_FOR_MACHINES, "lastheardfrom", "mycurrenttime", "daemonstarttime")
 _MOST_NAMES = 64  # each key in the chunk is compared with each of them
 _MOST_ROUNDS = 4
+_MOST_PARSED = 20_000  # characters of a chunk's expressions; no ad's budget pays for that
 _MOST_FLAT_NAMES = 128
 
 
@@ -56,7 +57,10 @@ def _sources(held: Any) -> Iterator[str]:
 
 def _referred_to(found: list[Ad]) -> set[str] | None:
     names: set[str] = set()
-    for source in set(_sources(found)):
+    sources = set(_sources(found))
+    if sum(map(len, sources)) > _MOST_PARSED:
+        return None
+    for source in sources:
         if (expression := of_an_ad(source)) is None or expression.reads_any:
             return None
         names.update(map(str.lower, expression.spelled))

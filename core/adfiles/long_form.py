@@ -27,6 +27,7 @@ _PLAIN_BACKSLASH = re.compile(r'\\(?!"(?!$))')
 _REAL = re.compile(r"-?[0-9]+\.[0-9]+(?:[eE][-+]?[0-9]+)?")
 _JSON_FIELD = rb"(?!(?i:is|isnt) )[A-Za-z_]\w*+ = (?:%b)" % _JSON_VALUE
 _JSON_RECORD = re.compile(rb"\[ %b(?:; %b)*+ \]" % (_JSON_FIELD, _JSON_FIELD))
+_LONGEST_CACHED = 20_000  # characters of a value; a tailed history's huge ones would stay in memory for good
 _DIGITS_ALIKE = bytes.maketrans(b"0123456789", b"1" * 10)
 
 
@@ -72,7 +73,9 @@ def _value(source: str) -> Any:
     text = source[1:-1]
     if len(source) > 1 and source[0] == source[-1] == '"' and '"' not in text and "\0" not in text:
         return text
-    return ads.from_real(float(source)) if _REAL.fullmatch(source) else _parsed(source)
+    if _REAL.fullmatch(source):
+        return ads.from_real(float(source))
+    return _parsed(source) if len(source) <= _LONGEST_CACHED else _parsed.__wrapped__(source)
 
 
 @lru_cache(maxsize=256)
@@ -84,6 +87,8 @@ def _is_plain_record(shape: bytes) -> bool:
 @lru_cache(maxsize=20000)
 def _as_json(source: bytes) -> bytes:
     """Return a value behind its `= `. Nothing in it reads as a line's end, or as another `=`."""
+    if len(source) > _LONGEST_CACHED:
+        raise ValueError("too long for the cache")  # the ad is then read line by line
     if source.startswith(b"[") and _is_plain_record(source.translate(_DIGITS_ALIKE)):
         return b'= {"%b}' % source[2:-2].replace(b"; ", b',"').replace(b" = ", b'":')
     return b"= " + orjson.dumps(_value(source.decode().strip())).replace(b"=", b"\\u003d")

@@ -70,6 +70,15 @@ def test_a_long_value_that_is_invalid_is_still_refused(source):
         long_form.read(f"A = {source}\n", print)
 
 
+def test_a_huge_value_is_not_kept_in_a_cache():
+    caches = long_form._parsed, long_form._as_json
+    for cache in caches:
+        cache.cache_clear()
+    source = "+".join("a" * 20_000)
+    assert long_form.read(f"A = {source}\n", print) == [{"A": f"\0{source}"}]
+    assert [cache.cache_info().currsize for cache in caches] == [0, 0]
+
+
 def test_long_expressions_and_lists_do_not_reach_the_parser(monkeypatch):
     monkeypatch.delattr(long_form, "parse")
     sums = ["+".join("a" * count) for count in (100, long_values.LONGEST_CHECKED)]
