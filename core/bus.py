@@ -5,7 +5,7 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
@@ -140,7 +140,9 @@ class Publisher:
 
     def __init__(self, kafka: Kafka) -> None:
         self._connection = Connection(kafka)
-        self._producer: Producer | None = None  # made on use, where a failure to make it can be waited out
+        self._producer: Producer | None = None
+        with suppress(KafkaException):  # `publish` tries again, where the failure can be waited out
+            self._producer = self._connect()
 
     def _connect(self) -> Producer:
         own = {

@@ -28,7 +28,6 @@ settings.load_profile("seeded")
 
 # These need only the stores. The pool's process has some too, and less to do.
 _BESIDE_THE_POOL = (
-    "tests/chaos/test_short.py",
     "tests/sinks/test_contract.py",
     "tests/test_managers_end_to_end.py",
     "tests/workflows/test_following.py",
@@ -70,15 +69,17 @@ def _needs_service(item):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    """Side by side, each process starts its own services. There is one pool, and two of the others are enough."""
+    """Side by side, each process starts its own services. There is one pool, and a broker is cheap to start."""
     if config.getoption("--no-services"):
         config.hook.pytest_deselected(items=[item for item in items if _needs_service(item)])
         items[:] = [item for item in items if not _needs_service(item)]
     for item in items:
         if "condor" in item.fixturenames or item.nodeid.startswith(_BESIDE_THE_POOL):
             item.add_marker(pytest.mark.xdist_group("pool"))
-        elif {"kafka", "opensearch", "victoria"}.intersection(item.fixturenames):
+        elif {"opensearch", "victoria"}.intersection(item.fixturenames):
             item.add_marker(pytest.mark.xdist_group("stores"))
+        elif "kafka" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("broker"))
 
 
 @contextmanager

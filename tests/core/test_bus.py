@@ -66,10 +66,11 @@ from poolstream.core import bus
 from poolstream.core.config import Kafka
 from poolstream.core.records import Record
 
-publisher = bus.Publisher(Kafka(brokers=[sys.argv[1]]))
 record = Record(b"key", [], b"value")
 limits = resource.getrlimit(resource.RLIMIT_NOFILE)
 bus.TIMEOUT = 1
+resource.setrlimit(resource.RLIMIT_NOFILE, (3, limits[1]))
+publisher = bus.Publisher(Kafka(brokers=[sys.argv[1]]))
 for open_files in (3, 5, 7):  # the client fails at another step with each
     resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, limits[1]))
     try:

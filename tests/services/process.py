@@ -31,7 +31,7 @@ def wait_for(condition, what, seconds=PATIENCE):
     while not (result := condition()):
         if (waited := time.monotonic() - began) > seconds:
             raise TimeoutError(f"waited {seconds} s for {what() if callable(what) else what}")
-        time.sleep(min(1, 0.2 + waited / 20))  # asking takes CPU from what is awaited
+        time.sleep(min(1, 0.05 + waited / 15))  # asking takes CPU from what is awaited
     return result
 
 

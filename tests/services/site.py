@@ -12,7 +12,7 @@ from poolstream.core.bus import Publisher
 from poolstream.core.config_file import load_config
 from poolstream.core.records import Delivery, record_from_client
 from poolstream.core.topics import Topics
-from tests.helpers import PROGRAM, cli, pool_points
+from tests.helpers import PROGRAM, cli, cli_here, pool_points
 from tests.services.process import PATIENCE, Process, wait_for
 
 
@@ -60,9 +60,9 @@ class Site:
             self.tables[name] = self.tables.get(name, {}) | table
         self.config = self.variant("site")
         self.topics = Topics(load_config(str(self.config)))
+        self._publisher = Publisher(self.topics.kafka)  # first, as it takes half a second to be ready
         if create_topics:
             list(self.topics.create(update=False))
-        self._publisher = Publisher(self.topics.kafka)
 
     def __enter__(self):
         return self
@@ -83,6 +83,10 @@ class Site:
 
     def cli(self, command, *options, config=None, **how):
         return cli(*command.split(), config or self.config, *options, **how)
+
+    def cli_here(self, command, *options, config=None, **how):
+        """For a command that is no role, and needs no environment of its own."""
+        return cli_here(*command.split(), config or self.config, *options, **how)
 
     def send(self, record, topic="raw"):
         self._publisher.insist(f"{self.prefix}.{topic}", record, Backoff("Kafka", threading.Event(), patience=120))

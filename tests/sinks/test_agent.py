@@ -70,11 +70,11 @@ def test_what_is_rejected_goes_to_dead_and_can_be_retried(site, gate, opensearch
     site.drain("sink-opensearch")
     letters = {letter.reason: letter for letter in site.letters()}
     assert letters.keys() == {"rejected", "malformed"} and "mapper_parsing_exception" in letters["rejected"].detail
-    assert "still rejected" in site.cli("dead retry", "--reason=rejected", status=1).stdout
+    assert "still rejected" in site.cli_here("dead retry", "--reason=rejected", status=1).stdout
     gate.decide = lambda _: None
-    assert "delivered to opensearch" in site.cli("dead retry", "--reason=rejected").stdout
+    assert "delivered to opensearch" in site.cli_here("dead retry", "--reason=rejected").stdout
     assert sorted(point["machine"] for point in stored_points(opensearch, site.prefix)) == ["ap1", "ap1", "bad"]
-    assert "malformed" in site.cli("dead list").stdout and " rejected " not in site.cli("dead list").stdout
+    assert "malformed" in site.cli_here("dead list").stdout and " rejected " not in site.cli_here("dead list").stdout
 
 
 def test_past_its_share_of_rejects_a_sink_stops_until_the_cause_is_mended(site, gate, opensearch):

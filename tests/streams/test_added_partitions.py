@@ -72,8 +72,10 @@ def test_a_running_worker_follows_a_source_that_moves_in_the_middle_of_a_snapsho
     site.publish_to(0, log[:cut])
     worker = site.start("stream")
     site.drain("stream")
+    assert "has 2 partitions" in worker.output()
     kafka.add_partitions(f"{site.prefix}.raw", 2)
     site.publish_to(1, log[cut:])
+    site.wait_for(lambda: "has 3 partitions" in worker.output(), "the worker to take the further one")
     site.drain("stream")
     assert values(site.points()) == values(points_of(DEFINITIONS, log))
     assert [line for line in worker.output().splitlines() if "stream has" not in line] == []

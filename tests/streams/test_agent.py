@@ -6,7 +6,6 @@ import time
 from collections import Counter
 
 import pytest
-from confluent_kafka.admin import NewPartitions
 
 from poolstream.core import raw, records
 from poolstream.core.config_file import load_config
@@ -81,28 +80,28 @@ def test_bad_messages_go_to_dead_whole_and_stop_nothing(site):
     assert site.points() == points_of(JOBS, *minutes(3))
     assert {letter.reason: letter.record for letter in site.letters()} == bad
 
-    listed = [json.loads(line) for line in site.cli("dead list", "--format=jsonl").stdout.splitlines()]
+    listed = [json.loads(line) for line in site.cli_here("dead list", "--format=jsonl").stdout.splitlines()]
     assert Counter(letter["reason"] for letter in listed) == dict.fromkeys(bad, 15) | {"oversized": 1}
     future = next(letter["id"] for letter in listed if letter["reason"] == "future")
-    shown = site.cli("dead show", future).stdout
+    shown = site.cli_here("dead show", future).stdout
     assert "check the producer's clock" in shown and '"Name":"ap1"' in shown and "header pool: north" in shown
-    assert site.cli("dead retry", future, status=1).stdout.startswith(f"{future}: still future")
-    assert len(site.cli("dead list", "--reason=future").stdout.splitlines()) == 1 + 15
-    assert "no dead letter 999" in site.cli("dead show", "999", status=2).stderr
+    assert site.cli_here("dead retry", future, status=1).stdout.startswith(f"{future}: still future")
+    assert len(site.cli_here("dead list", "--reason=future").stdout.splitlines()) == 1 + 15
+    assert "no dead letter 999" in site.cli_here("dead show", "999", status=2).stderr
 
 
 def test_a_letter_from_the_wrong_topic_is_retried_once_the_config_is_mended(site):
     site.publish(*minutes(1))
     strict = site.variant("strict", pools={"north": {"own_topic": True}})
-    site.cli("topics create", config=strict)
+    site.cli_here("topics create", config=strict)
     worker = site.start("stream", config=strict)
     site.drain("stream")
     assert worker.stop() == 0
     assert site.points() == [] and {letter.reason for letter in site.letters()} == {"wrong_topic"}
-    assert site.cli("dead retry", config=strict, status=1).stdout.count("still wrong_topic") == 3
-    assert site.cli("dead retry").stdout.count("recomputed,") == 3
+    assert site.cli_here("dead retry", config=strict, status=1).stdout.count("still wrong_topic") == 3
+    assert site.cli_here("dead retry").stdout.count("recomputed,") == 3
     assert site.points() == points_of(JOBS, *minutes(1))
-    assert site.cli("dead list").stdout == ""
+    assert site.cli_here("dead list").stdout == ""
 
 
 def test_definitions_reload_only_if_all_are_valid_and_a_new_rate_needs_no_warm_up(site):
@@ -141,15 +140,6 @@ def test_it_reports_on_itself_and_on_the_producer(site):
     assert found["", "messages.processed", "w1"] == 4
 
 
-def test_a_worker_soon_takes_partitions_that_were_unknown_when_its_group_formed(site, kafka):
-    worker = site.start("stream")
-    site.wait_for(lambda: "has 2 partitions" in worker.output(), "its first partitions")
-    admin = kafka.admin()
-    [added] = admin.create_partitions([NewPartitions(f"{site.prefix}.workflows", 2)]).values()
-    added.result()
-    site.wait_for(lambda: "has 3 partitions" in worker.output(), "the further one")
-
-
 def test_messages_lost_to_retention_are_counted(site, kafka):
     site.publish(*minutes(1))
     worker = site.start("stream")
@@ -182,7 +172,8 @@ def test_missing_topics_are_explained(site):
 def test_topics_get_their_settings_and_keep_them_unless_asked(site):
     longer = site.variant("longer", kafka={"retention": {"raw": "forever"}})
     lines = [
-        site.cli("topics create", *options, config=longer).stdout.splitlines() for options in ([], ["--update"], [])
+        site.cli_here("topics create", *options, config=longer).stdout.splitlines()
+        for options in ([], ["--update"], [])
     ]
     assert [found[0].removeprefix(f"{site.prefix}.raw: ") for found in lines] == [
         "exists; --update would change retention.ms from 1209600000 to -1",
