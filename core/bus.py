@@ -1,18 +1,19 @@
 """Kafka through confluent-kafka: publishing, and reading outside any consumer group."""
 
+import errno
 import logging
 import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
 from poolstream.core.backoff import Backoff
 from poolstream.core.config import Kafka
-from poolstream.core.errors import BadMessage, Failure
+from poolstream.core.errors import BadMessage, Failure, SetupError
 from poolstream.core.records import MAX_MESSAGE_BYTES, Delivery, Record, record_from_client
 
 T = TypeVar("T")
@@ -55,6 +56,18 @@ def settled(ask: Callable[[], T], seconds: float) -> T:
         time.sleep(0.25)
 
 
+@contextmanager
+def _telling_lack_of_files() -> Iterator[None]:
+    """A secret or a certificate that can't be read for want of open files is no mistake in the config."""
+    try:
+        yield
+    except SetupError as error:
+        cause = error.__context__
+        if isinstance(cause, OSError) and cause.errno in (errno.EMFILE, errno.ENFILE):
+            raise BusError(str(error)) from None
+        raise
+
+
 class Connection:
     """A client's settings, and what went wrong with it last: a failed call itself only says "timed out"."""
 
@@ -73,7 +86,8 @@ class Connection:
             "logger": logging.getLogger("librdkafka"),
         }
         if tls:
-            tls.context()  # for its clear errors about the files
+            with _telling_lack_of_files():
+                tls.context()  # for its clear errors about the files
             files = {"ssl.ca.location": tls.ca_file or "probe", "ssl.certificate.location": tls.cert_file}
             files["ssl.key.location"] = tls.key_file or tls.cert_file
             self.settings |= {key: path for key, path in files.items() if path}
@@ -81,7 +95,8 @@ class Connection:
             self.settings["ssl.endpoint.identification.algorithm"] = "https" if tls.verify else "none"
         if sasl:
             self.settings["sasl.mechanism"], self.settings["sasl.username"] = sasl.mechanism, sasl.username
-            self.settings["sasl.password"] = sasl.password.read()
+            with _telling_lack_of_files():
+                self.settings["sasl.password"] = sasl.password.read()
 
     def _note(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
@@ -139,10 +154,12 @@ class Publisher:
     """Not for use by two threads at once."""
 
     def __init__(self, kafka: Kafka) -> None:
+        """Raise BusError if no client can be made, as when no file can be opened."""
         self._connection = Connection(kafka)
-        self._producer: Producer | None = None
-        with suppress(KafkaException):  # `publish` tries again, where the failure can be waited out
-            self._producer = self._connect()
+        try:
+            self._producer: Producer | None = self._connect()
+        except KafkaException as exception:
+            raise self._connection.explain(exception.args[0]) from None
 
     def _connect(self) -> Producer:
         own = {

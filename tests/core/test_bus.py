@@ -63,29 +63,46 @@ def test_a_broker_that_never_settles_is_reported(monkeypatch):
 WITHOUT_FILES = """
 import resource, sys
 from poolstream.core import bus
-from poolstream.core.config import Kafka
+from poolstream.core.config import Kafka, Sasl
+from poolstream.core.config_types import Secret, Tls
 from poolstream.core.records import Record
 
+address, topic, certificate = sys.argv[1:]
+plain = Kafka(brokers=[address])
+with_tls = Kafka(brokers=[address], tls=Tls(ca_file=certificate))
+with_password = Kafka(brokers=[address], plaintext=True, sasl=Sasl(username="u", password=Secret(file=certificate)))
 record = Record(b"key", [], b"value")
 limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-bus.TIMEOUT = 1
-resource.setrlimit(resource.RLIMIT_NOFILE, (3, limits[1]))
-publisher = bus.Publisher(Kafka(brokers=[sys.argv[1]]))
-for open_files in (3, 5, 7):  # the client fails at another step with each
-    resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, limits[1]))
+
+
+def report(action, *arguments):
     try:
-        publisher.publish(sys.argv[2], record)
+        action(*arguments)
     except bus.BusError as error:
         print(error)
+
+
+bus.TIMEOUT = 1
+secured = bus.Publisher(with_tls)
+resource.setrlimit(resource.RLIMIT_NOFILE, (3, limits[1]))
+report(secured.publish, topic, record)
+report(secured.publish, topic, record)  # after an error it needs a new client, which can't read the certificate
+report(bus.Publisher, with_tls)
+report(bus.Publisher, with_password)
+starved = bus.Publisher(plain)
+report(starved.publish, topic, record)
 bus.TIMEOUT = 60
 resource.setrlimit(resource.RLIMIT_NOFILE, limits)
-publisher.publish(sys.argv[2], record)
+starved.publish(topic, record)
 """
 
 
 def test_a_publisher_that_can_open_no_file_says_so_and_works_again_later(tmp_path, unique, kafka):
     topic = Site(tmp_path, unique, kafka).topics.metrics
-    result = subprocess.run([sys.executable, "-c", WITHOUT_FILES, kafka.address, topic], capture_output=True, text=True)
+    argv = [sys.executable, "-c", WITHOUT_FILES, kafka.address, topic, kafka.certificates.ca]
+    result = subprocess.run(argv, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
-    assert result.stdout.count("Too many open files") == 3, result.stdout
+    _, no_client, *others = result.stdout.splitlines()
+    assert "Failed to create producer" in no_client
+    assert len(others) == 3 and all("Too many open files" in line for line in others), result.stdout
     assert len(kafka.read(topic)) == 1
