@@ -17,12 +17,12 @@ from poolstream.core.bus import LogReader, Publisher
 from poolstream.core.config import Config
 from poolstream.core.dead import Letter
 from poolstream.core.errors import BadMessage, Interrupted
-from poolstream.core.raw import Header, Part, is_workflow
+from poolstream.core.raw import MAX_AHEAD, Header, Part, is_workflow
 from poolstream.core.records import Delivery, Record
 from poolstream.core.times import format_time
 from poolstream.core.topics import Topics
 from poolstream.core.workflows.messages import events_in
-from poolstream.streams.admission import MAX_AHEAD, admit
+from poolstream.streams.admission import admit
 from poolstream.streams.replay import LogReplay, Recomputation, Request
 
 Outcome = tuple[str, str | BadMessage]  # a letter's name, and what became of it

@@ -13,9 +13,9 @@ from poolstream.cli.printing import counted, span
 from poolstream.core.bus import TIMEOUT, BusError, Connection, LogReader
 from poolstream.core.config import Config
 from poolstream.core.errors import Failure
+from poolstream.core.raw import MAX_AHEAD
 from poolstream.core.records import Delivery
 from poolstream.core.topics import MIN_IN_SYNC, Topics, safe_min_in_sync
-from poolstream.streams.admission import MAX_AHEAD
 
 _HARM = {
     "cleanup.policy": "compaction keeps only a source's last message",

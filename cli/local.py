@@ -24,13 +24,12 @@ from poolstream.core.config_file import load_config
 from poolstream.core.documents import Documents
 from poolstream.core.errors import BadMessage, Failure
 from poolstream.core.health import serve_health
-from poolstream.core.raw import Header, Part, is_workflow
+from poolstream.core.raw import Part, is_workflow
 from poolstream.core.results import Result
 from poolstream.producers.poll import Source, with_the_rest
 from poolstream.producers.recovery import rewindable
 from poolstream.sinks.files import TableSink
 from poolstream.sinks.sink import Sink
-from poolstream.streams.admission import MAX_AHEAD
 from poolstream.streams.engine import Engine, SourceKey
 from poolstream.streams.reporting import report
 
@@ -106,7 +105,9 @@ class LocalPipeline:
             if poll.summary.error or poll.summary.unanswered:
                 all_answered = False
             if not (self._stopping.is_set() and poll.summary.error):
-                parts = self._after_finished_jobs(poll.parts(source.pool, source.name), wanted)
+                now = time.time()
+                parts = [replace(part, received=now) for part in poll.parts(source.pool, source.name)]
+                parts = self._after_finished_jobs(parts, wanted)
                 self._polls.put(_Work(parts, wanted, poll.acknowledge, len(self._outlets)))
         return all_answered
 
@@ -163,13 +164,6 @@ class LocalPipeline:
                 self._failed_polls += 1
         return results if parts[-1].header.last else _as_one(results)
 
-    def _forget_the_future(self, header: Header) -> None:
-        """After the clock has gone back, each new snapshot would else be ignored as older than the last."""
-        key = header.pool, header.source
-        if header.time <= time.time() + MAX_AHEAD < self._engine.newest(key):
-            self._engine.forget(key)
-            self._recent.pop(key, None)
-
     def _remember(self, parts: list[Part]) -> None:
         header = parts[0].header
         if is_workflow(header.source):
@@ -187,7 +181,6 @@ class LocalPipeline:
             self._engine = Engine(rules, self._engine.workflows)
             for key, recent in self._recent.items():
                 self._engine.rebuild(key, recent)
-        self._forget_the_future(parts[0].header)
         results = self._process(self._engine, parts)
         self._remember(parts)
         if wanted is _Wanted.POINTS:

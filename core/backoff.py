@@ -49,6 +49,8 @@ class Backoff:
             raise Failure(f"{self.problem}; gave up after {self._patience:g} s")
         self._log.warn(problem[:40], f"{self.problem}; will try again")
         pause = max(min(asked or 0, _LONGEST_ASKED), self._delay * random.uniform(0.5, 1))
+        if self._patience is not None:
+            pause = min(pause, self._patience)
         self._delay = min(2 * self._delay, _LONGEST_DELAY)
         if self._stopping.wait(pause):
             raise Interrupted

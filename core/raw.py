@@ -16,6 +16,7 @@ FORMAT, VERSION = "poolstream.raw", 1
 # The sources. A tailed history file is history@SCHEDD.
 COLLECTOR, QUEUE, HISTORY, CATALOG = "collector", "queue", "history", "catalog"
 WORKFLOWS, WORKFLOW = "workflows", "workflow"  # the search of the folders; each root that it finds is workflow@ID
+MAX_AHEAD = 60  # seconds by which a snapshot's time may exceed the log's
 CHUNK_BYTES = 900_000  # before compression
 _LONGEST_AD_TYPE = 8192  # it comes from an ad, and travels in a header
 
@@ -115,6 +116,7 @@ class Part:
     header: Header
     body: bytes
     offset: int | None = field(default=None, compare=False)  # on the bus
+    received: float | None = field(default=None, compare=False)  # when it entered the log, by the log's clock
 
     @property
     def projection(self) -> frozenset[str] | None:
@@ -220,7 +222,7 @@ def encode(part: Part) -> Record:
     return Record(key, records.format_headers(FORMAT, VERSION) + headers, bytes(part.body))
 
 
-def decode(record: Record, offset: int | None = None) -> Part:
+def decode(record: Record, offset: int | None = None, received: float | None = None) -> Part:
     records.check_format(record, FORMAT, VERSION)
     try:
         fields = {name: value.decode() for name, value in record.headers if name in Header.__struct_fields__}
@@ -232,4 +234,4 @@ def decode(record: Record, offset: int | None = None) -> Part:
         raise BadMessage("malformed", f"the key is {record.key[:100]!r}, not {header.pool}/{header.source}")
     if is_workflow(header.source) and (header.since is None or header.since > header.time):
         raise BadMessage("malformed", "a workflow's message needs a `since` that is no later than its `time`")
-    return Part(header, record.value, offset)
+    return Part(header, record.value, offset, received)

@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from poolstream.core import ads, records
+from poolstream.core import ads, raw, records
 from poolstream.core.raw import Chunk
 from poolstream.producers.poll import Poll, Source, with_the_rest
 
@@ -118,7 +118,12 @@ class Pseudonyms:
             return replace(poll, chunks=list(map(self._in_plans, poll.chunks)))
         with self._lock:
             self._learn({name for chunk in poll.chunks for ad in opened(chunk) for name in _names_in(ad) if name})
-            chunks = [replace(c, body=records.compress(ads.to_json(self._hidden(opened(c))))) for c in poll.chunks]
+            chunks = []
+            for chunk in poll.chunks:
+                # A pseudonym may be longer than its name, so the ads may need more chunks than before.
+                for hidden_chunk in raw.chunks(chunk.ad_type, chunk.projection, self._hidden(opened(chunk))):
+                    trimmed = chunk.trimmed + hidden_chunk.trimmed
+                    chunks.append(replace(hidden_chunk, metrics_only=chunk.metrics_only, trimmed=trimmed))
             summary = poll.summary  # a personal schedd is named after its user
             hidden = msgspec.structs.replace(
                 summary,

@@ -13,6 +13,7 @@ from poolstream.core.points import Batch
 from poolstream.core.results import Result, as_dicts
 from poolstream.core.text import printable, table
 from poolstream.core.times import format_time
+from poolstream.core.units import printed_unit
 from poolstream.sinks.sink import Rejection, Sink
 
 
@@ -69,7 +70,7 @@ def _value(value: Any) -> str:
 
 def _row(point: dict[str, Any]) -> list[str]:
     labels = ", ".join(f"{name}={value}" for name, value in point["labels"].items())
-    unit = point["unit"] + "/s" * (point["kind"] == "rate" and not point["unit"].endswith("/s"))
+    unit = printed_unit(point["unit"], point["kind"])
     if coverage := point.get("coverage"):
         unit += f" (from {coverage['answered']} of {coverage['asked']})"
     name = point["name"] + (f" {{{labels}}}" if labels else "")

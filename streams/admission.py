@@ -5,15 +5,14 @@ from contextlib import suppress
 
 from poolstream.core import raw
 from poolstream.core.errors import BadMessage
+from poolstream.core.raw import MAX_AHEAD
 from poolstream.core.records import Delivery
 from poolstream.core.times import format_time
 from poolstream.core.topics import Topics
 
-MAX_AHEAD = 60  # seconds by which a snapshot's time may exceed the broker's
-
 
 def admit(delivery: Delivery, topics: Topics) -> raw.Part:
-    part = raw.decode(delivery.record, delivery.offset)
+    part = raw.decode(delivery.record, delivery.offset, delivery.appended)
     header = part.header
     if (proper := topics.topic_for(header.pool, header.source)) != delivery.topic:
         raise BadMessage("wrong_topic", f"it names the pool {header.pool}, whose topic is {proper}")

@@ -144,10 +144,9 @@ def documents_of(
 
 
 def gap_documents(header: Header, summary: Summary) -> list[Documents]:
-    documents = [
-        Document(
-            document_id(HISTORY_GAP, g.schedd, g.start), g.start, {"ScheddName": g.schedd, "From": g.start, "To": g.end}
-        )
-        for g in summary.gaps
-    ]
+    documents = []
+    for gap in summary.gaps:
+        time = gap.start or gap.end  # a start of 0 is unknown, and would be filed under 1970
+        attrs = {"ScheddName": gap.schedd, "From": gap.start, "To": gap.end}
+        documents.append(Document(document_id(HISTORY_GAP, gap.schedd, gap.start), time, attrs))
     return [Documents(header.pool, header.source, HISTORY_GAP, documents)] if documents else []

@@ -9,7 +9,7 @@ from poolstream.core import ads, trimming
 from poolstream.core.documents import Documents
 from poolstream.core.errors import BadMessage
 from poolstream.core.points import Batch, Family
-from poolstream.core.raw import Header, Part, Summary, is_workflow
+from poolstream.core.raw import MAX_AHEAD, Header, Part, Summary, is_workflow
 from poolstream.core.results import Result
 from poolstream.metric_defs.definition import Ruleset
 from poolstream.streams import own_points
@@ -168,6 +168,25 @@ class Source:
         self._close()
 
 
+def _clock_went_back(part: Part, newest: int) -> bool:
+    """The log's own clock now says that the source's `newest` snapshot lies in the future.
+
+    The source then starts afresh. Else every true snapshot until that time would be ignored as old.
+    """
+    return part.received is not None and part.header.time <= part.received + MAX_AHEAD < newest
+
+
+def _since_clock_went_back(parts: Sequence[Part]) -> Sequence[Part]:
+    start, newest = 0, -1
+    for index, part in enumerate(parts):
+        if _clock_went_back(part, newest):
+            start, newest = index, -1
+        with suppress(BadMessage):
+            if not _failure(part):
+                newest = max(newest, part.header.time)
+    return parts[start:]
+
+
 def _last_full_time(parts: Sequence[Part]) -> int:
     """Return the time of the last snapshot that, going by its headers and summary, ended all series before it."""
     ordering, found = Ordering(), -1
@@ -206,12 +225,13 @@ class Engine:
         if is_workflow(part.header.source):
             return self._fold(part, mode)
         key = part.header.pool, part.header.source
-        if key not in self._sources:
+        if key not in self._sources or _clock_went_back(part, self.newest(key)):
             self._sources[key] = Source(self.rules)
         return self._sources[key].process(part, mode)
 
     def rebuild(self, key: SourceKey, parts: Sequence[Part]) -> None:
         """Bring a source to the state that it would have after these messages, with no output."""
+        parts = _since_clock_went_back(parts)
         for whole_from in (_last_full_time(parts), -1):
             source, sound = Source(self.rules), whole_from < 0
             for part in parts:

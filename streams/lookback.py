@@ -8,10 +8,10 @@ from itertools import pairwise
 from confluent_kafka import murmur2
 
 from poolstream.core.bus import LogReader
-from poolstream.core.raw import Header, Part
+from poolstream.core.raw import MAX_AHEAD, Header, Part
 from poolstream.core.records import Delivery
 from poolstream.core.topics import Topics
-from poolstream.streams.admission import MAX_AHEAD, admitted
+from poolstream.streams.admission import admitted
 
 Message = tuple[Delivery, Part]
 

@@ -14,14 +14,14 @@ from poolstream.core.config_types import FOREVER
 from poolstream.core.documents import Documents
 from poolstream.core.errors import BadMessage
 from poolstream.core.points import Family
-from poolstream.core.raw import Header, Part, is_workflow
+from poolstream.core.raw import MAX_AHEAD, Header, Part, is_workflow
 from poolstream.core.results import Result
 from poolstream.core.times import format_time
 from poolstream.core.topics import Topics
 from poolstream.metric_defs.definition import FIRST_SLOT, Definition, Ruleset
 from poolstream.metric_defs.document_rules import DocumentRules
 from poolstream.metric_defs.expressions.table import AdTable
-from poolstream.streams.admission import MAX_AHEAD, admitted
+from poolstream.streams.admission import admitted
 from poolstream.streams.engine import Engine
 from poolstream.streams.snapshot import Mode
 from poolstream.streams.workflows.points import METRICS as WORKFLOW_METRICS

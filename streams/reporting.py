@@ -24,6 +24,8 @@ def describe_blind(definition: object, missing: list[str]) -> str:
 
 
 def describe_gap(gap: Gap) -> str:
+    if gap.start == 0:
+        return f"the history of {gap.schedd} has a gap before {format_time(gap.end)}"
     return f"the history of {gap.schedd} has a gap from {format_time(gap.start)} to {format_time(gap.end)}"
 
 

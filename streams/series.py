@@ -10,11 +10,11 @@ from typing import Any
 import msgspec
 
 from poolstream.core.points import Family, Labels, Metric
-from poolstream.metric_defs.definition import Definition
+from poolstream.metric_defs.definition import Definition, store_of
 from poolstream.metric_defs.labels import DUPLICATE
 from poolstream.streams.readings import scaled
 
-_Key = tuple[str, str, Labels]
+_Key = tuple[str, str, Labels, str]
 
 
 @dataclass(slots=True)
@@ -64,7 +64,8 @@ def _all_scaled(values: list[Any], scale: int | float) -> list[Any]:
 
 
 def _key(metric: Metric) -> _Key:
-    return metric.name, metric.kind, metric.labels
+    """Overrides give each store a definition of its own, and the series of two stores never meet."""
+    return metric.name, metric.kind, metric.labels, store_of(metric.definition)
 
 
 def _members(family: Family) -> Sequence[object]:

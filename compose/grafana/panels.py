@@ -8,6 +8,7 @@ from compose.grafana.queries import DATASOURCE, Json, of, points, target
 COVERAGE = "share that answered"
 _COLOURS = {"claimed": "green", "running": "green", "succeeded": "green", "free": "blue", "idle": "yellow"}
 _COLOURS |= {"waiting": "light-blue", "stranded": "orange", "held": "orange", "failed": "red", "removed": "purple"}
+_COLOURS |= {"unhealthy": "red"}
 
 
 def _override(name: str, **properties: object) -> Json:

@@ -91,3 +91,13 @@ def test_a_unit_test_can_pick_a_stores_point(tmp_path):
     """
     cli_here("defs", "test", write(tmp_path / "right.toml", text), "--cover")
     cli_here("defs", "test", write(tmp_path / "wrong.toml", text.replace("= 20", "= 2")), status=1)
+
+
+def test_one_series_in_both_stores_is_no_duplicate(stored):
+    assert stored('Name = "Jobs"; Prometheus_Value = Held') == (
+        [("Jobs", 2), ("Jobs", 3)],
+        [("Jobs", 10), ("Jobs", 20)],
+    )
+    held = 'Name = "jobs"; Value = Held; Aggregate = "SUM"'
+    assert stored(SUM + '; Prometheus_Desc = "Jobs"', held) == ([("jobs", 35)], [("jobs", 35)])
+    assert stored(SUM + '; Prometheus_Name = "other"', held)[1] == [("jobs", 30), ("other", 5)]

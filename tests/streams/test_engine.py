@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import msgspec
 import pytest
 from hypothesis import given, settings
@@ -236,3 +238,20 @@ def test_a_worker_rebuilt_from_the_horizon_at_any_message_gives_what_a_live_one_
         successor, oldest = Engine(ruleset), part.header.time - ruleset.horizon
         successor.rebuild(("north", "collector"), [early for early in log[:position] if early.header.time >= oldest])
         assert outcome(successor, part) == outcome(live, part)
+
+
+def test_a_source_starts_afresh_when_the_clock_of_the_log_goes_back():
+    definitions = '[ Name = "Started"; Derivative = true; TargetType = "Scheduler" ]'
+    times = [6000, 6060, 6120 + 86400, 6180, 6240]
+    polls = [
+        [replace(part, received=time) for part in snapshot(time, [schedd(Started=number, LastHeardFrom=time)])]
+        for number, time in enumerate(times)
+    ]
+    points = points_of(definitions, *polls)
+    assert [point["time"] for point in points if point["kind"] == "counter"] == times
+    assert [point["time"] for point in points if point["kind"] == "rate"] == [6060, 6240]
+    live, rebuilt = Engine(rules(definitions)), Engine(rules(definitions))
+    earlier = [part for parts in polls[:-1] for part in parts]
+    batches_of(live, earlier)
+    rebuilt.rebuild(("north", "collector"), earlier)
+    assert batches_of(rebuilt, polls[-1]) == batches_of(live, polls[-1])
