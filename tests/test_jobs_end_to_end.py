@@ -112,6 +112,7 @@ def test_job_documents_equal_condor_history(
             assert stored(kind)
             query = {"size": 0, "aggs": {"by": {"terms": {"field": f"attrs.{attribute}"}}}}
             assert opensearch.call("POST", f"{unique}-{kind}-*/_search", query)["aggregations"]["by"]["buckets"], kind
+        site.wait_for(lambda: len({d["@timestamp"] for d in stored("schedd")}) > 3, "a fourth poll of the collector")
         # One set for each start of the producer, and one more if a quarter of an hour began meanwhile.
         assert (
             len({document["@timestamp"] for document in stored("startd")})

@@ -1,5 +1,7 @@
 """The sink workers on real Kafka."""
 
+import time
+
 import pytest
 
 from poolstream.core import points
@@ -48,7 +50,7 @@ def test_a_sink_that_is_down_holds_its_offset_and_the_other_goes_on(site, gate, 
     site.wait_for(lambda: gate.requests, "the first try")
     site.start("sink otlp")
     site.drain("sink-otlp")
-    site.wait_for(lambda: gate.requests[-1].time - gate.requests[0].time > 20, "a look by the watchdog after 16 s")
+    site.wait_for(lambda: time.monotonic() - gate.requests[0].time > 20, "a look by the watchdog after 16 s")
     assert min(b.time - a.time for a, b in zip(gate.requests, gate.requests[1:])) >= 2
     assert "HTTP 503" in health(port)[0]
     assert site.lag("sink-opensearch") == 5 and len(victoria.series(f'{{pool="{site.prefix}"}}')[0][1]) == 5
