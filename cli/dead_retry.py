@@ -5,7 +5,6 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import chain
 
 import msgspec
 
@@ -92,15 +91,18 @@ class Retrier:
         recomputation = Recomputation(rules, request)
         with closing(LogReader(self._topics.kafka, "dead")) as reader:
             source = LogReplay(reader, self._topics, rules, request)
-            for stretch in source.survey().stretches:
-                with closing(source.parts(stretch)) as parts:
-                    for step in filter(None, (recomputation.step(part, stretch.warm_from) for part in parts)):
-                        if self._stopping.is_set():
-                            raise Interrupted
-                        for topic, record in chain.from_iterable(map(self._topics.records_for, step.results)):
+            with closing(source.messages(source.survey())) as messages:
+                for part, warm_from in messages:
+                    if self._stopping.is_set():
+                        raise Interrupted
+                    step = recomputation.step(part, warm_from)
+                    if step is None:
+                        continue
+                    for result in step.results:
+                        for topic, record in self._topics.records_for(result):
                             self._publisher.publish(topic, record)
-                        if step.read:
-                            yield step.header
+                    if step.read:
+                        yield step.header
 
     def finish(self) -> Iterator[Outcome]:
         """Recompute the raw messages that can be read now. The stream has moved on, and would ignore a copy."""

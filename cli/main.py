@@ -7,6 +7,7 @@ import logging
 import os
 import re
 import sys
+from contextlib import suppress
 
 import click
 
@@ -76,7 +77,8 @@ def _check_encoding(arguments: list[str]) -> None:
 
 def _drop_output() -> None:
     """Python would complain again when it flushes at exit."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    with suppress(OSError):  # there may be no open file to spare
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
 
 def run() -> None:

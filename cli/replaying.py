@@ -62,8 +62,7 @@ def _from_log(config: Config, rules: Ruleset, request: Request, stack: ExitStack
     for warning in survey.warnings:
         log.warning("%s", warning)
     shortfalls.beyond_retention += survey.beyond_retention
-    stretches = ((stack.enter_context(closing(source.parts(s))), s.warm_from) for s in survey.stretches)
-    return survey.snapshots, ((part, warm_from) for parts, warm_from in stretches for part in parts)
+    return survey.snapshots, stack.enter_context(closing(source.messages(survey)))
 
 
 def _one_pool(config: Config, request: Request, option: str) -> tuple[str, Pool]:

@@ -11,6 +11,7 @@ from confluent_kafka.admin import AdminClient
 from poolstream.cli.runtime import need_central
 from poolstream.cli.status_kafka import SourceLog
 from poolstream.cli.status_polls import Key, Polls
+from poolstream.core import positions
 from poolstream.core.bus import TIMEOUT, Connection, LogReader
 from poolstream.core.config import Config, OpenSearch
 from poolstream.core.errors import SetupError
@@ -63,6 +64,8 @@ def _stage(topics: Topics, role: str, inputs: list[str], now: float) -> Stage:
     with closing(LogReader(topics.kafka, role)) as reader:
         for topic, partition in [(name, n) for name in inputs for n in reader.partitions(name)]:
             committed = reader.committed(topic, partition)
+            if committed is None:  # Kafka may have forgotten it
+                committed = positions.kept_position(topics.kafka, role, topic, partition)
             first, end = reader.extent(topic, partition)
             start = max(first, committed or 0)
             stage.lag_messages += max(0, end - start)

@@ -135,6 +135,11 @@ class FollowedFiles:
 
     def polls(self, stopping: Event, once: bool) -> Iterator[Poll]:
         while not stopping.is_set():
-            yield from self._new_polls(stopping)
+            try:
+                yield from self._new_polls(stopping)
+            except OSError as error:  # such as too many open files, while a folder is searched
+                self._log.warn(
+                    "search", f"{self.pool}: can't search {error.filename}: {error.strerror}; will try again"
+                )
             if once or stopping.wait(self._settings.interval):
                 return

@@ -1,6 +1,7 @@
 """Run the engine over a stretch of the past. Nothing here joins a consumer group or writes anywhere."""
 
 import fnmatch
+import heapq
 import time
 from collections import Counter
 from collections.abc import Generator, Iterator
@@ -26,6 +27,7 @@ from poolstream.streams.engine import Engine
 from poolstream.streams.snapshot import Mode
 from poolstream.streams.workflows.points import METRICS as WORKFLOW_METRICS
 
+_READ_AT_ONCE = 50  # messages of each partition, while partitions are read side by side
 _SUPPLIED_TO_AUTOCLUSTERS = ("jobcount", "mytype")  # by the engine, whatever the jobs have
 
 
@@ -75,6 +77,8 @@ class Survey:
     """What the raw topics hold for a request."""
 
     stretches: list[Stretch] = field(default_factory=list)
+    warm_ups: list[Stretch] = field(default_factory=list)  # of partitions that have nothing in the range itself
+    partitions: dict[tuple[str, str], set[int]] = field(default_factory=dict)  # where each source's messages are
     snapshots: int = 0
     warnings: list[str] = field(default_factory=list)
     beyond_retention: list[str] = field(default_factory=list)  # those of the warnings
@@ -94,6 +98,11 @@ def _has_first_slot(part: Part) -> bool:
         return bool(AdTable.of(part.ads(), part.header.time, Counter()).where(FIRST_SLOT))
     except BadMessage:
         return False
+
+
+def _order_of_arrival(message: tuple[Part, int]) -> tuple[float, int, int]:
+    part, _ = message
+    return part.received or 0, part.header.time, part.header.part
 
 
 class LogReplay:
@@ -148,17 +157,26 @@ class LogReplay:
             )
             survey.warnings.append(warning)
             survey.beyond_retention.append(warning)
-        start, last = self._reader.offset_at(topic, partition, self._oldest - MAX_AHEAD), None
+        start = self._reader.offset_at(topic, partition, self._oldest - MAX_AHEAD)
+        if start is None:
+            return
+        last = None
+        reaches_range = False
         # To the very end, since a spool can deliver a snapshot days after its time.
-        for offset, part in self._parts(topic, partition, end if start is None else start, end):
+        for offset, part in self._parts(topic, partition, start, end):
             header = part.header
-            if request.start <= header.time <= request.end:
-                last = offset
+            if header.time > request.end:
+                continue
+            last = offset
+            survey.partitions.setdefault((header.pool, header.source), set()).add(partition)
+            if header.time >= request.start:
+                reaches_range = True
                 survey.snapshots += header.last
                 if header.projection is not None:
                     self._note_unpublished(part, survey)
-        if start is not None and last is not None:
-            survey.stretches.append(Stretch(topic, partition, start, last + 1, warm_from))
+        if last is not None:
+            stretches = survey.stretches if reaches_range else survey.warm_ups
+            stretches.append(Stretch(topic, partition, start, last + 1, warm_from))
 
     def _survey_workflows(self, topic: str, partition: int, survey: Survey) -> None:
         """The stretch goes back to the start of each chain that reaches into the range."""
@@ -183,8 +201,22 @@ class LogReplay:
             survey.warnings.append(describe_unpublished(pool, definition, missing, times))
         return survey
 
-    def parts(self, stretch: Stretch) -> Generator[Part, None, None]:
-        return (part for _, part in self._parts(stretch.topic, stretch.partition, stretch.start, stretch.end))
+    def _in_pieces(self, stretch: Stretch) -> Iterator[tuple[Part, int]]:
+        """Leave the reader free between two messages, for the other partitions."""
+        for start in range(stretch.start, stretch.end, _READ_AT_ONCE):
+            end = min(start + _READ_AT_ONCE, stretch.end)
+            for _, part in list(self._parts(stretch.topic, stretch.partition, start, end)):
+                yield part, stretch.warm_from
+
+    def messages(self, survey: Survey) -> Generator[tuple[Part, int], None, None]:
+        """Yield each message, with the time from which its rates are sound. A source's messages come in order."""
+        if any(len(partitions) > 1 for partitions in survey.partitions.values()):  # the topic has gained partitions
+            streams = map(self._in_pieces, survey.stretches + survey.warm_ups)
+            yield from heapq.merge(*streams, key=_order_of_arrival)
+            return
+        for stretch in survey.stretches:
+            for _, part in self._parts(stretch.topic, stretch.partition, stretch.start, stretch.end):
+                yield part, stretch.warm_from
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from poolstream.core.config_file import load_config
 from poolstream.core.records import Delivery
 from poolstream.core.worker import Worker
 from poolstream.streams.agent import StreamAgent
-from tests.helpers import job, points_of, rules, schedd, snapshot, values
+from tests.helpers import job, parse_points, points_of, rules, schedd, snapshot, values
 from tests.services.site import Site, record_of
 
 DEFINITIONS = """
@@ -117,3 +117,13 @@ def test_a_source_stays_in_its_partition_while_its_producer_runs(site, kafka):
     later.publish(topic, history)
     places = sorted((message.key(), message.partition()) for message in kafka.read(topic))
     assert places == [(collector.key, 0), (collector.key, 0), (history.key, 1)]
+
+
+def test_a_replay_follows_a_source_to_a_lower_partition(tmp_path, unique, kafka):
+    site = Site(tmp_path, unique, kafka, DEFINITIONS, {"partitions": 2}, sinks={"file": {}})
+    site.publish_to(1, minutes(0, 4))
+    site.publish_to(0, minutes(4, 8))
+    live = points_of(DEFINITIONS, minutes(0, 8))
+    for first in (0, 5):
+        replayed = parse_points(site.cli("replay", "--from", START + 60 * first).stdout)
+        assert values(replayed) == values(point for point in live if point["time"] >= START + 60 * first)
