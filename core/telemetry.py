@@ -45,6 +45,7 @@ class _ToBatches(MetricExporter):
     def __init__(self, role: str, name: str, publish: Callable[[Batch], None]) -> None:
         super().__init__()
         self._role, self._name, self._publish = role, name, publish
+        self._last_time = 0
 
     def export(self, metrics_data: MetricsData, timeout_millis: float = 0, **_: Any) -> MetricExportResult:
         by_pool = defaultdict(list)
@@ -58,9 +59,13 @@ class _ToBatches(MetricExporter):
                 head = Metric(metric.name, "counter" if counts else "gauge", tuple(sorted(labels.items())), *texts)
                 starts = [point.start_time_unix_nano // 10**9] if counts else None
                 by_pool[pool].append(Family(head, [self._name], [point.value], starts))
+        now = int(time.time())
+        if now == self._last_time:  # as at a stop; Prometheus would refuse a second value for that time
+            now += 1
+        self._last_time = now
         try:
             for pool, families in by_pool.items():
-                self._publish(Batch(pool, self._role, int(time.time()), families))
+                self._publish(Batch(pool, self._role, now, families))
         except Failure:  # the worker reports Kafka's trouble itself, and the counters lose nothing by a missed turn
             return MetricExportResult.FAILURE
         return MetricExportResult.SUCCESS
