@@ -5,7 +5,7 @@ from functools import cache
 
 import msgspec
 
-from poolstream.core import records
+from poolstream.core.kafka import records
 from poolstream.core.raw import Part
 
 _HEARD = re.compile(rb'("LastHeardFrom"\s*:\s*)\d+')

@@ -6,9 +6,10 @@ import orjson
 
 from bench import agreement
 from bench.measuring import cpu_of_call, medians_in_turn, say
-from poolstream.core import ads, raw, records
+from poolstream.core import ads, raw
 from poolstream.core.adfiles.reader import read_ads
 from poolstream.core.config import Definitions
+from poolstream.core.kafka import records
 from poolstream.core.points import as_dicts
 from poolstream.metric_defs import loading
 from poolstream.streams.engine import Engine

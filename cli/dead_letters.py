@@ -13,14 +13,14 @@ import orjson
 from poolstream.cli.dead_retry import Retrier
 from poolstream.cli.printing import json_text
 from poolstream.cli.runtime import stop_on_signals
-from poolstream.core import dead, records
-from poolstream.core.bus import LogReader, Publisher
-from poolstream.core.config_file import load_config
+from poolstream.core.config.loading import load_config
 from poolstream.core.errors import BadMessage, Failure, SetupError
-from poolstream.core.records import Record
+from poolstream.core.kafka import dead, records
+from poolstream.core.kafka.clients import LogReader, Publisher
+from poolstream.core.kafka.records import Record
+from poolstream.core.kafka.topics import Topics
 from poolstream.core.text import printable, table
 from poolstream.core.times import format_time
-from poolstream.core.topics import Topics
 
 log = logging.getLogger("poolstream")
 

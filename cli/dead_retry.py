@@ -12,14 +12,14 @@ from poolstream.cli import wiring
 from poolstream.cli.outlet import PATIENCE, Outlet
 from poolstream.cli.runtime import load_rules
 from poolstream.core import raw, results
-from poolstream.core.bus import LogReader, Publisher
 from poolstream.core.config import Config
-from poolstream.core.dead import Letter
 from poolstream.core.errors import BadMessage, Interrupted
+from poolstream.core.kafka.clients import LogReader, Publisher
+from poolstream.core.kafka.dead import Letter
+from poolstream.core.kafka.records import Delivery, Record
+from poolstream.core.kafka.topics import Topics
 from poolstream.core.raw import MAX_AHEAD, Header, Part, is_workflow
-from poolstream.core.records import Delivery, Record
 from poolstream.core.times import format_time
-from poolstream.core.topics import Topics
 from poolstream.core.workflows.messages import events_in
 from poolstream.streams.admission import admit
 from poolstream.streams.replay import LogReplay, Recomputation, Request

@@ -13,7 +13,7 @@ import click
 from poolstream.core import ads
 from poolstream.core.adfiles.reader import read_ads
 from poolstream.core.config import Definitions
-from poolstream.core.config_file import load_config
+from poolstream.core.config.loading import load_config
 from poolstream.core.errors import Failure, SetupError
 from poolstream.core.raw import COLLECTOR
 from poolstream.core.text import printable

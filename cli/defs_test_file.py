@@ -15,12 +15,12 @@ from poolstream.cli.defs_inputs import log, saved
 from poolstream.core import ads
 from poolstream.core.adfiles.reader import parse_ads, read_ads
 from poolstream.core.config import Definitions
-from poolstream.core.config_types import Identifier, LocalPath, Seconds, Section, expression_text
+from poolstream.core.config.toml_text import parse_toml
+from poolstream.core.config.values import Identifier, LocalPath, Seconds, Section, expression_text
 from poolstream.core.errors import Failure, SetupError, nearest
 from poolstream.core.points import Kind
 from poolstream.core.text import decode
 from poolstream.core.times import LATEST_TIME, parse_duration, parse_time
-from poolstream.core.toml_text import parse_toml
 from poolstream.streams.expectations import Expected, Wanted
 from poolstream.streams.own_points import DROP_REASONS
 

@@ -27,7 +27,7 @@ from poolstream.cli.printing import counted, gigabytes, json_text
 from poolstream.cli.progress import Progress
 from poolstream.cli.runtime import has_central, warn_of_unexported
 from poolstream.core.config import Config, Definitions
-from poolstream.core.config_file import load_config
+from poolstream.core.config.loading import load_config
 from poolstream.core.errors import Failure, SetupError
 from poolstream.core.text import printable, table
 from poolstream.metric_defs.definition import Ruleset

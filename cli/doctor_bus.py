@@ -10,12 +10,12 @@ from confluent_kafka.admin import AclOperation, AdminClient, ConfigResource, Res
 
 from poolstream.cli.doctor_findings import Finding
 from poolstream.cli.printing import counted, span
-from poolstream.core.bus import TIMEOUT, BusError, Connection, LogReader
 from poolstream.core.config import Config
 from poolstream.core.errors import Failure
+from poolstream.core.kafka.clients import TIMEOUT, BusError, Connection, LogReader
+from poolstream.core.kafka.records import Delivery
+from poolstream.core.kafka.topics import MIN_IN_SYNC, Topics, safe_min_in_sync
 from poolstream.core.raw import MAX_AHEAD
-from poolstream.core.records import Delivery
-from poolstream.core.topics import MIN_IN_SYNC, Topics, safe_min_in_sync
 
 _HARM = {
     "cleanup.policy": "compaction keeps only a source's last message",

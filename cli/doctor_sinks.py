@@ -9,7 +9,7 @@ from poolstream.cli.doctor_findings import Finding, why_unwritable
 from poolstream.cli.printing import gigabytes
 from poolstream.cli.runtime import has_central, how_to_add_central
 from poolstream.core.config import Config, File, OpenSearch, Otlp
-from poolstream.core.config_types import FOREVER
+from poolstream.core.config.values import FOREVER
 from poolstream.core.errors import Failure
 from poolstream.sinks.sink import TooLarge, TryLater
 

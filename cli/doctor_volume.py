@@ -9,9 +9,9 @@ import msgspec
 
 from poolstream.core import raw, results
 from poolstream.core.config import DAY, Config, IndexRetention, TopicRetention
-from poolstream.core.config_types import FOREVER
+from poolstream.core.config.values import FOREVER
+from poolstream.core.kafka.records import Record
 from poolstream.core.points import Batch
-from poolstream.core.records import Record
 from poolstream.core.results import Result
 
 # A message is a record batch of its own, whose frame this is; each header has two lengths.

@@ -15,14 +15,14 @@ from poolstream.cli.progress import Progress
 from poolstream.cli.recorded_runs import RecordedRuns
 from poolstream.cli.runtime import run_threads
 from poolstream.core import points
-from poolstream.core.bus import BusError, LogReader
 from poolstream.core.config import Config, Pool
 from poolstream.core.errors import BadMessage, Failure
+from poolstream.core.kafka.clients import BusError, LogReader
+from poolstream.core.kafka.records import Delivery
+from poolstream.core.kafka.topics import Topics
 from poolstream.core.overview import Note, Overview
 from poolstream.core.raw import CATALOG, COLLECTOR, QUEUE, WORKFLOWS, Summary
-from poolstream.core.records import Delivery
 from poolstream.core.times import LATEST_TIME
-from poolstream.core.topics import Topics
 from poolstream.metric_defs.definition import Ruleset
 from poolstream.metric_defs.loading import DEFAULT_PACKS, load
 from poolstream.producers.poll import Source

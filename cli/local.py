@@ -20,7 +20,7 @@ from poolstream.cli.backlog import Backlog, find_backlogs, folder_without_docume
 from poolstream.cli.outlet import PATIENCE, Outlet
 from poolstream.cli.runtime import LiveRules, run_threads, stop_on_signals
 from poolstream.core.backoff import QuietLog
-from poolstream.core.config_file import load_config
+from poolstream.core.config.loading import load_config
 from poolstream.core.documents import Documents
 from poolstream.core.errors import BadMessage, Failure
 from poolstream.core.health import serve_health

@@ -7,10 +7,10 @@ from poolstream.cli import wiring
 from poolstream.cli.outlet import PATIENCE
 from poolstream.cli.runtime import LiveRules, run_threads, stop_on_signals
 from poolstream.core.backoff import Backoff
-from poolstream.core.config_file import load_config
+from poolstream.core.config.loading import load_config
 from poolstream.core.errors import Failure
 from poolstream.core.health import serve_health
-from poolstream.core.topics import Topics
+from poolstream.core.kafka.topics import Topics
 from poolstream.producers.publishers import SharedPublishers
 from poolstream.producers.shipping import Shipper, problems
 

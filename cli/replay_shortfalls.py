@@ -4,7 +4,7 @@ import fnmatch
 from collections import defaultdict
 from collections.abc import Iterator
 
-from poolstream.core.catalog_records import CCTOOLS_TYPES
+from poolstream.core.ads.catalog_records import CCTOOLS_TYPES
 from poolstream.core.documents import Documents
 from poolstream.core.errors import BadMessage
 from poolstream.core.raw import Part

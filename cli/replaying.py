@@ -14,15 +14,15 @@ from poolstream.cli.progress import Progress
 from poolstream.cli.replay_shortfalls import Shortfalls
 from poolstream.cli.runtime import load_rules, stop_on_signals
 from poolstream.core.backoff import Backoff
-from poolstream.core.bus import LogReader
 from poolstream.core.config import Config, Pool
-from poolstream.core.config_file import load_config
+from poolstream.core.config.loading import load_config
 from poolstream.core.errors import Failure, Interrupted, SetupError
+from poolstream.core.kafka.clients import LogReader
+from poolstream.core.kafka.topics import Topics
 from poolstream.core.points import Batch
 from poolstream.core.raw import Part
 from poolstream.core.results import Result
 from poolstream.core.times import format_time
-from poolstream.core.topics import Topics
 from poolstream.metric_defs import lineage
 from poolstream.metric_defs.definition import Ruleset
 from poolstream.metric_defs.loading import load

@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 
 from poolstream.cli.config_edits import StartingConfig
 from poolstream.core.config import Config, Definitions, Documents
-from poolstream.core.config_file import load_config
+from poolstream.core.config.loading import load_config
 from poolstream.core.errors import Interrupted, SetupError
 from poolstream.metric_defs.definition import Ruleset, parse_exports
 from poolstream.metric_defs.loading import load

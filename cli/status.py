@@ -15,7 +15,7 @@ from poolstream.cli.status_polls import Polls
 from poolstream.cli.status_readings import Stage
 from poolstream.cli.status_sources import MISSED_POLLS, PoolStatus
 from poolstream.core.config import Config, Pool
-from poolstream.core.config_file import load_config
+from poolstream.core.config.loading import load_config
 from poolstream.core.errors import Failure, SetupError
 from poolstream.core.raw import COLLECTOR, is_workflow
 from poolstream.core.text import printable, table

@@ -11,11 +11,11 @@ from confluent_kafka.admin import AdminClient
 from poolstream.cli.runtime import need_central
 from poolstream.cli.status_kafka import SourceLog
 from poolstream.cli.status_polls import Key, Polls
-from poolstream.core import positions
-from poolstream.core.bus import TIMEOUT, Connection, LogReader
 from poolstream.core.config import Config, OpenSearch
 from poolstream.core.errors import SetupError
-from poolstream.core.topics import Topics
+from poolstream.core.kafka import positions
+from poolstream.core.kafka.clients import TIMEOUT, Connection, LogReader
+from poolstream.core.kafka.topics import Topics
 from poolstream.streams.admission import admitted
 
 

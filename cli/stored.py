@@ -13,9 +13,9 @@ from typing import Any
 import msgspec
 
 from poolstream.cli.printing import json_text
-from poolstream.core.attribute_lists import attribute_lists
 from poolstream.core.config import Config, OpenSearch
-from poolstream.core.config_file import load_config
+from poolstream.core.config.attribute_lists import attribute_lists
+from poolstream.core.config.loading import load_config
 from poolstream.core.errors import Failure, SetupError, nearest
 from poolstream.core.text import as_cell, printable, table
 from poolstream.sinks.opensearch.client import Client

@@ -5,8 +5,8 @@ from typing import NoReturn
 
 from poolstream.cli import wiring
 from poolstream.cli.runtime import LiveRules, report_edits_on_sighup
-from poolstream.core.config_file import load_config
-from poolstream.core.worker import Worker
+from poolstream.core.config.loading import load_config
+from poolstream.core.kafka.worker import Worker
 from poolstream.sinks.agent import SinkAgent
 from poolstream.streams.agent import StreamAgent
 

@@ -8,7 +8,7 @@ import msgspec
 import orjson
 
 from poolstream.core import points
-from poolstream.core.records import Record
+from poolstream.core.kafka.records import Record
 
 FORMAT, VERSION = "poolstream.documents", 1
 # Only a batch with `lacking` has this version, so that a sink which would overlook that key refuses the message.

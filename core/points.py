@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
-from poolstream.core import records
 from poolstream.core.errors import BadMessage
-from poolstream.core.records import Record
+from poolstream.core.kafka import records
+from poolstream.core.kafka.records import Record
 from poolstream.core.times import LATEST_TIME
 
 FORMAT, VERSION = "poolstream.metrics", 1

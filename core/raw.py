@@ -7,10 +7,12 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 import orjson
 
-from poolstream.core import ads, records, trimming
+from poolstream.core import ads
+from poolstream.core.ads import trimming
 from poolstream.core.errors import BadMessage
+from poolstream.core.kafka import records
+from poolstream.core.kafka.records import Record
 from poolstream.core.points import Time
-from poolstream.core.records import Record
 
 FORMAT, VERSION = "poolstream.raw", 1
 # The sources. A tailed history file is history@SCHEDD.

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from poolstream.core import documents, points
-from poolstream.core.records import Record
+from poolstream.core.kafka.records import Record
 
 Result = points.Batch | documents.Documents
 

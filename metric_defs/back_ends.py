@@ -5,7 +5,7 @@ Such a definition becomes two, one for the store that stands in for each back en
 
 from dataclasses import replace
 
-from poolstream.core.classad_syntax import RecordOf
+from poolstream.core.ads.syntax import RecordOf
 from poolstream.metric_defs.checking import KEYWORDS
 from poolstream.metric_defs.definition import EXPORTS, Definition, parse_exports
 from poolstream.metric_defs.findings import Wording

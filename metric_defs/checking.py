@@ -10,8 +10,8 @@ from collections.abc import Callable
 from typing import Any
 
 from poolstream.core import ads
-from poolstream.core.catalog_records import CCTOOLS_TYPES
-from poolstream.core.classad_syntax import ParseError, RecordOf, parse
+from poolstream.core.ads.catalog_records import CCTOOLS_TYPES
+from poolstream.core.ads.syntax import ParseError, RecordOf, parse
 from poolstream.core.errors import nearest
 from poolstream.core.raw import CATALOG, COLLECTOR, HISTORY, QUEUE
 from poolstream.metric_defs import definition as language

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
-from poolstream.core.catalog_records import CCTOOLS_TYPES
+from poolstream.core.ads.catalog_records import CCTOOLS_TYPES
 from poolstream.metric_defs.document_rules import DocumentRules
 from poolstream.metric_defs.expressions.expression import Expression
 from poolstream.metric_defs.names import Names

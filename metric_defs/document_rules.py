@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from poolstream.core.catalog_records import CATEGORY_OF
+from poolstream.core.ads.catalog_records import CATEGORY_OF
 from poolstream.metric_defs.derived import FOR_AUTOCLUSTERS, WHILE_QUEUED
 from poolstream.metric_defs.expressions.expression import Expression
 

@@ -8,9 +8,9 @@ from importlib import resources
 from pathlib import Path
 from typing import Self
 
-from poolstream.core.attribute_lists import attribute_lists
-from poolstream.core.classad_syntax import ParseError, Parser, RecordOf, parse
+from poolstream.core.ads.syntax import ParseError, Parser, RecordOf, parse
 from poolstream.core.config import Definitions, Documents
+from poolstream.core.config.attribute_lists import attribute_lists
 from poolstream.core.errors import SetupError, nearest
 from poolstream.metric_defs import back_ends, file_text
 from poolstream.metric_defs.checking import Checker

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from poolstream.core.classad_syntax import Node, ParseError, Parser, parse
+from poolstream.core.ads.syntax import Node, ParseError, Parser, parse
 from poolstream.core.errors import nearest
 from poolstream.metric_defs.derived import DERIVED, JOB_SITE
 from poolstream.metric_defs.expressions.expression import Expression

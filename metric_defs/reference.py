@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from poolstream.core import classad_syntax as syntax
+from poolstream.core.ads import syntax
 from poolstream.metric_defs import patterns
 from poolstream.metric_defs.definition import Definition
 from poolstream.metric_defs.expressions.expression import Expression

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from poolstream.core import classad_syntax as syntax
+from poolstream.core.ads import syntax
 from poolstream.metric_defs.expressions.expression import Expression
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
+from poolstream.core.ads.catalog_records import RECORD_TYPES, Record, once_each, place
 from poolstream.core.backoff import QuietLog
-from poolstream.core.catalog_records import RECORD_TYPES, Record, once_each, place
 from poolstream.core.config import Catalogs
 from poolstream.core.errors import Failure
 from poolstream.core.raw import CATALOG, Summary

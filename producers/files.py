@@ -12,7 +12,7 @@ from threading import Event
 
 from poolstream.core import ads
 from poolstream.core.adfiles.reader import read_ads
-from poolstream.core.catalog_records import RECORD_TYPES, once_each
+from poolstream.core.ads.catalog_records import RECORD_TYPES, once_each
 from poolstream.core.errors import Failure, SetupError
 from poolstream.core.raw import CATALOG, COLLECTOR, HISTORY, QUEUE, Chunk, Summary
 from poolstream.producers.dump_time import dump_time

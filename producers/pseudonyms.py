@@ -11,7 +11,8 @@ from typing import Any
 
 import msgspec
 
-from poolstream.core import ads, raw, records
+from poolstream.core import ads, raw
+from poolstream.core.kafka import records
 from poolstream.core.raw import Chunk
 from poolstream.producers.poll import Poll, Source, with_the_rest
 

@@ -3,9 +3,9 @@
 import threading
 
 from poolstream.core.backoff import Backoff
-from poolstream.core.bus import BusError, Publisher
 from poolstream.core.config import Kafka
-from poolstream.core.records import Record
+from poolstream.core.kafka.clients import BusError, Publisher
+from poolstream.core.kafka.records import Record
 
 _MOST_CLIENTS = 4
 

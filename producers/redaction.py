@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from poolstream.core.ads import EXPRESSION, Ad, count_rare
-from poolstream.core.classad_syntax import unescape
+from poolstream.core.ads.syntax import unescape
 from poolstream.producers.secret_names import is_secret
 
 # Secrets that show by their form, under any name and inside any text. The first group stays.

@@ -9,8 +9,8 @@ from threading import Event
 from poolstream.core import raw
 from poolstream.core.backoff import Backoff
 from poolstream.core.errors import BadMessage, Failure, Interrupted
-from poolstream.core.records import Record
-from poolstream.core.topics import Topics
+from poolstream.core.kafka.records import Record
+from poolstream.core.kafka.topics import Topics
 from poolstream.producers.poll import Poll, Source
 from poolstream.producers.publishers import SharedPublishers
 from poolstream.producers.recovery import Recovery

@@ -13,7 +13,7 @@ import msgspec
 
 from poolstream.core.backoff import QuietLog
 from poolstream.core.errors import SetupError
-from poolstream.core.records import Record
+from poolstream.core.kafka.records import Record
 
 log = logging.getLogger("poolstream")
 

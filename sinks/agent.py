@@ -4,9 +4,9 @@ from collections import deque
 
 from poolstream.core import results
 from poolstream.core.errors import BadMessage
-from poolstream.core.records import Delivery
-from poolstream.core.watchdog import Partition
-from poolstream.core.worker import Worker
+from poolstream.core.kafka.records import Delivery
+from poolstream.core.kafka.watchdog import Partition
+from poolstream.core.kafka.worker import Worker
 from poolstream.sinks.sink import Sink
 
 JUDGED_MESSAGES = 40

@@ -5,10 +5,10 @@ from contextlib import suppress
 
 from poolstream.core import raw
 from poolstream.core.errors import BadMessage
+from poolstream.core.kafka.records import Delivery
+from poolstream.core.kafka.topics import Topics
 from poolstream.core.raw import MAX_AHEAD
-from poolstream.core.records import Delivery
 from poolstream.core.times import format_time
-from poolstream.core.topics import Topics
 
 
 def admit(delivery: Delivery, topics: Topics) -> raw.Part:

@@ -6,10 +6,11 @@ from typing import Any
 
 import orjson
 
-from poolstream.core import ads, records
+from poolstream.core import ads
 from poolstream.core.ads import EXPRESSION, Ad
-from poolstream.core.flat_ads import flat_ads
-from poolstream.core.narrow_ads import narrowed
+from poolstream.core.ads.flat import flat_ads
+from poolstream.core.ads.narrow import narrowed
+from poolstream.core.kafka import records
 from poolstream.core.raw import Part
 from poolstream.metric_defs.definition import FIRST_SLOT, NOT_OF_A_COLLECTOR, Definition, Ruleset
 from poolstream.metric_defs.expressions.expression import of_an_ad

@@ -8,8 +8,9 @@ from typing import Any
 
 import msgspec
 
-from poolstream.core import ads, trimming
-from poolstream.core.classad_syntax import ERROR
+from poolstream.core import ads
+from poolstream.core.ads import trimming
+from poolstream.core.ads.syntax import ERROR
 from poolstream.core.documents import DERIVED_TYPES, HISTORY_GAP, Document, Documents, document_id
 from poolstream.core.raw import Header, Summary
 from poolstream.core.times import LATEST_TIME

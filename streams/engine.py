@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from poolstream.core import ads, trimming
+from poolstream.core import ads
+from poolstream.core.ads import trimming
 from poolstream.core.documents import Documents
 from poolstream.core.errors import BadMessage
 from poolstream.core.points import Batch, Family

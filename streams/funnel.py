@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from poolstream.core.catalog_records import CCTOOLS_TYPES
+from poolstream.core.ads.catalog_records import CCTOOLS_TYPES
 from poolstream.core.times import format_time
 from poolstream.metric_defs.definition import NOT_OF_A_COLLECTOR, Definition, Ruleset
 from poolstream.metric_defs.expressions.expression import Expression

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
-from poolstream.core.catalog_records import CCTOOLS_TYPES
+from poolstream.core.ads.catalog_records import CCTOOLS_TYPES
 from poolstream.core.points import Kind, Labels, Metric
 from poolstream.metric_defs import patterns
 from poolstream.metric_defs.definition import TYPES, Definition, is_aggregate_name, parse_exports

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from poolstream.core.ads import FINISH_TIMES
-from poolstream.core.catalog_records import CATEGORY_OF, RECORD_TYPES
+from poolstream.core.ads.catalog_records import CATEGORY_OF, RECORD_TYPES
 from poolstream.core.times import valid_time
 from poolstream.metric_defs.expressions.table import AdTable
 

@@ -7,10 +7,10 @@ from itertools import pairwise
 
 from confluent_kafka import murmur2
 
-from poolstream.core.bus import LogReader
+from poolstream.core.kafka.clients import LogReader
+from poolstream.core.kafka.records import Delivery
+from poolstream.core.kafka.topics import Topics
 from poolstream.core.raw import MAX_AHEAD, Header, Part
-from poolstream.core.records import Delivery
-from poolstream.core.topics import Topics
 from poolstream.streams.admission import admitted
 
 Message = tuple[Delivery, Part]

@@ -5,8 +5,8 @@ from collections import Counter
 from typing import Any
 
 from poolstream.core.ads import EXPRESSION, Ad
-from poolstream.core.catalog_records import Record, heard, started
-from poolstream.core.classad_syntax import read_number
+from poolstream.core.ads.catalog_records import Record, heard, started
+from poolstream.core.ads.syntax import read_number
 
 _MEASURE = re.compile(r"([~>]?)(-?\d{1,18}(?:\.\d+)?)")
 _MAY_BE_NEGATIVE = ("port", "priority")

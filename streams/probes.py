@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from poolstream.core.classad_syntax import TooDeep
+from poolstream.core.ads.syntax import TooDeep
 from poolstream.metric_defs.definition import MAX_SERIES, Definition, Ruleset
 from poolstream.metric_defs.expressions.expression import Expression
 from poolstream.metric_defs.labels import DUPLICATE

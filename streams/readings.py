@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
 
-from poolstream.core.catalog_records import CCTOOLS_TYPES
-from poolstream.core.classad_syntax import ERROR
+from poolstream.core.ads.catalog_records import CCTOOLS_TYPES
+from poolstream.core.ads.syntax import ERROR
 from poolstream.core.points import Labels
 from poolstream.core.raw import Header
 from poolstream.metric_defs import patterns

@@ -10,15 +10,15 @@ from functools import lru_cache
 
 import msgspec
 
-from poolstream.core.bus import LogReader
-from poolstream.core.config_types import FOREVER
+from poolstream.core.config.values import FOREVER
 from poolstream.core.documents import Documents
 from poolstream.core.errors import BadMessage
+from poolstream.core.kafka.clients import LogReader
+from poolstream.core.kafka.topics import Topics
 from poolstream.core.points import Family
 from poolstream.core.raw import MAX_AHEAD, Header, Part, is_workflow
 from poolstream.core.results import Result
 from poolstream.core.times import format_time
-from poolstream.core.topics import Topics
 from poolstream.metric_defs.definition import FIRST_SLOT, Definition, Ruleset
 from poolstream.metric_defs.document_rules import DocumentRules
 from poolstream.metric_defs.expressions.table import AdTable

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from poolstream.core.catalog_records import CCTOOLS_TYPES
+from poolstream.core.ads.catalog_records import CCTOOLS_TYPES
 from poolstream.core.errors import nearest
 from poolstream.metric_defs.checking import source_of
 from poolstream.metric_defs.definition import ITEM, Definition

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from poolstream.core.ads import Ad
-from poolstream.core.catalog_records import CATEGORY_OF, CCTOOLS_TYPES, RECORD_TYPES
+from poolstream.core.ads.catalog_records import CATEGORY_OF, CCTOOLS_TYPES, RECORD_TYPES
 from poolstream.core.documents import Documents
 from poolstream.core.points import Family
 from poolstream.core.raw import CHUNK_BYTES, Header, Part

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from poolstream.core.classad_syntax import read_number
+from poolstream.core.ads.syntax import read_number
 from poolstream.core.times import format_time, valid_time
 from poolstream.metric_defs.checking import TEXT_CHECKS
 from poolstream.metric_defs.definition import ITEM, TYPES, Definition

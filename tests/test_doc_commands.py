@@ -14,9 +14,9 @@ from pathlib import Path
 import pytest
 
 from poolstream.cli import logs
-from poolstream.core.bus import Publisher
-from poolstream.core.config_file import load_config
-from poolstream.core.records import Record
+from poolstream.core.config.loading import load_config
+from poolstream.core.kafka.clients import Publisher
+from poolstream.core.kafka.records import Record
 from tests.cli.test_program import leaves
 from tests.doc_commands import Step, fault, invocations, parsed, steps
 from tests.helpers import DATA, PROGRAM, RECORDINGS, ROOT, write

@@ -5,10 +5,10 @@ from typing import get_args
 
 import pytest
 
-from poolstream.core import telemetry
 from poolstream.core.config import AdKind
-from poolstream.core.config_file import all_keys, load_config
+from poolstream.core.config.loading import all_keys, load_config
 from poolstream.core.documents import DERIVED_TYPES
+from poolstream.core.kafka import telemetry
 from poolstream.core.workflows.document_types import WORKFLOW_TYPES
 from poolstream.core.workflows.model import JOB_STATES
 from poolstream.metric_defs.checking import KEYWORDS

@@ -4,9 +4,10 @@ import base64
 import json
 import shutil
 
-from poolstream.core import dead, documents, points, raw
+from poolstream.core import documents, points, raw
 from poolstream.core.config import OpenSearch, Pool
-from poolstream.core.records import Delivery, Record
+from poolstream.core.kafka import dead
+from poolstream.core.kafka.records import Delivery, Record
 from poolstream.producers import harvest, history_file
 from poolstream.producers.checkpoints import Checkpoint
 from poolstream.producers.spool import Spool

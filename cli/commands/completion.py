@@ -20,7 +20,7 @@ def words_or_file(*choices: str) -> Completer:
 
 
 def pool_names(ctx: click.Context, param: click.Parameter, typed: str) -> list[CompletionItem]:
-    from poolstream.core.config_file import load_config
+    from poolstream.core.config.loading import load_config
 
     # While an option lacks its value, click leaves the arguments unassigned.
     for path in filter(None, [ctx.params.get("config"), *ctx.args]):

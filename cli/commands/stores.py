@@ -80,8 +80,8 @@ def create(config: str, update: bool) -> None:
     poolstream topics create site.toml
     poolstream topics create site.toml --update
     """
-    from poolstream.core.config_file import load_config
-    from poolstream.core.topics import Topics
+    from poolstream.core.config.loading import load_config
+    from poolstream.core.kafka.topics import Topics
 
     for line in Topics(load_config(config)).create(update):
         click.echo(line)

@@ -16,11 +16,11 @@ from compose.demo.pools import NORTH, POOLS, SOUTH, Pool
 from compose.demo.workflows import write_runs
 from poolstream.cli.runtime import run_threads, stop_on_signals
 from poolstream.core.backoff import Backoff
-from poolstream.core.config_file import load_config
+from poolstream.core.config.loading import load_config
 from poolstream.core.errors import Failure
 from poolstream.core.health import serve_health
+from poolstream.core.kafka.topics import Topics
 from poolstream.core.raw import CATALOG, COLLECTOR, HISTORY, QUEUE, Chunk, Summary
-from poolstream.core.topics import Topics
 from poolstream.producers.checkpoints import Checkpoint
 from poolstream.producers.poll import Poll, pack, pack_jobs
 from poolstream.producers.shipping import Shipper, problems

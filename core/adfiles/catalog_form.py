@@ -8,7 +8,7 @@ from typing import Any
 
 from poolstream.core import ads
 from poolstream.core.adfiles.faults import FormatError
-from poolstream.core.classad_syntax import read_number
+from poolstream.core.ads.syntax import read_number
 
 _MARK = re.compile(r'"type"\s*:\s*"(?:wq_master|vine_manager|wq_factory|vine_factory|catalog)"')
 _STRING_OR_WORD = re.compile(r'"(?:[^"\\\n]|\\.)*"|-?\b(?:nan|inf)\b')

@@ -10,7 +10,7 @@ import orjson
 from poolstream.core import ads
 from poolstream.core.adfiles import long_values
 from poolstream.core.adfiles.faults import FormatError
-from poolstream.core.classad_syntax import ParseError, TooDeep, parse
+from poolstream.core.ads.syntax import ParseError, TooDeep, parse
 
 _ASSIGNMENT = re.compile(r"(?:([^\s='\"]+)|'([^']+)')\s*=\s*(.*)")
 _COMMENTS = ("#", "--", "//")  # condor_q heads each schedd's jobs with "--"

@@ -2,7 +2,7 @@
 
 from poolstream.core import ads
 from poolstream.core.adfiles.faults import FormatError
-from poolstream.core.classad_syntax import ParseError, Parser
+from poolstream.core.ads.syntax import ParseError, Parser
 from poolstream.core.text import line_of
 
 

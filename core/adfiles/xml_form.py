@@ -7,7 +7,7 @@ from xml.parsers import expat
 
 from poolstream.core import ads
 from poolstream.core.adfiles.faults import FormatError
-from poolstream.core.classad_syntax import ParseError, TooDeep, parse, read_number, unescape
+from poolstream.core.ads.syntax import ParseError, TooDeep, parse, read_number, unescape
 
 _PROLOGUE = re.compile(r"<\?xml[^>]*\?>|<!DOCTYPE[^>\[]*>")
 

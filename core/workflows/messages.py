@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import msgspec
 
-from poolstream.core import records
 from poolstream.core.errors import BadMessage
+from poolstream.core.kafka import records
 from poolstream.core.raw import CHUNK_BYTES, WORKFLOW, Chunk, Part
 from poolstream.core.workflows.events import Event
 

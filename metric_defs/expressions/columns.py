@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from itertools import repeat
 from typing import Protocol, Self
 
-from poolstream.core import classad_syntax as syntax
-from poolstream.core.classad_syntax import ERROR
+from poolstream.core.ads import syntax
+from poolstream.core.ads.syntax import ERROR
 from poolstream.metric_defs.expressions import operators
 from poolstream.metric_defs.expressions.column_operators import AT_ONCE
 from poolstream.metric_defs.expressions.expression import Expression

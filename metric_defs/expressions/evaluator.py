@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import Any
 
 from poolstream.core import ads
-from poolstream.core import classad_syntax as syntax
-from poolstream.core.classad_syntax import ERROR, Node
+from poolstream.core.ads import syntax
+from poolstream.core.ads.syntax import ERROR, Node
 from poolstream.metric_defs.expressions import budgets, library, operators
 from poolstream.metric_defs.expressions.operators import truth
 from poolstream.metric_defs.expressions.values import MAX_REFERENCE_DEPTH, Context, LimitExceeded, Scope, Value

@@ -3,9 +3,8 @@
 from functools import cached_property, lru_cache
 from typing import Any
 
-from poolstream.core import classad_syntax as syntax
-from poolstream.core.ads import Ad
-from poolstream.core.classad_syntax import ERROR
+from poolstream.core.ads import Ad, syntax
+from poolstream.core.ads.syntax import ERROR
 from poolstream.metric_defs.expressions.evaluator import FUNCTIONS, SCOPE_NAMES, compile_node
 from poolstream.metric_defs.expressions.values import Context, LimitExceeded, Scope, Value, spellings_of
 

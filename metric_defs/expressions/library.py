@@ -14,7 +14,7 @@ from typing import Any
 import classad2
 
 from poolstream.core.ads import EXPRESSION
-from poolstream.core.classad_syntax import ERROR, ParseError, parse
+from poolstream.core.ads.syntax import ERROR, ParseError, parse
 from poolstream.metric_defs.expressions import regex_costs
 from poolstream.metric_defs.expressions.values import MAX_TEXT, Context, LimitExceeded, Moment, Scope, Value
 

@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Callable
 
-from poolstream.core.classad_syntax import ERROR, Error
+from poolstream.core.ads.syntax import ERROR, Error
 from poolstream.metric_defs.expressions import library
 from poolstream.metric_defs.expressions.values import MAX_TEXT, Context, LimitExceeded, Value
 

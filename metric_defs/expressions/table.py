@@ -7,8 +7,8 @@ from itertools import compress
 from typing import Any
 
 from poolstream.core.ads import EXPRESSION, Ad, name_of
-from poolstream.core.classad_syntax import ERROR
-from poolstream.core.flat_ads import chosen, column_of, names_in
+from poolstream.core.ads.flat import chosen, column_of, names_in
+from poolstream.core.ads.syntax import ERROR
 from poolstream.metric_defs.expressions import columns
 from poolstream.metric_defs.expressions.accounts import DaemonAccounts, JobAccounts
 from poolstream.metric_defs.expressions.columns import Column

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from itertools import chain
 
 from poolstream.core import config
-from poolstream.core.attribute_lists import attribute_lists
 from poolstream.core.backoff import Backoff, QuietLog
 from poolstream.core.config import DAY, OpenSearch
+from poolstream.core.config.attribute_lists import attribute_lists
 from poolstream.core.documents import GAP_TYPES, HISTORY_GAP, Documents
 from poolstream.core.points import Batch
 from poolstream.core.workflows.document_types import WORKFLOW_TYPES

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from poolstream.core.config_file import load_config
+from poolstream.core.config.loading import load_config
 from tests.helpers import cli, write
 
 PACKS = ["builtin:htcondor", "builtin:cctools", "builtin:view"]

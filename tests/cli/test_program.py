@@ -12,7 +12,7 @@ import click
 import pytest
 
 from poolstream.cli.main import poolstream
-from poolstream.core.config_file import load_config
+from poolstream.core.config.loading import load_config
 from tests.helpers import PROGRAM, RECORDINGS, cli, write
 
 ADS = RECORDINGS / "collector-1.long.gz"

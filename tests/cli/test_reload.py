@@ -7,7 +7,7 @@ import pytest
 
 from poolstream.cli.config_edits import StartingConfig
 from poolstream.cli.runtime import LiveRules
-from poolstream.core.config_file import load_config
+from poolstream.core.config.loading import load_config
 from tests.helpers import write
 from tests.services.process import wait_for
 from tests.services.site import Site

@@ -9,7 +9,7 @@ import pytest
 from poolstream.core import config, documents, points
 from poolstream.core.backoff import Backoff
 from poolstream.core.errors import BadMessage, Failure
-from poolstream.core.records import Record
+from poolstream.core.kafka.records import Record
 from poolstream.producers import projection
 from poolstream.sinks.opensearch.replacing import Replacer
 from poolstream.sinks.opensearch.sink import OpenSearchSink

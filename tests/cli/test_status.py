@@ -12,10 +12,11 @@ from confluent_kafka.admin import ResourceType
 
 from poolstream.cli import wiring
 from poolstream.cli.status import Limits, show
-from poolstream.core import dead, raw
+from poolstream.core import raw
 from poolstream.core.backoff import Backoff
 from poolstream.core.config import OpenSearch, Pool
-from poolstream.core.records import Delivery, Record
+from poolstream.core.kafka import dead
+from poolstream.core.kafka.records import Delivery, Record
 from poolstream.producers.projection import collector_queries
 from poolstream.sinks.opensearch.sink import OpenSearchSink
 from poolstream.streams.engine import Engine

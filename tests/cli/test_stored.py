@@ -6,7 +6,7 @@ from threading import Event
 from poolstream.cli import stored
 from poolstream.cli.outlet import Outlet
 from poolstream.cli.wiring import make_sink
-from poolstream.core.config_file import load_config
+from poolstream.core.config.loading import load_config
 from poolstream.core.raw import Gap
 from poolstream.streams.engine import Engine
 from tests.helpers import job, loaded, schedd, snapshot

@@ -13,7 +13,7 @@ import pytest
 from compose.demo.feed import feed
 from compose.demo.workflows import EVERY, KEPT, write_runs
 from poolstream.cli.main import poolstream
-from poolstream.core.config_file import load_config
+from poolstream.core.config.loading import load_config
 from tests.helpers import PROGRAM, ROOT
 from tests.services import fetch
 from tests.services.deployments import in_compose, under_systemd

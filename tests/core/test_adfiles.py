@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from poolstream.core import ads
 from poolstream.core.adfiles.reader import parse_ads, read_ads
-from poolstream.core.classad_syntax import parse, walk
+from poolstream.core.ads.syntax import parse, walk
 from poolstream.core.errors import Failure
 from tests.helpers import DATA
 

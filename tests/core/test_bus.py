@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
-from poolstream.core import bus
 from poolstream.core.config import Kafka
+from poolstream.core.kafka import clients
 from tests.services.site import Site
 
 
@@ -31,8 +31,8 @@ def reader(monkeypatch, *codes):
         committed=answering([TopicPartition("raw", 0, 7)]),
         offsets_for_times=answering([TopicPartition("raw", 0, 4)]),
     )
-    monkeypatch.setattr(bus, "Consumer", lambda _: client)
-    return bus.LogReader(Kafka(brokers=["127.0.0.1:1"]), "stream")
+    monkeypatch.setattr(clients, "Consumer", lambda _: client)
+    return clients.LogReader(Kafka(brokers=["127.0.0.1:1"]), "stream")
 
 
 @pytest.mark.parametrize(
@@ -50,13 +50,13 @@ def test_an_unsettled_broker_is_asked_again(monkeypatch, code, ask, answer):
 
 
 def test_a_refusal_is_not_asked_again(monkeypatch):
-    with pytest.raises(bus.BusError, match="ACLs"):
+    with pytest.raises(clients.BusError, match="ACLs"):
         reader(monkeypatch, KafkaError.GROUP_AUTHORIZATION_FAILED).committed("raw", 0)
 
 
 def test_a_broker_that_never_settles_is_reported(monkeypatch):
-    monkeypatch.setattr(bus, "TIMEOUT", -1)
-    with pytest.raises(bus.BusError, match="Not coordinator"):
+    monkeypatch.setattr(clients, "TIMEOUT", -1)
+    with pytest.raises(clients.BusError, match="Not coordinator"):
         reader(monkeypatch, KafkaError.NOT_COORDINATOR).committed("raw", 0)
 
 
@@ -64,8 +64,8 @@ WITHOUT_FILES = """
 import resource, sys
 from poolstream.core import bus
 from poolstream.core.config import Kafka, Sasl
-from poolstream.core.config_types import Secret, Tls
-from poolstream.core.records import Record
+from poolstream.core.config.values import Secret, Tls
+from poolstream.core.kafka.records import Record
 
 address, topic, certificate = sys.argv[1:]
 plain = Kafka(brokers=[address])
@@ -78,20 +78,20 @@ limits = resource.getrlimit(resource.RLIMIT_NOFILE)
 def report(action, *arguments):
     try:
         action(*arguments)
-    except bus.BusError as error:
+    except clients.BusError as error:
         print(error)
 
 
-bus.TIMEOUT = 1
-secured = bus.Publisher(with_tls)
+clients.TIMEOUT = 1
+secured = clients.Publisher(with_tls)
 resource.setrlimit(resource.RLIMIT_NOFILE, (3, limits[1]))
 report(secured.publish, topic, record)
 report(secured.publish, topic, record)  # after an error it needs a new client, which can't read the certificate
-report(bus.Publisher, with_tls)
-report(bus.Publisher, with_password)
-starved = bus.Publisher(plain)
+report(clients.Publisher, with_tls)
+report(clients.Publisher, with_password)
+starved = clients.Publisher(plain)
 report(starved.publish, topic, record)
-bus.TIMEOUT = 60
+clients.TIMEOUT = 60
 resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 starved.publish(topic, record)
 """

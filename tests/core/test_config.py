@@ -1,6 +1,6 @@
 import pytest
 
-from poolstream.core.config_file import load_config
+from poolstream.core.config.loading import load_config
 from poolstream.core.errors import SetupError
 from tests.helpers import write
 

@@ -8,7 +8,7 @@ import pytest
 from poolstream.core import ads
 from poolstream.core.adfiles import long_form, long_values, reader
 from poolstream.core.adfiles.faults import FormatError
-from poolstream.core.classad_syntax import parse
+from poolstream.core.ads.syntax import parse
 from poolstream.core.errors import Failure
 from tests.helpers import cli_here
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from poolstream.core.adfiles import long_form
 from poolstream.core.adfiles.faults import FormatError
-from poolstream.core.classad_syntax import ParseError
+from poolstream.core.ads.syntax import ParseError
 from tests.helpers import DATA, RECORDINGS
 
 NAMES = st.sampled_from([*"A a B Name NAME MyType is Isnt true _x 9z é 'a b' #c --d".split(), 'a":1,"b', "", " C"])

@@ -6,9 +6,10 @@ import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
-from poolstream.core import ads, dead, points, raw, records
+from poolstream.core import ads, points, raw
 from poolstream.core.errors import BadMessage
-from poolstream.core.records import Delivery, Record
+from poolstream.core.kafka import dead, records
+from poolstream.core.kafka.records import Delivery, Record
 from tests.helpers import schedd, snapshot
 
 text = st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=12)

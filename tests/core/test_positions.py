@@ -8,10 +8,10 @@ from unittest.mock import Mock, call
 import pytest
 from confluent_kafka import TopicPartition
 
-from poolstream.core import positions
-from poolstream.core.config_file import load_config
-from poolstream.core.records import Delivery, Record
-from poolstream.core.worker import Worker
+from poolstream.core.config.loading import load_config
+from poolstream.core.kafka import positions
+from poolstream.core.kafka.records import Delivery, Record
+from poolstream.core.kafka.worker import Worker
 from tests.services.site import Site
 
 RECORD = Record(b"key", [], b"value")

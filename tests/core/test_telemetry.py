@@ -1,6 +1,6 @@
 import time
 
-from poolstream.core.telemetry import Telemetry
+from poolstream.core.kafka.telemetry import Telemetry
 
 
 def test_the_last_counts_have_a_time_of_their_own(monkeypatch):

@@ -1,7 +1,7 @@
 from types import SimpleNamespace
 
-from poolstream.core.bus import BusError
-from poolstream.core.watchdog import Watchdog
+from poolstream.core.kafka.clients import BusError
+from poolstream.core.kafka.watchdog import Watchdog
 
 
 def watching(behind):

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from poolstream.core.adfiles import new_form
-from poolstream.core.classad_syntax import ERROR, ParseError, parse
+from poolstream.core.ads.syntax import ERROR, ParseError, parse
 from poolstream.metric_defs.expressions.expression import Expression
 from poolstream.metric_defs.expressions.library import _stored
 from poolstream.metric_defs.expressions.table import FEW_ADS, AdTable

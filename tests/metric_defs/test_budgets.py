@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from poolstream.core import ads
 from poolstream.core.adfiles.reader import read_ads
-from poolstream.core.classad_syntax import ERROR
+from poolstream.core.ads.syntax import ERROR
 from poolstream.metric_defs.expressions import budgets, library
 from poolstream.metric_defs.expressions.expression import Expression
 from poolstream.metric_defs.expressions.table import FEW_ADS, AdTable

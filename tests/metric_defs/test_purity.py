@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from poolstream.core.classad_syntax import ERROR
+from poolstream.core.ads.syntax import ERROR
 from poolstream.metric_defs.expressions.table import AdTable
 
 NOW = 1700000000

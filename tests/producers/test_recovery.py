@@ -12,7 +12,7 @@ import pytest
 from poolstream.core import raw
 from poolstream.core.backoff import Backoff
 from poolstream.core.config import Pool
-from poolstream.core.records import Record
+from poolstream.core.kafka.records import Record
 from poolstream.producers.child import NotStarted, in_child
 from poolstream.producers.history_file import HistoryFileSource
 from poolstream.producers.shipping import Shipper

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from poolstream.core import ads, records
+from poolstream.core import ads
+from poolstream.core.kafka import records
 from poolstream.producers.poll import pack
 
 CLAIM = '<10.0.0.1:9618?sock=startd>#1700000000#12#[Encryption="YES";]0123456789abcdef0123456789abcdef'

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 from poolstream.cli.runtime import run_threads
 from poolstream.core.backoff import Backoff
+from poolstream.core.kafka.records import Record
 from poolstream.core.raw import Summary
-from poolstream.core.records import Record
 from poolstream.producers.poll import pack
 from poolstream.producers.shipping import Shipper
 from poolstream.producers.spool import Spool, encode

@@ -15,7 +15,7 @@ from confluent_kafka.admin import (
     UserScramCredentialUpsertion,
 )
 
-from poolstream.core.bus import settled
+from poolstream.core.kafka.clients import settled
 from tests.services import fetch
 from tests.services.certificates import Certificates
 from tests.services.process import PATIENCE, Process, free_port, listens, wait_for

@@ -6,12 +6,13 @@ from datetime import datetime
 
 from confluent_kafka import Producer
 
-from poolstream.core import dead, points, raw
+from poolstream.core import points, raw
 from poolstream.core.backoff import Backoff
-from poolstream.core.bus import Publisher
-from poolstream.core.config_file import load_config
-from poolstream.core.records import Delivery, record_from_client
-from poolstream.core.topics import Topics
+from poolstream.core.config.loading import load_config
+from poolstream.core.kafka import dead
+from poolstream.core.kafka.clients import Publisher
+from poolstream.core.kafka.records import Delivery, record_from_client
+from poolstream.core.kafka.topics import Topics
 from tests.helpers import PROGRAM, cli, cli_here, pool_points
 from tests.services.process import PATIENCE, Process, wait_for
 

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from poolstream.core import points
-from poolstream.core.records import Record
+from poolstream.core.kafka.records import Record
 from poolstream.sinks.agent import JUDGED_MESSAGES
 from tests.services.gate import HttpGate
 from tests.services.process import free_port, listens, web

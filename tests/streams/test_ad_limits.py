@@ -6,8 +6,10 @@ import random
 
 import pytest
 
-from poolstream.core import raw, records, trimming
+from poolstream.core import raw
+from poolstream.core.ads import trimming
 from poolstream.core.backoff import QuietLog
+from poolstream.core.kafka import records
 from poolstream.core.points import as_dicts
 from poolstream.producers.poll import pack, pack_jobs
 from poolstream.streams.engine import Engine

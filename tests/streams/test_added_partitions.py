@@ -7,10 +7,10 @@ import pytest
 from confluent_kafka import murmur2
 
 from poolstream.core import raw
-from poolstream.core.bus import Publisher
-from poolstream.core.config_file import load_config
-from poolstream.core.records import Delivery
-from poolstream.core.worker import Worker
+from poolstream.core.config.loading import load_config
+from poolstream.core.kafka.clients import Publisher
+from poolstream.core.kafka.records import Delivery
+from poolstream.core.kafka.worker import Worker
 from poolstream.streams.agent import StreamAgent
 from tests.helpers import job, parse_points, points_of, rules, schedd, snapshot, values
 from tests.services.site import Site, record_of

@@ -7,10 +7,11 @@ from collections import Counter
 
 import pytest
 
-from poolstream.core import raw, records
-from poolstream.core.config_file import load_config
-from poolstream.core.records import Delivery, Record
-from poolstream.core.worker import Worker
+from poolstream.core import raw
+from poolstream.core.config.loading import load_config
+from poolstream.core.kafka import records
+from poolstream.core.kafka.records import Delivery, Record
+from poolstream.core.kafka.worker import Worker
 from poolstream.streams.agent import StreamAgent
 from tests.helpers import points_of, rules, schedd, snapshot, values
 from tests.services.process import free_port, listens, web

@@ -4,10 +4,11 @@ import random
 
 import pytest
 
-from poolstream.core import ads, raw, records
+from poolstream.core import ads, raw
 from poolstream.core.adfiles.reader import read_ads
+from poolstream.core.ads.flat import FlatAds
 from poolstream.core.errors import BadMessage
-from poolstream.core.flat_ads import FlatAds
+from poolstream.core.kafka import records
 from poolstream.core.points import as_dicts
 from poolstream.producers.poll import pack
 from poolstream.streams.decoding import Decoder

@@ -9,8 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from poolstream.core import ads, records
+from poolstream.core import ads
 from poolstream.core.documents import as_dicts, decode, encode
+from poolstream.core.kafka import records
 from poolstream.core.raw import Header, Part
 from poolstream.core.times import LATEST_TIME
 from poolstream.metric_defs.definition import Ruleset

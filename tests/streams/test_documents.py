@@ -6,8 +6,8 @@ import pytest
 
 from poolstream.core import documents
 from poolstream.core.adfiles.reader import read_ads
-from poolstream.core.attribute_lists import attribute_lists
 from poolstream.core.config import Documents
+from poolstream.core.config.attribute_lists import attribute_lists
 from poolstream.core.errors import SetupError
 from poolstream.metric_defs.derived import DERIVED
 from poolstream.streams.engine import Engine

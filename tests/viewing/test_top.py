@@ -13,8 +13,8 @@ import pytest
 
 from poolstream.cli.view_target import Target
 from poolstream.core.errors import SetupError
+from poolstream.core.kafka.records import Record
 from poolstream.core.overview import Overview, Totals
-from poolstream.core.records import Record
 from poolstream.sinks.overview_text import Screen
 from tests.helpers import DATA, RECORDINGS, ROOT, cli, loaded, snapshot, write
 from tests.services.process import free_port, wait_for

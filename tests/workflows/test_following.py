@@ -8,9 +8,10 @@ import time
 
 import pytest
 
-from poolstream.core import raw, records
+from poolstream.core import raw
 from poolstream.core.config import OpenSearch
 from poolstream.core.errors import BadMessage
+from poolstream.core.kafka import records
 from poolstream.core.points import as_dicts
 from poolstream.core.workflows.document_types import WORKFLOW_TYPES
 from poolstream.producers.pseudonyms import Pseudonyms

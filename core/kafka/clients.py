@@ -14,7 +14,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, Topi
 from poolstream.core.backoff import Backoff
 from poolstream.core.config import Kafka
 from poolstream.core.errors import BadMessage, Failure, SetupError
-from poolstream.core.records import MAX_MESSAGE_BYTES, Delivery, Record, record_from_client
+from poolstream.core.kafka.records import MAX_MESSAGE_BYTES, Delivery, Record, record_from_client
 
 T = TypeVar("T")
 

@@ -9,13 +9,13 @@ from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, C
 from confluent_kafka.cimpl import NewTopic
 
 from poolstream.core import results
-from poolstream.core.bus import DEAD_MESSAGE_BYTES, TIMEOUT, TOPIC_MESSAGE_BYTES, Connection, settled
 from poolstream.core.config import Config
-from poolstream.core.config_types import FOREVER
+from poolstream.core.config.values import FOREVER
 from poolstream.core.errors import SetupError
+from poolstream.core.kafka.clients import DEAD_MESSAGE_BYTES, TIMEOUT, TOPIC_MESSAGE_BYTES, Connection, settled
+from poolstream.core.kafka.records import Record
 from poolstream.core.points import Batch
 from poolstream.core.raw import is_workflow
-from poolstream.core.records import Record
 from poolstream.core.results import Result
 
 T = TypeVar("T")

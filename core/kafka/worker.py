@@ -15,16 +15,17 @@ from typing import Any, NoReturn, Protocol, TypeVar
 
 import faust
 
-from poolstream.core import dead, points, positions
+from poolstream.core import points
 from poolstream.core.backoff import Backoff, QuietLog
-from poolstream.core.bus import BusError, LogReader, Publisher
 from poolstream.core.config import Config, Kafka
 from poolstream.core.errors import BadMessage, Failure, Interrupted
 from poolstream.core.health import serve_health
-from poolstream.core.records import Delivery, Record, record_from_client
-from poolstream.core.telemetry import Telemetry
-from poolstream.core.topics import Topics
-from poolstream.core.watchdog import Partition, Watchdog
+from poolstream.core.kafka import dead, positions
+from poolstream.core.kafka.clients import BusError, LogReader, Publisher
+from poolstream.core.kafka.records import Delivery, Record, record_from_client
+from poolstream.core.kafka.telemetry import Telemetry
+from poolstream.core.kafka.topics import Topics
+from poolstream.core.kafka.watchdog import Partition, Watchdog
 
 log = logging.getLogger("poolstream")
 T = TypeVar("T")

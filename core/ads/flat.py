@@ -10,7 +10,7 @@ import msgspec
 
 from poolstream.core import ads
 from poolstream.core.ads import Ad
-from poolstream.core.narrow_ads import as_fields
+from poolstream.core.ads.narrow import as_fields
 
 # orjson would make a real of a larger integer.
 _Plain = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] | float | str | bool

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any, get_args
 
 from poolstream.core.config import SHIPPED_PROFILES, AdKind, AttributeType, Documents
+from poolstream.core.config.toml_text import parse_toml
 from poolstream.core.errors import SetupError, nearest
 from poolstream.core.text import decode
-from poolstream.core.toml_text import parse_toml
 
 AttributeLists = dict[str, dict[str, str]]  # by kind: each attribute's one spelling, and its type
 
@@ -18,7 +18,7 @@ def _unknown(place: str, word: str, valid: tuple[str, ...]) -> str:
 
 
 def _read(profile: str) -> dict[str, Any]:
-    shipped = resources.files("poolstream.core.profiles") / f"{profile}.toml"
+    shipped = resources.files("poolstream.core.config.profiles") / f"{profile}.toml"
     try:
         return parse_toml(decode((shipped if profile in SHIPPED_PROFILES else Path(profile)).read_bytes()), profile)
     except OSError as error:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from poolstream.core.bus import BusError, LogReader
+from poolstream.core.kafka.clients import BusError, LogReader
 
 Partition = tuple[str, int]
 

@@ -11,8 +11,8 @@ from typing import Any
 
 import orjson
 
-from poolstream.core.catalog_records import RECORD_TYPES
-from poolstream.core.classad_syntax import ERROR, ListOf, Literal, Node, RecordOf
+from poolstream.core.ads.catalog_records import RECORD_TYPES
+from poolstream.core.ads.syntax import ERROR, ListOf, Literal, Node, RecordOf
 from poolstream.core.times import valid_time
 
 Ad = dict[str, Any]

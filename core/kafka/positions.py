@@ -10,8 +10,8 @@ from contextlib import closing
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient
 
-from poolstream.core.bus import TIMEOUT, Connection, LogReader
 from poolstream.core.config import Kafka
+from poolstream.core.kafka.clients import TIMEOUT, Connection, LogReader
 
 ROLES = ("stream", "sink-opensearch", "sink-otlp")
 KEEP_EVERY = 600  # seconds

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from poolstream.core.records import Delivery, Record
+from poolstream.core.kafka.records import Delivery, Record
 
 VERSION = 1
 _PREFIX = "dead."

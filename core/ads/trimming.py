@@ -1,7 +1,8 @@
 """Make an ad fit a message by taking out its largest attributes."""
 
-from poolstream.core import ads, records
+from poolstream.core import ads
 from poolstream.core.ads import Ad
+from poolstream.core.kafka import records
 
 # A trimmed ad lists what it lost under this name. There, unlike in a header, pseudonyms apply to the names.
 TRIMMED_ATTRIBUTES = "PoolstreamTrimmedAttributes"
