@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PACKAGES := cli core metric_defs producers sinks streams
+PACKAGES := cli core metric_defs producers sinks streams views
 # The editable install links each file, so it is redone when the list of files changes.
 LINKED := .venv/.linked-$(shell find $(PACKAGES) -type f -not -name '*.pyc' | sort | cksum | cut -d' ' -f1)
 

@@ -20,7 +20,6 @@ from poolstream.core.errors import BadMessage, Failure
 from poolstream.core.kafka.clients import BusError, LogReader
 from poolstream.core.kafka.records import Delivery
 from poolstream.core.kafka.topics import Topics
-from poolstream.core.overview import Note, Overview
 from poolstream.core.raw import CATALOG, COLLECTOR, QUEUE, WORKFLOWS, Summary
 from poolstream.core.times import LATEST_TIME
 from poolstream.metric_defs.definition import Ruleset
@@ -28,8 +27,9 @@ from poolstream.metric_defs.loading import DEFAULT_PACKS, load
 from poolstream.producers.poll import Source
 from poolstream.producers.pseudonyms import Pseudonymous, Pseudonyms
 from poolstream.streams.engine import Engine
-from poolstream.streams.overview import overview
-from poolstream.streams.point_book import MEMORY, NAMES, PointBook, SourceKey, is_shown
+from poolstream.views.site.model import Note, Overview
+from poolstream.views.site.overview import overview
+from poolstream.views.site.point_book import MEMORY, NAMES, PointBook, SourceKey, is_shown
 
 log = logging.getLogger("poolstream")
 

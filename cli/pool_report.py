@@ -14,10 +14,10 @@ from poolstream.cli.view_target import Target
 from poolstream.cli.watching import HeldWarnings, in_background, need_something, print_view, read_once
 from poolstream.cli.workflow_files import write
 from poolstream.core.errors import SetupError
-from poolstream.core.overview import Note
 from poolstream.core.times import LATEST_TIME
-from poolstream.sinks.pages import pool, shell
-from poolstream.streams.overview_history import history
+from poolstream.views.pages import pool, shell
+from poolstream.views.site.history import history
+from poolstream.views.site.model import Note
 
 log = logging.getLogger("poolstream")
 

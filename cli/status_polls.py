@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from poolstream.cli.printing import span
 from poolstream.core.raw import Part
-from poolstream.streams.overview_pool import SILENT_SECONDS
+from poolstream.views.site.pool import SILENT_SECONDS
 
 Key = tuple[str, str]  # pool, source
 

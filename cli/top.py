@@ -19,8 +19,8 @@ from poolstream.cli.feeds import Feed, feed_kind
 from poolstream.cli.runtime import stop_on_signals
 from poolstream.cli.view_target import Target
 from poolstream.cli.watching import HeldWarnings, in_background, need_something, print_view, read_once, screen_for
-from poolstream.core.overview import Overview
-from poolstream.sinks.overview_text import LEGEND
+from poolstream.views.site.model import Overview
+from poolstream.views.site.text import LEGEND
 
 _REFRESH = 0.5
 _LINE_KEYS = {b"j": 1, b"k": -1, b"\x1b[B": 1, b"\x1b[A": -1, b"\x1bOB": 1, b"\x1bOA": -1}

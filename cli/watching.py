@@ -15,8 +15,8 @@ from rich.text import Text
 
 from poolstream.cli.feeds import Feed
 from poolstream.core.errors import Failure
-from poolstream.core.overview import Overview
-from poolstream.sinks.overview_text import LEGEND, Screen
+from poolstream.views.site.model import Overview
+from poolstream.views.site.text import LEGEND, Screen
 
 log = logging.getLogger("poolstream")
 

@@ -12,8 +12,8 @@ import orjson
 from poolstream.core.errors import Failure, SetupError
 from poolstream.core.workflows.model import Workflow
 from poolstream.producers.workflows.finding import run_at
-from poolstream.sinks import workflow_tables
 from poolstream.streams.workflows.fold import Fold
+from poolstream.views.workflow import tables
 
 log = logging.getLogger("poolstream")
 
@@ -62,11 +62,11 @@ def write(path: Path, content: bytes) -> None:
 def stats(path: str, wanted: str | None, form: str, out: str | None) -> None:
     with reading(path, wanted) as workflows:
         if form == "csv":
-            files = workflow_tables.csv_files(workflows)
+            files = tables.csv_files(workflows)
         elif form == "json":
-            files = {"statistics.json": orjson.dumps(workflow_tables.as_json(workflows)).decode() + "\n"}
+            files = {"statistics.json": orjson.dumps(tables.as_json(workflows)).decode() + "\n"}
         else:
-            files = {"statistics.txt": "\n".join(workflow_tables.text_sections(workflows))}
+            files = {"statistics.txt": "\n".join(tables.text_sections(workflows))}
         if out is None:
             # Only a table is for the terminal, and so in its encoding.
             encoding = sys.stdout.encoding if form == "table" else "utf-8"

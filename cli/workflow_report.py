@@ -5,7 +5,7 @@ from pathlib import Path
 
 from poolstream.cli.workflow_files import reading, write
 from poolstream.core.errors import Failure, SetupError
-from poolstream.sinks.pages import shell, workflow
+from poolstream.views.pages import shell, workflow
 
 log = logging.getLogger("poolstream")
 

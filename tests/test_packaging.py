@@ -14,7 +14,7 @@ import pytest
 from tests.helpers import RECORDINGS, ROOT, evaluated, parse_points, values
 from tests.services.site import Site, write_config
 
-PACKAGES = ("cli", "core", "metric_defs", "producers", "sinks", "streams")
+PACKAGES = ("cli", "core", "metric_defs", "producers", "sinks", "streams", "views")
 UV = Path(sys.executable).with_name("uv")
 
 pytestmark = pytest.mark.service  # it installs from the package index

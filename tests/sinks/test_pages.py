@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from poolstream.core.errors import SetupError
-from poolstream.sinks.pages import shell
+from poolstream.views.pages import shell
 from tests.services import browser
 from tests.services.browser import visiting
 

@@ -12,8 +12,8 @@ import termios
 import time
 
 from poolstream.streams.engine import Engine
-from poolstream.streams.overview import overview
-from poolstream.streams.point_book import PointBook
+from poolstream.views.site.overview import overview
+from poolstream.views.site.point_book import PointBook
 from tests.helpers import PROGRAM, ROOT, batches_of, cli, loaded, schedd, slot, snapshot
 from tests.services.process import PATIENCE
 

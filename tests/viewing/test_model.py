@@ -4,11 +4,11 @@ import random
 
 import pytest
 
-from poolstream.core.overview import Coverage
 from poolstream.streams.engine import Engine
-from poolstream.streams.overview import overview
-from poolstream.streams.overview_history import history
-from poolstream.streams.point_book import PointBook
+from poolstream.views.site.history import history
+from poolstream.views.site.model import Coverage
+from poolstream.views.site.overview import overview
+from poolstream.views.site.point_book import PointBook
 from tests.helpers import batches_of, job, loaded, rules, slot, snapshot
 from tests.viewing import PACKS, RULES, T, access_point, book_of, cores, group, marked, north, south, submitter, view_of
 

@@ -12,9 +12,9 @@ from poolstream.cli.feeds import RecordedFeed
 from poolstream.core.config import Config
 from poolstream.core.errors import Failure
 from poolstream.core.times import LATEST_TIME, parse_time
-from poolstream.sinks.pages import pool
-from poolstream.streams.overview import overview
-from poolstream.streams.overview_history import history
+from poolstream.views.pages import pool
+from poolstream.views.site.history import history
+from poolstream.views.site.overview import overview
 from tests.helpers import DATA, RECORDINGS, ROOT, cli, snapshot
 from tests.services import browser
 from tests.services.browser import visiting

@@ -14,8 +14,8 @@ import pytest
 from poolstream.cli.view_target import Target
 from poolstream.core.errors import SetupError
 from poolstream.core.kafka.records import Record
-from poolstream.core.overview import Overview, Totals
-from poolstream.sinks.overview_text import Screen
+from poolstream.views.site.model import Overview, Totals
+from poolstream.views.site.text import Screen
 from tests.helpers import DATA, RECORDINGS, ROOT, cli, loaded, snapshot, write
 from tests.services.process import free_port, wait_for
 from tests.services.site import Site

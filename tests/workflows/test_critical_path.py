@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from poolstream.core.workflows.critical_path import critical_paths, seconds_by_cause
 from poolstream.producers.workflows.finding import run_at
 from poolstream.streams.workflows.fold import Fold
+from poolstream.views.workflow.critical_path import critical_paths, seconds_by_cause
 from tests.workflows.worked import START, Worked, folded
 
 

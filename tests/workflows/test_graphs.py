@@ -3,8 +3,8 @@ from itertools import combinations
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from poolstream.core.workflows.graphs import MOST_IN_A_ROW, MOST_ROWS, collapsed, job_kinds
-from poolstream.core.workflows.layout import laid_out
+from poolstream.views.workflow.graphs import MOST_IN_A_ROW, MOST_ROWS, collapsed, job_kinds
+from poolstream.views.workflow.layout import laid_out
 from tests.workflows.worked import Worked, folded
 
 

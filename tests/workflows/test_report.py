@@ -5,7 +5,7 @@ import csv
 import pytest
 from playwright.sync_api import expect
 
-from poolstream.sinks.pages.workflow import report
+from poolstream.views.pages.workflow import report
 from tests.helpers import DATA, cli
 from tests.services import browser
 from tests.workflows.worked import Worked, folded

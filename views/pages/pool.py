@@ -2,8 +2,8 @@
 
 import msgspec
 
-from poolstream.core.overview import History, Overview
-from poolstream.sinks.pages import shell
+from poolstream.views.pages import shell
+from poolstream.views.site.model import History, Overview
 
 
 def report(subject: str, origin: str, overview: Overview, history: History) -> bytes:

@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from poolstream.core.workflows import graphs, statistics
-from poolstream.core.workflows.critical_path import Span, critical_paths, is_under_way, latest_time, seconds_by_cause
-from poolstream.core.workflows.layout import laid_out
+from poolstream.core.workflows import statistics
 from poolstream.core.workflows.model import Attempt, Workflow, between, decoded, family
 from poolstream.core.workflows.statistics import JobRow
-from poolstream.sinks.pages.shell import page
+from poolstream.views.pages.shell import page
+from poolstream.views.workflow import graphs
+from poolstream.views.workflow.critical_path import Span, critical_paths, is_under_way, latest_time, seconds_by_cause
+from poolstream.views.workflow.layout import laid_out
 
 _ASSETS = (
     "workflow.css",

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from poolstream.core.overview import STATUSES, UNKNOWN, Figure, History, Overview, Series, Totals
-from poolstream.streams.overview import overview
-from poolstream.streams.point_book import PointBook
+from poolstream.views.site.model import STATUSES, UNKNOWN, Figure, History, Overview, Series, Totals
+from poolstream.views.site.overview import overview
+from poolstream.views.site.point_book import PointBook
 
 _Key = tuple[str, str, str]  # a Series' kind, subject and name
 

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal
 
-from poolstream.core.overview import UNKNOWN, Daemon, Figure, Manager, Note, Number, Overview, Workflow, total
 from poolstream.core.raw import CATALOG, COLLECTOR, QUEUE, WORKFLOWS, is_workflow
-from poolstream.streams.overview_site import Site
-from poolstream.streams.point_book import MEMORY, Frame, PointBook, Standing, first_names
+from poolstream.views.site.model import UNKNOWN, Daemon, Figure, Manager, Note, Number, Overview, Workflow, total
+from poolstream.views.site.point_book import MEMORY, Frame, PointBook, Standing, first_names
+from poolstream.views.site.totals import Site
 
 # All three, since naming any definitions switches the default packs off.
 _REMEDY = "name builtin:htcondor, builtin:cctools and builtin:view in definitions.paths, for `produce` and `stream`"

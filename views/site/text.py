@@ -8,9 +8,9 @@ from functools import partial
 
 from rich.text import Text
 
-from poolstream.core.overview import STATUSES, Figure, Number, Overview, Totals, total
 from poolstream.core.text import printable
 from poolstream.core.times import format_time
+from poolstream.views.site.model import STATUSES, Figure, Number, Overview, Totals, total
 
 LEGEND = "? unknown   12+ partial   (12) stale"
 _GAP, _SHORT_NAME, _LONGEST_NAME, _SHORTEST_BAR, _LONGEST_BAR = 2, 24, 120, 20, 40

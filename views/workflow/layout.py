@@ -5,7 +5,7 @@ from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
 
-from poolstream.core.workflows.graphs import Graph
+from poolstream.views.workflow.graphs import Graph
 
 _EDGE_WIDTH, _SWEEPS = 0.1, 4
 

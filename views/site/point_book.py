@@ -5,12 +5,12 @@ from bisect import bisect_right, insort
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from poolstream.core.overview import Coverage, Figure, Number, SourceStatus
 from poolstream.core.points import Batch, Labels
 from poolstream.core.raw import CATALOG, COLLECTOR, QUEUE, WORKFLOWS, Summary, is_workflow
 from poolstream.core.times import LATEST_TIME, format_time
 from poolstream.metric_defs.definition import MIN_HORIZON
 from poolstream.metric_defs.labels import DUPLICATE
+from poolstream.views.site.model import Coverage, Figure, Number, SourceStatus
 
 SourceKey = tuple[str, str]  # pool, source
 _Series = tuple[str, Labels]  # with its machine

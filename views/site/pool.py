@@ -4,8 +4,19 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from poolstream.core.overview import STATUSES, UNKNOWN, Coverage, Daemon, Figure, Figures, Number, Share, Totals, total
-from poolstream.streams.point_book import Frame, Standing
+from poolstream.views.site.model import (
+    STATUSES,
+    UNKNOWN,
+    Coverage,
+    Daemon,
+    Figure,
+    Figures,
+    Number,
+    Share,
+    Totals,
+    total,
+)
+from poolstream.views.site.point_book import Frame, Standing
 
 SATURATED = 0.95
 SILENT_SECONDS = 660  # by default a daemon reports every five minutes

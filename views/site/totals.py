@@ -4,9 +4,20 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from poolstream.core.overview import STATUSES, UNKNOWN, Coverage, Daemon, Figure, Figures, Group, Number, Totals, total
-from poolstream.streams.overview_pool import NO_GROUP, Jobs, Listing, Pool, jobs_by_schedd
-from poolstream.streams.point_book import Standing
+from poolstream.views.site.model import (
+    STATUSES,
+    UNKNOWN,
+    Coverage,
+    Daemon,
+    Figure,
+    Figures,
+    Group,
+    Number,
+    Totals,
+    total,
+)
+from poolstream.views.site.point_book import Standing
+from poolstream.views.site.pool import NO_GROUP, Jobs, Listing, Pool, jobs_by_schedd
 
 _STATE_ORDER = ("claimed", "matched", "backfill", "draining", "retiring", "owner", "offline", "unhealthy", "stranded")
 _KIND_ORDER = {"schedd": 0, "negotiator": 1, "collector": 2}

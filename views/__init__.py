@@ -1,0 +1,1 @@
+"""All that people look at: `top`, the reports and their pages."""

@@ -1,0 +1,1 @@
+"""A site at one moment, and through a period."""

@@ -1,0 +1,1 @@
+"""A workflow's tables, critical path and graph."""
