@@ -14,8 +14,8 @@ from poolstream.core.config import Config
 from poolstream.core.errors import SetupError
 from poolstream.core.raw import WORKFLOWS
 from poolstream.metric_defs.definition import Ruleset
+from poolstream.producers.outbox.recovery import rewindable
 from poolstream.producers.poll import Source
-from poolstream.producers.recovery import rewindable
 from poolstream.streams.engine import SourceKey
 
 _FOLDER = "without-documents"

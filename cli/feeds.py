@@ -12,7 +12,6 @@ from typing import Any
 
 from poolstream.cli import wiring
 from poolstream.cli.progress import Progress
-from poolstream.cli.recorded_runs import RecordedRuns
 from poolstream.cli.runtime import run_threads
 from poolstream.core import points
 from poolstream.core.config import Config, Pool
@@ -24,8 +23,9 @@ from poolstream.core.raw import CATALOG, COLLECTOR, QUEUE, WORKFLOWS, Summary
 from poolstream.core.times import LATEST_TIME
 from poolstream.metric_defs.definition import Ruleset
 from poolstream.metric_defs.loading import DEFAULT_PACKS, load
+from poolstream.producers.outbox.pseudonyms import Pseudonymous, Pseudonyms
 from poolstream.producers.poll import Source
-from poolstream.producers.pseudonyms import Pseudonymous, Pseudonyms
+from poolstream.producers.workflows.recorded_runs import RecordedRuns
 from poolstream.streams.engine import Engine
 from poolstream.views.site.model import Note, Overview
 from poolstream.views.site.overview import overview

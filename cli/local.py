@@ -26,8 +26,8 @@ from poolstream.core.errors import BadMessage, Failure
 from poolstream.core.health import serve_health
 from poolstream.core.raw import Part, is_workflow
 from poolstream.core.results import Result
+from poolstream.producers.outbox.recovery import rewindable
 from poolstream.producers.poll import Source, with_the_rest
-from poolstream.producers.recovery import rewindable
 from poolstream.sinks.files import TableSink
 from poolstream.sinks.sink import Sink
 from poolstream.streams.engine import Engine, SourceKey

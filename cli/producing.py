@@ -11,8 +11,8 @@ from poolstream.core.config.loading import load_config
 from poolstream.core.errors import Failure
 from poolstream.core.health import serve_health
 from poolstream.core.kafka.topics import Topics
-from poolstream.producers.publishers import SharedPublishers
-from poolstream.producers.shipping import Shipper, problems
+from poolstream.producers.outbox.publishers import SharedPublishers
+from poolstream.producers.outbox.shipping import Shipper, problems
 
 log = logging.getLogger("poolstream")
 

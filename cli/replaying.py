@@ -26,10 +26,10 @@ from poolstream.core.times import format_time
 from poolstream.metric_defs import lineage
 from poolstream.metric_defs.definition import Ruleset
 from poolstream.metric_defs.loading import load
-from poolstream.producers.catalogs import CatalogSource
+from poolstream.producers.cctools.catalogs import CatalogSource
 from poolstream.producers.files import FileSource
+from poolstream.producers.outbox.pseudonyms import Pseudonyms
 from poolstream.producers.poll import Poll
-from poolstream.producers.pseudonyms import Pseudonyms
 from poolstream.streams.replay import LogReplay, Recomputation, Request
 
 if TYPE_CHECKING:

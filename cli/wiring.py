@@ -13,15 +13,15 @@ from poolstream.core.raw import HISTORY
 from poolstream.metric_defs.definition import Ruleset
 from poolstream.producers import open_files
 from poolstream.producers.child import limit_children
-from poolstream.producers.collector import CollectorSource
 from poolstream.producers.files import FileSource
-from poolstream.producers.followed_files import FollowedFiles
-from poolstream.producers.history import HistorySource
-from poolstream.producers.history_file import HistoryFileSource
+from poolstream.producers.files.followed import FollowedFiles
+from poolstream.producers.htcondor.collector import CollectorSource
+from poolstream.producers.htcondor.history import HistorySource
+from poolstream.producers.htcondor.history_file import HistoryFileSource
+from poolstream.producers.htcondor.queues import QueueSource
+from poolstream.producers.htcondor.schedds import ScheddPoller
+from poolstream.producers.outbox.pseudonyms import Pseudonymous, Pseudonyms
 from poolstream.producers.poll import Source
-from poolstream.producers.pseudonyms import Pseudonymous, Pseudonyms
-from poolstream.producers.queues import QueueSource
-from poolstream.producers.schedds import ScheddPoller
 from poolstream.sinks.files import JsonLinesSink
 from poolstream.sinks.sink import Sink
 
@@ -47,7 +47,7 @@ def _pool_sources(name: str, pool: Pool, rules: Callable[[], Ruleset], folder: P
     elif not (pool.history_files or pool.catalogs or pool.workflows or pool.own_topic):  # the last, at the centre
         raise SetupError(f"pools.{name}: give its collectors, catalogs, workflows, files or history_files")
     if pool.catalogs:  # these two are slow to load
-        from poolstream.producers.catalogs import CatalogSource
+        from poolstream.producers.cctools.catalogs import CatalogSource
 
         yield CatalogSource(name, pool.catalogs, pool.redact)
     if pool.workflows:

@@ -19,7 +19,7 @@ T = TypeVar("T")
 _context = multiprocessing.get_context("forkserver")
 # Each child runs the program's script again, so the module of that script's `main` is loaded beforehand too.
 _entry_point = getattr(getattr(sys.modules["__main__"], "main", None), "__module__", __name__)
-_context.set_forkserver_preload(["poolstream.producers.bindings", __name__, _entry_point])
+_context.set_forkserver_preload(["poolstream.producers.htcondor.bindings", __name__, _entry_point])
 
 
 _starting = threading.Lock()  # a start takes several more open files than a running child does

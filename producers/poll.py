@@ -11,7 +11,7 @@ from typing import Protocol
 import msgspec
 
 from poolstream.core import ads, raw
-from poolstream.producers.redaction import redact
+from poolstream.producers.outbox.redaction import redact
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import pytest
 
 from poolstream.core.config import Catalogs
 from poolstream.core.config.values import Tls
-from poolstream.producers.catalogs import CatalogSource
+from poolstream.producers.cctools.catalogs import CatalogSource
 from tests.conftest import running
 from tests.helpers import parse_points
 from tests.services.cctools import CCTools

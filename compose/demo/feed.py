@@ -21,9 +21,9 @@ from poolstream.core.errors import Failure
 from poolstream.core.health import serve_health
 from poolstream.core.kafka.topics import Topics
 from poolstream.core.raw import CATALOG, COLLECTOR, HISTORY, QUEUE, Chunk, Summary
-from poolstream.producers.checkpoints import Checkpoint
+from poolstream.producers.outbox.checkpoints import Checkpoint
+from poolstream.producers.outbox.shipping import Shipper, problems
 from poolstream.producers.poll import Poll, pack, pack_jobs
-from poolstream.producers.shipping import Shipper, problems
 
 SCHEDD_INTERVAL = 300
 

@@ -9,8 +9,8 @@ from poolstream.core.config import Workflows
 from poolstream.core.errors import Failure
 from poolstream.core.raw import WORKFLOWS, Summary
 from poolstream.core.text import printable
-from poolstream.producers.checkpoints import Checkpoint
 from poolstream.producers.files import find_folders
+from poolstream.producers.outbox.checkpoints import Checkpoint
 from poolstream.producers.poll import Poll
 from poolstream.producers.timed import TimedSource, new_poll
 from poolstream.producers.workflows.finding import runs_below

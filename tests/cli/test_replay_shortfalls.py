@@ -10,7 +10,7 @@ from poolstream.core import config, documents, points
 from poolstream.core.backoff import Backoff
 from poolstream.core.errors import BadMessage, Failure
 from poolstream.core.kafka.records import Record
-from poolstream.producers import projection
+from poolstream.producers.htcondor import projection
 from poolstream.sinks.opensearch.replacing import Replacer
 from poolstream.sinks.opensearch.sink import OpenSearchSink
 from poolstream.streams.replay import Recomputation, Request

@@ -17,7 +17,7 @@ from poolstream.core.backoff import Backoff
 from poolstream.core.config import OpenSearch, Pool
 from poolstream.core.kafka import dead
 from poolstream.core.kafka.records import Delivery, Record
-from poolstream.producers.projection import collector_queries
+from poolstream.producers.htcondor.projection import collector_queries
 from poolstream.sinks.opensearch.sink import OpenSearchSink
 from poolstream.streams.engine import Engine
 from tests.helpers import batches_of, cli, cli_here, job, loaded, schedd, slot, snapshot, write

@@ -2,7 +2,7 @@ import json
 
 from poolstream.core.config import Pool
 from poolstream.core.points import as_dicts
-from poolstream.producers.projection import collector_queries
+from poolstream.producers.htcondor.projection import collector_queries
 from poolstream.streams.engine import Engine
 from tests.helpers import ROOT, batches_of, cli, loaded, slot, snapshot, write
 from tests.packs.reference import renewed

@@ -12,7 +12,7 @@ from poolstream.core.config import Pool
 from poolstream.core.config.values import Secret
 from poolstream.core.errors import Failure
 from poolstream.producers.child import in_child
-from poolstream.producers.collector import CollectorSource
+from poolstream.producers.htcondor.collector import CollectorSource
 from tests.helpers import DATA, PROGRAM, cli, evaluated, loaded, parse_points, points_of, rules, values, write
 from tests.services.process import free_port, wait_for
 from tests.services.site import write_config

@@ -11,7 +11,7 @@ from threading import Event
 import pytest
 
 from poolstream.core.config import Pool
-from poolstream.producers.followed_files import FollowedFiles
+from poolstream.producers.files.followed import FollowedFiles
 from tests.helpers import DATA, cli, job, parse_points, schedd, slot, write
 from tests.services.site import write_config
 

@@ -17,15 +17,15 @@ from poolstream.core.config import Pool, Schedds
 from poolstream.core.config.values import Secret
 from poolstream.core.errors import Failure, SetupError
 from poolstream.core.raw import Gap
-from poolstream.producers.bindings import HistoryPage, Schedd
 from poolstream.producers.child import DeadlinePassed
-from poolstream.producers.failover import Collectors
-from poolstream.producers.harvest import harvest
-from poolstream.producers.history import HistorySource
-from poolstream.producers.history_file import HistoryFileSource
-from poolstream.producers.queues import QueueSource
-from poolstream.producers.schedds import ScheddPoller
-from poolstream.producers.sifting import Listed
+from poolstream.producers.htcondor.bindings import HistoryPage, Schedd
+from poolstream.producers.htcondor.failover import Collectors
+from poolstream.producers.htcondor.harvest import harvest
+from poolstream.producers.htcondor.history import HistorySource
+from poolstream.producers.htcondor.history_file import HistoryFileSource
+from poolstream.producers.htcondor.queues import QueueSource
+from poolstream.producers.htcondor.schedds import ScheddPoller
+from poolstream.producers.htcondor.sifting import Listed
 from tests.helpers import DATA, fault, loaded, write
 
 RULES = loaded(documents={})

@@ -10,8 +10,8 @@ from poolstream.core import raw
 from poolstream.core.config import Pool
 from poolstream.core.documents import as_dicts as documents_as_dicts
 from poolstream.core.points import as_dicts
-from poolstream.producers import history_file
-from poolstream.producers.pseudonyms import Pseudonymous, Pseudonyms
+from poolstream.producers.htcondor import history_file
+from poolstream.producers.outbox.pseudonyms import Pseudonymous, Pseudonyms
 from poolstream.streams.engine import Engine
 from tests.helpers import DATA, loaded
 

@@ -7,7 +7,7 @@ from unittest import mock
 from hypothesis import given
 from hypothesis import strategies as st
 
-from poolstream.producers import history_file
+from poolstream.producers.htcondor import history_file
 
 
 @given(st.lists(st.sampled_from([b"***", b"*", b"\n", b"A = 1", b"\n*** end\n"]), max_size=12), st.integers(1, 30))

@@ -3,7 +3,7 @@ import re
 
 from poolstream.core.adfiles.reader import read_ads
 from poolstream.producers.files import saved_poll
-from poolstream.producers.pseudonyms import Pseudonyms
+from poolstream.producers.outbox.pseudonyms import Pseudonyms
 from tests.helpers import DATA, RECORDINGS, job
 from tests.services.site import Site
 

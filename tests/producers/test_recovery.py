@@ -14,9 +14,9 @@ from poolstream.core.backoff import Backoff
 from poolstream.core.config import Pool
 from poolstream.core.kafka.records import Record
 from poolstream.producers.child import NotStarted, in_child
-from poolstream.producers.history_file import HistoryFileSource
-from poolstream.producers.shipping import Shipper
-from poolstream.producers.spool import Spool
+from poolstream.producers.htcondor.history_file import HistoryFileSource
+from poolstream.producers.outbox.shipping import Shipper
+from poolstream.producers.outbox.spool import Spool
 from tests.helpers import PROGRAM, job, loaded, snapshot
 from tests.services.site import Site, write_config
 

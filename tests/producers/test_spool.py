@@ -7,9 +7,9 @@ from poolstream.cli.runtime import run_threads
 from poolstream.core.backoff import Backoff
 from poolstream.core.kafka.records import Record
 from poolstream.core.raw import Summary
+from poolstream.producers.outbox.shipping import Shipper
+from poolstream.producers.outbox.spool import Spool, encode
 from poolstream.producers.poll import pack
-from poolstream.producers.shipping import Shipper
-from poolstream.producers.spool import Spool, encode
 from poolstream.producers.timed import new_poll
 from tests.helpers import schedd
 from tests.services.process import free_port

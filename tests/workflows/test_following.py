@@ -14,7 +14,7 @@ from poolstream.core.errors import BadMessage
 from poolstream.core.kafka import records
 from poolstream.core.points import as_dicts
 from poolstream.core.workflows.document_types import WORKFLOW_TYPES
-from poolstream.producers.pseudonyms import Pseudonyms
+from poolstream.producers.outbox.pseudonyms import Pseudonyms
 from poolstream.sinks.opensearch.sink import OpenSearchSink
 from poolstream.streams.engine import Engine
 from tests.helpers import cli, loaded

@@ -8,7 +8,7 @@ from poolstream.core.backoff import QuietLog
 from poolstream.core.config import Catalogs
 from poolstream.core.errors import Failure
 from poolstream.core.raw import CATALOG, Summary
-from poolstream.producers.catalog_query import query_catalog
+from poolstream.producers.cctools.catalog_query import query_catalog
 from poolstream.producers.child import in_child
 from poolstream.producers.poll import Poll, fits, pack
 from poolstream.producers.timed import TimedSource, new_poll

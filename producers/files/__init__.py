@@ -15,7 +15,7 @@ from poolstream.core.adfiles.reader import read_ads
 from poolstream.core.ads.catalog_records import RECORD_TYPES, once_each
 from poolstream.core.errors import Failure, SetupError
 from poolstream.core.raw import CATALOG, COLLECTOR, HISTORY, QUEUE, Chunk, Summary
-from poolstream.producers.dump_time import dump_time
+from poolstream.producers.files.dump_time import dump_time
 from poolstream.producers.poll import Poll, pack
 
 log = logging.getLogger("poolstream")

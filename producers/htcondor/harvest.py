@@ -15,8 +15,8 @@ import msgspec
 
 from poolstream.core.points import Time
 from poolstream.core.raw import Chunk
-from poolstream.producers.bindings import HistoryPage
-from poolstream.producers.sifting import Listed, Sifter
+from poolstream.producers.htcondor.bindings import HistoryPage
+from poolstream.producers.htcondor.sifting import Listed, Sifter
 
 # Each query scans the history from the top, so a fixed number of them keeps the schedd's work linear.
 _MOST_PAGES = 8

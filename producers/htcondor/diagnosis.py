@@ -3,7 +3,7 @@
 import socket
 from urllib.parse import urlsplit
 
-from poolstream.producers.bindings import host_requires_authentication
+from poolstream.producers.htcondor.bindings import host_requires_authentication
 
 _CONDOR_PORT = 9618
 

@@ -7,11 +7,11 @@ from poolstream.core.config import Pool
 from poolstream.core.errors import Failure
 from poolstream.core.raw import COLLECTOR, Summary
 from poolstream.metric_defs.definition import Ruleset
-from poolstream.producers.bindings import query_collector
-from poolstream.producers.failover import Collectors
+from poolstream.producers.htcondor.bindings import query_collector
+from poolstream.producers.htcondor.failover import Collectors
+from poolstream.producers.htcondor.projection import collector_queries
+from poolstream.producers.htcondor.sifting import describe_skipped
 from poolstream.producers.poll import Poll
-from poolstream.producers.projection import collector_queries
-from poolstream.producers.sifting import describe_skipped
 from poolstream.producers.timed import TimedSource, new_poll
 
 

@@ -12,8 +12,8 @@ import htcondor2
 from poolstream.core import ads, raw
 from poolstream.core.errors import Failure
 from poolstream.core.times import valid_time
+from poolstream.producers.htcondor.sifting import Listed, Sifter, in_range, quoted
 from poolstream.producers.poll import pack, pack_jobs
-from poolstream.producers.sifting import Listed, Sifter, in_range, quoted
 
 _BATCH = 4000  # ads that are held as Python objects at a time
 _NAMES_OF_A_JOB = ["Owner", "GlobalJobId", "EnteredCurrentStatus"]

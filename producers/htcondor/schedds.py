@@ -15,9 +15,9 @@ from poolstream.core.backoff import QuietLog
 from poolstream.core.config import Pool, Schedds
 from poolstream.core.errors import Failure, SetupError
 from poolstream.core.raw import Summary
-from poolstream.producers.bindings import Schedd, locate_schedds
 from poolstream.producers.child import DeadlinePassed, NotStarted, in_child
-from poolstream.producers.failover import Collectors
+from poolstream.producers.htcondor.bindings import Schedd, locate_schedds
+from poolstream.producers.htcondor.failover import Collectors
 from poolstream.producers.poll import fits
 
 T = TypeVar("T")

@@ -11,10 +11,10 @@ from poolstream.core.backoff import Backoff
 from poolstream.core.errors import BadMessage, Failure, Interrupted
 from poolstream.core.kafka.records import Record
 from poolstream.core.kafka.topics import Topics
+from poolstream.producers.outbox.publishers import SharedPublishers
+from poolstream.producers.outbox.recovery import Recovery
+from poolstream.producers.outbox.spool import Spool
 from poolstream.producers.poll import Poll, Source
-from poolstream.producers.publishers import SharedPublishers
-from poolstream.producers.recovery import Recovery
-from poolstream.producers.spool import Spool
 
 log = logging.getLogger("poolstream")
 

@@ -10,11 +10,11 @@ from poolstream.core.config import Pool
 from poolstream.core.errors import Failure
 from poolstream.core.raw import QUEUE, Chunk
 from poolstream.metric_defs.definition import Ruleset
-from poolstream.producers.bindings import Schedd, jobs_in_range, list_queue, query_queue
+from poolstream.producers.htcondor.bindings import Schedd, jobs_in_range, list_queue, query_queue
+from poolstream.producers.htcondor.projection import queue_projection
+from poolstream.producers.htcondor.schedds import ScheddPoller
+from poolstream.producers.htcondor.sifting import Listed, Sifter, describe_skipped, may_be_an_ad, quoted
 from poolstream.producers.poll import Poll
-from poolstream.producers.projection import queue_projection
-from poolstream.producers.schedds import ScheddPoller
-from poolstream.producers.sifting import Listed, Sifter, describe_skipped, may_be_an_ad, quoted
 from poolstream.producers.timed import TimedSource, new_poll
 
 _REMEMBERED_SECONDS = 3600  # after which the jobs that can't be read are looked for anew

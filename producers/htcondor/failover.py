@@ -8,7 +8,7 @@ from poolstream.core.backoff import QuietLog
 from poolstream.core.config import Pool
 from poolstream.core.errors import Failure
 from poolstream.producers.child import NotStarted, in_child
-from poolstream.producers.diagnosis import diagnose
+from poolstream.producers.htcondor.diagnosis import diagnose
 
 log = logging.getLogger("poolstream")
 T = TypeVar("T")

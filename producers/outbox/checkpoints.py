@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 from poolstream.core.errors import SetupError
-from poolstream.producers.spool import write_durably
+from poolstream.producers.outbox.spool import write_durably
 
 log = logging.getLogger("poolstream")
 VERSION = 1

@@ -19,9 +19,9 @@ from poolstream.core.config import Pool
 from poolstream.core.points import Time
 from poolstream.core.raw import HISTORY, Chunk, Gap, Summary
 from poolstream.metric_defs.definition import Ruleset
-from poolstream.producers.checkpoints import Checkpoint
+from poolstream.producers.htcondor.projection import Projection, history_projection, projected
+from poolstream.producers.outbox.checkpoints import Checkpoint
 from poolstream.producers.poll import Poll, pack_jobs, with_the_rest
-from poolstream.producers.projection import Projection, history_projection, projected
 from poolstream.producers.timed import TimedSource, new_poll
 
 _PIECE_BYTES = 790_000  # about a chunk; much more, and each pass over the jobs would miss the processor's cache

@@ -5,9 +5,9 @@ import threading
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
-from poolstream.producers.checkpoints import Checkpoint
+from poolstream.producers.outbox.checkpoints import Checkpoint
+from poolstream.producers.outbox.pseudonyms import Pseudonymous
 from poolstream.producers.poll import Source
-from poolstream.producers.pseudonyms import Pseudonymous
 
 log = logging.getLogger("poolstream")
 

@@ -12,15 +12,15 @@ from poolstream.core.config import Pool
 from poolstream.core.errors import Failure
 from poolstream.core.raw import HISTORY, Chunk, Gap
 from poolstream.metric_defs.definition import Ruleset
-from poolstream.producers import bindings
-from poolstream.producers.bindings import HistoryPage, HistoryQuery, Schedd
-from poolstream.producers.checkpoints import Checkpoint
 from poolstream.producers.child import DeadlinePassed
-from poolstream.producers.harvest import Harvest, Position, harvest
+from poolstream.producers.htcondor import bindings
+from poolstream.producers.htcondor.bindings import HistoryPage, HistoryQuery, Schedd
+from poolstream.producers.htcondor.harvest import Harvest, Position, harvest
+from poolstream.producers.htcondor.projection import Projection, history_projection
+from poolstream.producers.htcondor.schedds import ScheddPoller
+from poolstream.producers.htcondor.sifting import Listed, describe_skipped, may_be_an_ad
+from poolstream.producers.outbox.checkpoints import Checkpoint
 from poolstream.producers.poll import Poll
-from poolstream.producers.projection import Projection, history_projection
-from poolstream.producers.schedds import ScheddPoller
-from poolstream.producers.sifting import Listed, describe_skipped, may_be_an_ad
 from poolstream.producers.timed import TimedSource, new_poll
 
 log = logging.getLogger("poolstream")

@@ -9,7 +9,7 @@ import orjson
 
 from poolstream.core.ads import EXPRESSION, Ad, count_rare
 from poolstream.core.ads.syntax import unescape
-from poolstream.producers.secret_names import is_secret
+from poolstream.producers.outbox.secret_names import is_secret
 
 # Secrets that show by their form, under any name and inside any text. The first group stays.
 _SECRET_TEXT = re.compile(

@@ -17,9 +17,9 @@ from poolstream.core.errors import Failure
 from poolstream.core.points import Time
 from poolstream.core.raw import COLLECTOR, HISTORY
 from poolstream.core.times import format_time
-from poolstream.producers.checkpoints import Checkpoint
-from poolstream.producers.dump_time import SLACK
 from poolstream.producers.files import Dump, find_files, inspect_dump, read_dump
+from poolstream.producers.files.dump_time import SLACK
+from poolstream.producers.outbox.checkpoints import Checkpoint
 from poolstream.producers.poll import Poll
 
 log = logging.getLogger("poolstream")

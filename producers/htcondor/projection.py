@@ -7,8 +7,8 @@ from dataclasses import replace
 from poolstream.core import ads
 from poolstream.core.config import Pool
 from poolstream.metric_defs.definition import FIRST_SLOT, Definition, Ruleset
-from poolstream.producers.bindings import Query
-from poolstream.producers.pseudonyms import NAME_ATTRIBUTES
+from poolstream.producers.htcondor.bindings import Query
+from poolstream.producers.outbox.pseudonyms import NAME_ATTRIBUTES
 
 Projection = frozenset[str] | None
 

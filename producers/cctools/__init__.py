@@ -1,0 +1,1 @@
+"""The catalogs of Work Queue and TaskVine as a source."""

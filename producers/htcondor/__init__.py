@@ -1,0 +1,1 @@
+"""HTCondor's collectors, queues and histories as sources."""

@@ -1,0 +1,1 @@
+"""What happens to a poll on its way out: redaction, pseudonyms, the spool and checkpoints."""
