@@ -7,8 +7,8 @@ from poolstream.core.text import printable, table
 from poolstream.metric_defs.definition import Definition
 from poolstream.metric_defs.findings import Finding
 from poolstream.metric_defs.loading import NOTHING_TO_APPLY, survey
-from poolstream.streams.review import Review, review
-from poolstream.streams.trials import counted
+from poolstream.streams.defs_tools.review import Review, review
+from poolstream.streams.defs_tools.trials import counted
 
 _LARGEST = 10  # definitions whose series are counted in the text, without --all
 

@@ -8,8 +8,8 @@ from poolstream.core.errors import SetupError
 from poolstream.core.text import printable, table
 from poolstream.core.times import format_time
 from poolstream.metric_defs.loading import Survey, undeclared
-from poolstream.streams.comparison import Difference, compare
-from poolstream.streams.trials import Point, Saved, run_apart
+from poolstream.streams.defs_tools.comparison import Difference, compare
+from poolstream.streams.defs_tools.trials import Point, Saved, run_apart
 
 _SIGNS = {"appears": "+", "vanishes": "-", "changes": "~"}
 

@@ -8,10 +8,10 @@ from poolstream.cli.defs_inputs import Options, read_snapshots, show, show_json,
 from poolstream.core.text import printable, table
 from poolstream.core.times import format_time
 from poolstream.core.units import printed_unit
-from poolstream.streams import explanation
-from poolstream.streams.explanation import Explanation, Trace
-from poolstream.streams.funnel import Case, Step
-from poolstream.streams.trials import Point, counted, series_of
+from poolstream.streams.defs_tools import explanation
+from poolstream.streams.defs_tools.explanation import Explanation, Trace
+from poolstream.streams.defs_tools.funnel import Case, Step
+from poolstream.streams.defs_tools.trials import Point, counted, series_of
 
 _CASES, _POINTS, _TRACES = 5, 20, 12  # shown without --all
 _LONGEST = 100  # characters of an attribute's value

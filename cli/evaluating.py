@@ -17,7 +17,7 @@ from poolstream.metric_defs.loading import BUILTIN
 from poolstream.producers.files import saved_poll
 from poolstream.sinks.sink import Sink
 from poolstream.streams.engine import Engine
-from poolstream.streams.own_points import DROP_REASONS
+from poolstream.streams.engine.own_points import DROP_REASONS
 from poolstream.streams.reporting import describe_ads, describe_ignored
 
 log = logging.getLogger("poolstream")

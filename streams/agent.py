@@ -16,9 +16,9 @@ from poolstream.core.raw import Header, Part, is_workflow
 from poolstream.metric_defs.definition import Ruleset
 from poolstream.streams.admission import admit, admitted
 from poolstream.streams.engine import Engine, Output, SourceKey
+from poolstream.streams.engine.snapshot import Mode
 from poolstream.streams.lookback import Cadence, Lookback
 from poolstream.streams.reporting import report
-from poolstream.streams.snapshot import Mode
 
 # A producer imports no OpenTelemetry. Its figures come in each summary, and are exported from here.
 _FIGURES = {

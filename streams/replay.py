@@ -24,7 +24,7 @@ from poolstream.metric_defs.document_rules import DocumentRules
 from poolstream.metric_defs.expressions.table import AdTable
 from poolstream.streams.admission import admitted
 from poolstream.streams.engine import Engine
-from poolstream.streams.snapshot import Mode
+from poolstream.streams.engine.snapshot import Mode
 from poolstream.streams.workflows.points import METRICS as WORKFLOW_METRICS
 
 _READ_AT_ONCE = 50  # messages of each partition, while partitions are read side by side

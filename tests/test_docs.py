@@ -12,7 +12,7 @@ from poolstream.core.kafka import telemetry
 from poolstream.core.workflows.document_types import WORKFLOW_TYPES
 from poolstream.core.workflows.model import JOB_STATES
 from poolstream.metric_defs.checking import KEYWORDS
-from poolstream.streams import own_points
+from poolstream.streams.engine import own_points
 from poolstream.streams.workflows.points import METRICS as WORKFLOW_METRICS
 from tests.helpers import ROOT, loaded, write
 

@@ -11,8 +11,8 @@ from poolstream.cli.defs_inputs import Options, read_snapshots, saved
 from poolstream.core.config import Definitions
 from poolstream.metric_defs.loading import survey
 from poolstream.metric_defs.source_text import clauses
-from poolstream.streams.explanation import explain, trace
-from poolstream.streams.trials import run, series_of
+from poolstream.streams.defs_tools.explanation import explain, trace
+from poolstream.streams.defs_tools.trials import run, series_of
 from tests.helpers import DATA, RECORDINGS, parse_points, write
 
 CASES = sorted((DATA / "gangliad").glob("c*"))

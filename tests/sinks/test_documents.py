@@ -10,7 +10,7 @@ import pytest
 from poolstream.core import config, documents
 from poolstream.core.raw import Gap, Header, Summary
 from poolstream.sinks.opensearch.sink import OpenSearchSink
-from poolstream.streams.documents import gap_documents
+from poolstream.streams.engine.documents import gap_documents
 from tests.helpers import cli, fault, job, write
 from tests.services.site import write_config
 from tests.sinks import Waits

@@ -11,8 +11,8 @@ from poolstream.core.errors import BadMessage
 from poolstream.core.kafka import records
 from poolstream.core.points import as_dicts
 from poolstream.producers.poll import pack
-from poolstream.streams.decoding import Decoder
 from poolstream.streams.engine import Engine
+from poolstream.streams.engine.decoding import Decoder
 from tests.helpers import RECORDINGS, batches_of, loaded, rules, slot
 
 DEFINITIONS = """

@@ -18,8 +18,7 @@ from poolstream.metric_defs.definition import Ruleset
 from poolstream.metric_defs.document_rules import DocumentRules
 from poolstream.metric_defs.expressions.table import AdTable
 from poolstream.sinks.opensearch.schema import document_action
-from poolstream.streams import documents
-from poolstream.streams.engine import Engine
+from poolstream.streams.engine import Engine, documents
 from tests.helpers import job
 
 TYPES = {"S": "string", "N": "number", "T": "time", "B": "boolean"}

@@ -9,7 +9,7 @@ import pytest
 from poolstream.core.adfiles.reader import parse_ads, read_ads
 from poolstream.core.ads.catalog_records import once_each
 from poolstream.core.errors import Failure
-from poolstream.streams.managers import as_ad, category_ads
+from poolstream.streams.engine.managers import as_ad, category_ads
 from tests.helpers import DATA, cli, documents_in, evaluated, loaded, write
 
 RECORDED = DATA / "cctools"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from poolstream.core.times import valid_time
 from poolstream.metric_defs.expressions.table import AdTable
-from poolstream.streams.identities import identities
+from poolstream.streams.engine.identities import identities
 
 
 class Sample(NamedTuple):

@@ -10,8 +10,8 @@ from poolstream.metric_defs.expressions.expression import Expression
 from poolstream.metric_defs.findings import Wording
 from poolstream.metric_defs.reference import ad_types
 from poolstream.metric_defs.source_text import one_line
-from poolstream.streams import probes
-from poolstream.streams.trials import Saved, counted
+from poolstream.streams.defs_tools import probes
+from poolstream.streams.defs_tools.trials import Saved, counted
 
 
 @dataclass

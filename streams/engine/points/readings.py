@@ -16,7 +16,7 @@ from poolstream.metric_defs import patterns
 from poolstream.metric_defs.definition import ITEM, Definition
 from poolstream.metric_defs.expressions.surveys import kinds_of, longest, repeated
 from poolstream.metric_defs.expressions.table import AdTable, only_strings
-from poolstream.streams.heads import LABEL, MAX_TEXT, UNKNOWN, Head, Heads
+from poolstream.streams.engine.points.heads import LABEL, MAX_TEXT, UNKNOWN, Head, Heads
 
 _MACHINE_ATTRIBUTES = {"collector": "machine", "submitter": "scheddname", "accounting": "negotiatorname"}
 _MACHINE_ATTRIBUTES |= dict.fromkeys(CCTOOLS_TYPES, "endpoint")

@@ -21,8 +21,8 @@ from poolstream.core.errors import Failure, SetupError, nearest
 from poolstream.core.points import Kind
 from poolstream.core.text import decode
 from poolstream.core.times import LATEST_TIME, parse_duration, parse_time
-from poolstream.streams.expectations import Expected, Wanted
-from poolstream.streams.own_points import DROP_REASONS
+from poolstream.streams.defs_tools.expectations import Expected, Wanted
+from poolstream.streams.engine.own_points import DROP_REASONS
 
 VERSION = 1
 _FIRST_TIME, _STEP = 1_700_000_000, 60  # where neither a snapshot nor its ads have a time: a test reads no clock

@@ -16,17 +16,17 @@ from poolstream.core.raw import CHUNK_BYTES, Header, Part
 from poolstream.metric_defs.definition import FIRST_SLOT, NOT_OF_A_COLLECTOR, REPORTING, Definition, Ruleset
 from poolstream.metric_defs.document_rules import DocumentRules, kind_of
 from poolstream.metric_defs.expressions.table import AdTable
-from poolstream.streams.aggregates import Aggregates
-from poolstream.streams.autoclusters import Autoclusters
-from poolstream.streams.decoding import Decoder
-from poolstream.streams.documents import documents_of
-from poolstream.streams.finished import FinishedJobs
-from poolstream.streams.identities import finish_times
-from poolstream.streams.managers import as_ad, category_ads
-from poolstream.streams.rates import RateBook, Sample, Stamps, stamps_of
-from poolstream.streams.readings import Readers, Readings
-from poolstream.streams.series import Entry, SeriesBook
-from poolstream.streams.tables import Tables
+from poolstream.streams.engine.autoclusters import Autoclusters
+from poolstream.streams.engine.decoding import Decoder
+from poolstream.streams.engine.documents import documents_of
+from poolstream.streams.engine.finished import FinishedJobs
+from poolstream.streams.engine.identities import finish_times
+from poolstream.streams.engine.managers import as_ad, category_ads
+from poolstream.streams.engine.points.aggregates import Aggregates
+from poolstream.streams.engine.points.rates import RateBook, Sample, Stamps, stamps_of
+from poolstream.streams.engine.points.readings import Readers, Readings
+from poolstream.streams.engine.points.series import Entry, SeriesBook
+from poolstream.streams.engine.tables import Tables
 
 _CENTRAL = ("scheduler", "negotiator", "collector")
 

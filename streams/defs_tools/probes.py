@@ -13,7 +13,7 @@ from poolstream.metric_defs.definition import MAX_SERIES, Definition, Ruleset
 from poolstream.metric_defs.expressions.expression import Expression
 from poolstream.metric_defs.labels import DUPLICATE
 from poolstream.metric_defs.source_text import quoted
-from poolstream.streams.trials import Point, Saved, run_apart
+from poolstream.streams.defs_tools.trials import Point, Saved, run_apart
 
 LONGEST_FACT = 1000  # characters of a string
 _FACT = "poolstream_fact_"

@@ -12,7 +12,7 @@ import msgspec
 from poolstream.core.points import Family, Labels, Metric
 from poolstream.metric_defs.definition import Definition, store_of
 from poolstream.metric_defs.labels import DUPLICATE
-from poolstream.streams.readings import scaled
+from poolstream.streams.engine.points.readings import scaled
 
 _Key = tuple[str, str, Labels, str]
 

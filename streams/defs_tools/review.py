@@ -14,10 +14,10 @@ from poolstream.metric_defs.labels import DUPLICATE
 from poolstream.metric_defs.loading import Survey
 from poolstream.metric_defs.reference import ad_types, fixed_name
 from poolstream.metric_defs.source_text import references
-from poolstream.streams import probes
-from poolstream.streams.explanation import Trace, trace
-from poolstream.streams.own_points import DROP_REASONS
-from poolstream.streams.trials import Point, Saved, Series, counted, run, run_apart, series_of
+from poolstream.streams.defs_tools import probes
+from poolstream.streams.defs_tools.explanation import Trace, trace
+from poolstream.streams.defs_tools.trials import Point, Saved, Series, counted, run, run_apart, series_of
+from poolstream.streams.engine.own_points import DROP_REASONS
 
 _TYPES = (
     *"Any Machine Machine_slot1 StartD Scheduler Submitter Negotiator Collector DaemonMaster Accounting".split(),

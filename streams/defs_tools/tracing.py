@@ -12,9 +12,9 @@ from poolstream.metric_defs.definition import ITEM, TYPES, Definition
 from poolstream.metric_defs.findings import Written
 from poolstream.metric_defs.reference import fixed_name
 from poolstream.metric_defs.source_text import clauses, members, one_line, quoted, references, renamed
-from poolstream.streams.funnel import Case, Step
-from poolstream.streams.probes import LONGEST_FACT, Inquiry, Sighting, pinned, string_in
-from poolstream.streams.trials import counted, label_text
+from poolstream.streams.defs_tools.funnel import Case, Step
+from poolstream.streams.defs_tools.probes import LONGEST_FACT, Inquiry, Sighting, pinned, string_in
+from poolstream.streams.defs_tools.trials import counted, label_text
 
 _CLOCKS = ("LastHeardFrom", "MyCurrentTime")
 _START = "DaemonStartTime"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from poolstream.metric_defs.definition import Ruleset, store_of
-from poolstream.streams.trials import OWN, Point, Saved, Series, run, series_of
+from poolstream.streams.defs_tools.trials import OWN, Point, Saved, Series, run, series_of
 
 FIELDS = ("value", "unit", "group", "title", "description", "cluster", "ip", "sinks")
 

@@ -11,11 +11,11 @@ from poolstream.metric_defs.labels import DUPLICATE
 from poolstream.metric_defs.loading import Survey
 from poolstream.metric_defs.reference import could_give, fixed_name
 from poolstream.metric_defs.source_text import one_line
-from poolstream.streams import probes
-from poolstream.streams.funnel import Step, funnels
-from poolstream.streams.probes import Sighting
-from poolstream.streams.tracing import Tracer, total
-from poolstream.streams.trials import OWN, Point, Result, Saved, counted, run, run_apart, series_of
+from poolstream.streams.defs_tools import probes
+from poolstream.streams.defs_tools.funnel import Step, funnels
+from poolstream.streams.defs_tools.probes import Sighting
+from poolstream.streams.defs_tools.tracing import Tracer, total
+from poolstream.streams.defs_tools.trials import OWN, Point, Result, Saved, counted, run, run_apart, series_of
 
 
 @dataclass

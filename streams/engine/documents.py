@@ -18,8 +18,8 @@ from poolstream.metric_defs.document_rules import DocumentRules, kind_of
 from poolstream.metric_defs.expressions.surveys import is_uniform, kinds_of
 from poolstream.metric_defs.expressions.table import AdTable
 from poolstream.metric_defs.expressions.values import Moment, Scope
-from poolstream.streams.identities import finish_times, identities, job_ids
-from poolstream.streams.whole_ads import whole_ads
+from poolstream.streams.engine.identities import finish_times, identities, job_ids
+from poolstream.streams.engine.whole_ads import whole_ads
 
 MAX_TEXT = 100_000  # characters of a value that are kept
 

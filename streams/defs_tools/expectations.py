@@ -6,8 +6,18 @@ from fnmatch import fnmatchcase
 
 from poolstream.metric_defs.definition import Definition
 from poolstream.metric_defs.loading import Survey
-from poolstream.streams.explanation import explain
-from poolstream.streams.trials import OWN, Point, Result, Saved, Series, label_text, run, run_apart, series_of
+from poolstream.streams.defs_tools.explanation import explain
+from poolstream.streams.defs_tools.trials import (
+    OWN,
+    Point,
+    Result,
+    Saved,
+    Series,
+    label_text,
+    run,
+    run_apart,
+    series_of,
+)
 
 _ROUNDING = 1e-9  # the tolerance for reals where none is given; integers must then be equal
 _EXPLAINED = 5  # missing points in a snapshot; each takes several runs of the engine

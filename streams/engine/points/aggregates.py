@@ -11,8 +11,8 @@ import msgspec
 
 from poolstream.core.points import Family, Metric
 from poolstream.metric_defs.definition import Definition
-from poolstream.streams.readings import Readings, scaled
-from poolstream.streams.series import Entry
+from poolstream.streams.engine.points.readings import Readings, scaled
+from poolstream.streams.engine.points.series import Entry
 
 
 def _sum(values: list[Any]) -> Any:

@@ -13,15 +13,15 @@ from poolstream.core.points import Batch, Family
 from poolstream.core.raw import MAX_AHEAD, Header, Part, Summary, is_workflow
 from poolstream.core.results import Result
 from poolstream.metric_defs.definition import Ruleset
-from poolstream.streams import own_points
-from poolstream.streams.documents import documents_of, gap_documents
-from poolstream.streams.finished import FinishedJobs
-from poolstream.streams.ordering import Ordering
-from poolstream.streams.rates import RateBook
-from poolstream.streams.readings import Readers
-from poolstream.streams.series import Entry
-from poolstream.streams.snapshot import Mode, Snapshot
-from poolstream.streams.tables import Tables
+from poolstream.streams.engine import own_points
+from poolstream.streams.engine.documents import documents_of, gap_documents
+from poolstream.streams.engine.finished import FinishedJobs
+from poolstream.streams.engine.ordering import Ordering
+from poolstream.streams.engine.points.rates import RateBook
+from poolstream.streams.engine.points.readings import Readers
+from poolstream.streams.engine.points.series import Entry
+from poolstream.streams.engine.snapshot import Mode, Snapshot
+from poolstream.streams.engine.tables import Tables
 from poolstream.streams.workflows.book import WorkflowBook
 
 SourceKey = tuple[str, str]  # pool, source

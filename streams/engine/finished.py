@@ -7,8 +7,8 @@ from typing import NamedTuple
 from poolstream.core.ads import Ad
 from poolstream.metric_defs.definition import LATE_FINISH
 from poolstream.metric_defs.expressions.table import AdTable
-from poolstream.streams.identities import finish_times, job_ids
-from poolstream.streams.tables import Tables
+from poolstream.streams.engine.identities import finish_times, job_ids
+from poolstream.streams.engine.tables import Tables
 
 
 class _Job(NamedTuple):

@@ -1,0 +1,1 @@
+"""Check, explain, compare and test definitions, by running the engine on saved ads."""

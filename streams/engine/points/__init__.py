@@ -1,0 +1,1 @@
+"""From a definition and a table of ads to points."""
