@@ -67,8 +67,8 @@ def _opensearch(settings: OpenSearch) -> Iterator[Finding]:
 
 
 def _otlp(config: Otlp) -> Iterator[Finding]:
-    from poolstream.cli.doctor_prometheus import failed_writes, fix_for_prometheus
     from poolstream.sinks.otlp import transport
+    from poolstream.sinks.otlp.prometheus_checks import failed_writes, fix_for_prometheus
     from poolstream.sinks.otlp.settings import resolve
 
     settings = resolve(config.model_copy(update={"timeout": min(config.timeout or 15, 15)}), os.environ)

@@ -28,7 +28,7 @@ from poolstream.core.raw import Part, is_workflow
 from poolstream.core.results import Result
 from poolstream.producers.outbox.recovery import rewindable
 from poolstream.producers.poll import Source, with_the_rest
-from poolstream.sinks.files import TableSink
+from poolstream.sinks.file.sink import TableSink
 from poolstream.sinks.sink import Sink
 from poolstream.streams.engine import Engine, SourceKey
 from poolstream.streams.reporting import report

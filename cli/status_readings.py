@@ -43,7 +43,7 @@ def polls_in_kafka(topics: Topics, pools: Sequence[str], start: float) -> dict[K
 
 def polls_in_opensearch(settings: OpenSearch, start: float) -> dict[Key, Polls]:
     need_central("`poolstream status` with no [kafka] table")
-    from poolstream.cli.status_opensearch import read_polls
+    from poolstream.cli.checks.status.from_opensearch import read_polls
 
     return read_polls(settings, start)
 

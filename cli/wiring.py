@@ -22,7 +22,7 @@ from poolstream.producers.htcondor.queues import QueueSource
 from poolstream.producers.htcondor.schedds import ScheddPoller
 from poolstream.producers.outbox.pseudonyms import Pseudonymous, Pseudonyms
 from poolstream.producers.poll import Source
-from poolstream.sinks.files import JsonLinesSink
+from poolstream.sinks.file.sink import JsonLinesSink
 from poolstream.sinks.sink import Sink
 
 

@@ -60,7 +60,7 @@ def eval_command(
     from poolstream.cli.evaluating import evaluate
     from poolstream.cli.runtime import load_rules
     from poolstream.core.config import AdKind, Definitions, Documents
-    from poolstream.sinks.files import JsonLinesSink, TableSink
+    from poolstream.sinks.file.sink import JsonLinesSink, TableSink
 
     if len(times) > len(files):
         raise click.UsageError("there are more --at times than files")

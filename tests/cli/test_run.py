@@ -10,7 +10,7 @@ from poolstream.cli.local import LocalPipeline
 from poolstream.cli.outlet import Outlet
 from poolstream.core.raw import Summary
 from poolstream.producers.poll import Poll, pack
-from poolstream.sinks.files import JsonLinesSink
+from poolstream.sinks.file.sink import JsonLinesSink
 from tests.helpers import cli, parse_points, rules, schedd, write
 from tests.services.site import write_config
 

@@ -15,7 +15,7 @@ from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2 as serv
 
 from poolstream.core import config
 from poolstream.core.errors import Failure
-from poolstream.sinks.files import JsonLinesSink
+from poolstream.sinks.file.sink import JsonLinesSink
 from poolstream.sinks.opensearch.sink import OpenSearchSink
 from poolstream.sinks.otlp.sink import OtlpSink
 from tests.services.gate import GrpcGate, HttpGate
