@@ -57,8 +57,8 @@ def eval_command(
     poolstream eval --verbosity 1 --format jsonl noon.ads.gz five-past.ads.gz
     condor_history -long -limit 10 | poolstream eval --documents -
     """
-    from poolstream.cli.evaluating import evaluate
-    from poolstream.cli.runtime import load_rules
+    from poolstream.cli.running.evaluating import evaluate
+    from poolstream.cli.running.runtime import load_rules
     from poolstream.core.config import AdKind, Definitions, Documents
     from poolstream.sinks.file.sink import JsonLinesSink, TableSink
 
@@ -110,7 +110,7 @@ def replay(config: str, start: int | None, **options: Any) -> None:
     poolstream replay site.toml --from 2026-03-01 --to 2026-03-08 --metric 'Cores*' --replace
     poolstream replay site.toml --pool north --files /archive/north
     """
-    from poolstream.cli import replaying
+    from poolstream.cli.replay import replaying
 
     if start is None and not options["files"]:
         raise click.UsageError("give --from, such as --from 7d")

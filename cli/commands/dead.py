@@ -31,7 +31,7 @@ def list_command(config: str, reason: str | None, stage: str | None, form: str) 
     poolstream dead list site.toml
     poolstream dead list site.toml --stage stream --format json
     """
-    from poolstream.cli.dead_letters import opened
+    from poolstream.cli.replay.dead_letters import opened
 
     with opened(config) as letters:
         click.echo(letters.listing(reason, stage, form), nl=False)
@@ -51,7 +51,7 @@ def show(config: str, id: str, raw: bool, form: str) -> None:
     poolstream dead show site.toml 12
     poolstream dead show site.toml 12 --raw > message.zst
     """
-    from poolstream.cli.dead_letters import opened
+    from poolstream.cli.replay.dead_letters import opened
 
     with opened(config) as letters:
         letters.show(id, "raw" if raw else form)
@@ -71,7 +71,7 @@ def retry(config: str, ids: tuple[str, ...], reason: str | None, stage: str | No
     poolstream dead retry site.toml 12 13
     poolstream dead retry site.toml --reason rejected
     """
-    from poolstream.cli.dead_letters import opened
+    from poolstream.cli.replay.dead_letters import opened
 
     with opened(config) as letters:
         for line in letters.retry(ids, reason, stage):

@@ -87,12 +87,12 @@ def check(paths: tuple[str, ...], files: tuple[str, ...], everything: bool, form
 
     Exit status: 0 fine, 1 warnings, 2 errors.
     """
-    from poolstream.cli import defs_check
-    from poolstream.cli.defs_inputs import Options
+    from poolstream.cli.defs import check
+    from poolstream.cli.defs.inputs import Options
 
     if not (paths or options["config"]):
         raise click.UsageError("name the definitions: a file, a folder, builtin:NAME or --config")
-    sys.exit(defs_check.check(paths, files, Options(**options), everything, form == "json"))
+    sys.exit(check.check(paths, files, Options(**options), everything, form == "json"))
 
 
 @defs.command()
@@ -119,10 +119,10 @@ def explain(
 
     Exit status: 0 it has a point, 1 it has none, 2 wrong usage or invalid definitions.
     """
-    from poolstream.cli import defs_explain
-    from poolstream.cli.defs_inputs import Options
+    from poolstream.cli.defs import explain
+    from poolstream.cli.defs.inputs import Options
 
-    sys.exit(defs_explain.explain(name, files, defs, Options(**options), ad, everything, form == "json"))
+    sys.exit(explain.explain(name, files, defs, Options(**options), ad, everything, form == "json"))
 
 
 @defs.command()
@@ -162,10 +162,10 @@ def test(
 
     Exit status: 0 passed, 1 failed, 2 wrong usage, or invalid tests or definitions.
     """
-    from poolstream.cli import defs_test
-    from poolstream.cli.defs_inputs import Options
+    from poolstream.cli.defs import testing
+    from poolstream.cli.defs.inputs import Options
 
-    sys.exit(defs_test.run_tests(paths, defs, Options(**options), globs, cover, form == "json"))
+    sys.exit(testing.run_tests(paths, defs, Options(**options), globs, cover, form == "json"))
 
 
 @defs.command()
@@ -187,10 +187,10 @@ def diff(old: str, new: str, files: tuple[str, ...], form: str, **options: Any) 
 
     Exit status: 0 no series differs, 1 some do, 2 wrong usage or invalid definitions.
     """
-    from poolstream.cli import defs_diff
-    from poolstream.cli.defs_inputs import Options
+    from poolstream.cli.defs import diff
+    from poolstream.cli.defs.inputs import Options
 
-    sys.exit(defs_diff.diff(old, new, files, Options(**options), form == "json"))
+    sys.exit(diff.diff(old, new, files, Options(**options), form == "json"))
 
 
 @defs.command("list")
@@ -212,7 +212,7 @@ def list_command(paths: tuple[str, ...], globs: tuple[str, ...], form: str, **op
 
     Exit status: 0 done, 1 there is no such metric, 2 wrong usage or invalid definitions.
     """
-    from poolstream.cli import defs_list
-    from poolstream.cli.defs_inputs import Options
+    from poolstream.cli.defs import listing
+    from poolstream.cli.defs.inputs import Options
 
-    sys.exit(defs_list.list_metrics(paths, Options(**options), globs, form))
+    sys.exit(listing.list_metrics(paths, Options(**options), globs, form))

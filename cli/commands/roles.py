@@ -18,7 +18,7 @@ def run(config: str, health: str | None, pools: tuple[str, ...], once: bool) -> 
     poolstream run site.toml --once
     poolstream run site.toml --health 8080
     """
-    from poolstream.cli import local
+    from poolstream.cli.running import local
 
     local.run(config, pools, once, health)
 
@@ -36,7 +36,7 @@ def produce(config: str, health: str | None, pools: tuple[str, ...], once: bool)
     poolstream produce site.toml
     poolstream produce site.toml --pool north --once
     """
-    from poolstream.cli import producing
+    from poolstream.cli.running import producing
 
     producing.produce(config, pools, once, health)
 
@@ -53,10 +53,10 @@ def stream(config: str, health: str | None, name: str) -> None:
     poolstream stream site.toml
     poolstream stream site.toml --name second --health 8081
     """
-    from poolstream.cli.runtime import need_central
+    from poolstream.cli.running.runtime import need_central
 
     need_central("`poolstream stream`")
-    from poolstream.cli import workers
+    from poolstream.cli.running import workers
 
     workers.stream(config, name, health)
 
@@ -74,10 +74,10 @@ def sink(kind: str, config: str, health: str | None, name: str) -> None:
     poolstream sink opensearch site.toml
     poolstream sink otlp site.toml --health 8082
     """
-    from poolstream.cli.runtime import need_central
+    from poolstream.cli.running.runtime import need_central
 
     need_central("`poolstream sink`")
-    from poolstream.cli import workers
+    from poolstream.cli.running import workers
 
     workers.sink(kind, config, name, health)
 

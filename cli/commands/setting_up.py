@@ -37,7 +37,7 @@ def init(
     poolstream init
     poolstream init north.toml --pool north --collector cm.example.org --opensearch http://localhost:9200
     """
-    from poolstream.cli import init_config
+    from poolstream.cli.setup import init_config
 
     init_config.init(config, init_config.Wishes(collectors, pool, opensearch, otlp, brokers), force)
 
@@ -59,7 +59,7 @@ def doctor(ctx: click.Context, config: str, pools: tuple[str, ...], no_sources: 
     poolstream doctor site.toml
     poolstream doctor site.toml --pool north --format json
     """
-    from poolstream.cli.doctor import examine
+    from poolstream.cli.checks.doctor.examination import examine
 
     ctx.exit(examine(config, pools, not no_sources, timeout, as_json=form == "json"))
 
@@ -92,7 +92,7 @@ def status(
     poolstream status site.toml
     poolstream status site.toml --max-lag 15m --format json
     """
-    from poolstream.cli.status import Limits, show
+    from poolstream.cli.checks.status.report import Limits, show
 
     ctx.exit(show(config, pools, Limits(max_age, max_lag, since), as_json=form == "json"))
 

@@ -30,10 +30,10 @@ def usage(config: str, month: str, by: str, pools: tuple[str, ...], form: str) -
     poolstream usage site.toml --month 2026-03 --by group,site --format csv
     poolstream usage site.toml --month 2026-03 --by user --pool north --format json
     """
-    from poolstream.cli.runtime import need_central
+    from poolstream.cli.running.runtime import need_central
 
     need_central("`poolstream usage`")
-    from poolstream.cli import stored
+    from poolstream.cli.viewing import stored
 
     stored.usage(config, month, by, pools, form)
 
@@ -55,10 +55,10 @@ def prune(config: str, dry_run: bool, form: str) -> None:
     \b
     poolstream opensearch prune site.toml --dry-run
     """
-    from poolstream.cli.runtime import need_central
+    from poolstream.cli.running.runtime import need_central
 
     need_central("`poolstream opensearch`")
-    from poolstream.cli import stored
+    from poolstream.cli.viewing import stored
 
     stored.prune(config, dry_run, as_json=form == "json")
 

@@ -60,8 +60,8 @@ def top(once: bool, form: str, **target: Any) -> None:
     poolstream top cm.example.org --catalog catalog.example.org --workflows ~/runs
     poolstream top site.toml --format json
     """
-    from poolstream.cli import top as command
-    from poolstream.cli.view_target import Target
+    from poolstream.cli.viewing import top as command
+    from poolstream.cli.viewing.target import Target
 
     command.top(Target(**target), once, as_json=form == "json")
 
@@ -82,8 +82,8 @@ def report(start: int | None, end: int | None, seconds: int | None, output: str,
     poolstream report cm.example.org --for 10m
     poolstream report site.toml --from 3d -o site.html
     """
-    from poolstream.cli import pool_report
-    from poolstream.cli.view_target import Target
+    from poolstream.cli.viewing import pool_report
+    from poolstream.cli.viewing.target import Target
 
     pool_report.report(Target(**target), start, end, seconds, output)
 

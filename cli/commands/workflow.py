@@ -30,7 +30,7 @@ def stats(path: str, form: str, out: str | None, wanted: str | None) -> None:
     poolstream workflow stats run0001
     poolstream workflow stats run0001 --format csv --out statistics
     """
-    from poolstream.cli import workflow_files
+    from poolstream.cli.viewing import workflow_files
 
     workflow_files.stats(path, wanted, form, out)
 
@@ -48,6 +48,6 @@ def report(path: str, output: str, wanted: str | None) -> None:
     \b
     poolstream workflow report run0001 -o report.html
     """
-    from poolstream.cli import workflow_report
+    from poolstream.cli.viewing import workflow_report
 
     workflow_report.report(path, wanted, output)

@@ -14,7 +14,7 @@ import click
 from compose.demo import managers
 from compose.demo.pools import NORTH, POOLS, SOUTH, Pool
 from compose.demo.workflows import write_runs
-from poolstream.cli.runtime import run_threads, stop_on_signals
+from poolstream.cli.running.runtime import run_threads, stop_on_signals
 from poolstream.core.backoff import Backoff
 from poolstream.core.config.loading import load_config
 from poolstream.core.errors import Failure

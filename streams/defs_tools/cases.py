@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PlainValidator, ValidationError, model_validator
 
-from poolstream.cli.defs_inputs import log, saved
+from poolstream.cli.defs.inputs import log, saved
 from poolstream.core import ads
 from poolstream.core.adfiles.reader import parse_ads, read_ads
 from poolstream.core.config import Definitions

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from poolstream.cli.defs_inputs import Options, read_snapshots, saved
+from poolstream.cli.defs.inputs import Options, read_snapshots, saved
 from poolstream.core.config import Definitions
 from poolstream.metric_defs.loading import survey
 from poolstream.metric_defs.source_text import clauses

@@ -9,7 +9,7 @@ import time
 import pytest
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, ResourceType
 
-from poolstream.cli.doctor import examine
+from poolstream.cli.checks.doctor.examination import examine
 from tests.helpers import DATA, RECORDINGS, cli, schedd, snapshot, write
 from tests.services.gate import HttpGate
 from tests.services.process import free_port, wait_for

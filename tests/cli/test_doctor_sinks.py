@@ -2,7 +2,7 @@
 
 import pytest
 
-from poolstream.cli.doctor_sinks import check_sink
+from poolstream.cli.checks.doctor.sinks import check_sink
 from poolstream.core.config import Config
 from tests.conftest import running
 from tests.services.gate import HttpGate

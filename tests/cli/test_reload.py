@@ -5,8 +5,8 @@ import signal
 
 import pytest
 
-from poolstream.cli.config_edits import StartingConfig
-from poolstream.cli.runtime import LiveRules
+from poolstream.cli.running.config_edits import StartingConfig
+from poolstream.cli.running.runtime import LiveRules
 from poolstream.core.config.loading import load_config
 from tests.helpers import write
 from tests.services.process import wait_for

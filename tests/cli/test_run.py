@@ -6,8 +6,8 @@ import threading
 import time
 from types import SimpleNamespace
 
-from poolstream.cli.local import LocalPipeline
-from poolstream.cli.outlet import Outlet
+from poolstream.cli.running.local import LocalPipeline
+from poolstream.cli.running.outlet import Outlet
 from poolstream.core.raw import Summary
 from poolstream.producers.poll import Poll, pack
 from poolstream.sinks.file.sink import JsonLinesSink

@@ -10,8 +10,8 @@ import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import ResourceType
 
-from poolstream.cli import wiring
-from poolstream.cli.status import Limits, show
+from poolstream.cli.checks.status.report import Limits, show
+from poolstream.cli.running import wiring
 from poolstream.core import raw
 from poolstream.core.backoff import Backoff
 from poolstream.core.config import OpenSearch, Pool

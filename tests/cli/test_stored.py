@@ -3,9 +3,9 @@
 import json
 from threading import Event
 
-from poolstream.cli import stored
-from poolstream.cli.outlet import Outlet
-from poolstream.cli.wiring import make_sink
+from poolstream.cli.running.outlet import Outlet
+from poolstream.cli.running.wiring import make_sink
+from poolstream.cli.viewing import stored
 from poolstream.core.config.loading import load_config
 from poolstream.core.raw import Gap
 from poolstream.streams.engine import Engine

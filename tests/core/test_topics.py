@@ -2,7 +2,7 @@
 
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, ResourceType
 
-from poolstream.cli.doctor_bus import check_bus
+from poolstream.cli.checks.doctor.kafka import check_bus
 from poolstream.core.config.loading import load_config
 from tests.helpers import cli_here
 from tests.services.broker import SecondBroker

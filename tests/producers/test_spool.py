@@ -3,7 +3,7 @@ import time
 from functools import partial
 from types import SimpleNamespace
 
-from poolstream.cli.runtime import run_threads
+from poolstream.cli.running.runtime import run_threads
 from poolstream.core.backoff import Backoff
 from poolstream.core.kafka.records import Record
 from poolstream.core.raw import Summary

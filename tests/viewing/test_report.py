@@ -8,7 +8,7 @@ from collections import Counter
 
 import pytest
 
-from poolstream.cli.feeds import RecordedFeed
+from poolstream.cli.viewing.feeds import RecordedFeed
 from poolstream.core.config import Config
 from poolstream.core.errors import Failure
 from poolstream.core.times import LATEST_TIME, parse_time

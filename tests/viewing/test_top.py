@@ -11,7 +11,7 @@ from functools import partial
 
 import pytest
 
-from poolstream.cli.view_target import Target
+from poolstream.cli.viewing.target import Target
 from poolstream.core.errors import SetupError
 from poolstream.core.kafka.records import Record
 from poolstream.views.site.model import Overview, Totals

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from poolstream.cli.status_polls import Key, Polls, ScheddAd
+from poolstream.cli.checks.status.polls import Key, Polls, ScheddAd
 from poolstream.core.config import OpenSearch
 from poolstream.core.errors import Failure
 from poolstream.core.times import format_time

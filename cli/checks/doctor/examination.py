@@ -1,0 +1,211 @@
+"""`poolstream doctor`: run every check side by side, and print what they found."""
+
+import logging
+import os
+import shlex
+import shutil
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from poolstream.cli.checks import blind_definitions
+from poolstream.cli.checks.doctor.findings import Finding, nearest_existing, why_unwritable
+from poolstream.cli.checks.doctor.kafka import check_bus
+from poolstream.cli.checks.doctor.sinks import check_sink
+from poolstream.cli.checks.doctor.sources import PoolExamination
+from poolstream.cli.checks.doctor.volume import Volume, estimate
+from poolstream.cli.checks.status import readings
+from poolstream.cli.printing import counted, gigabytes, json_text
+from poolstream.cli.progress import Progress
+from poolstream.cli.running import wiring
+from poolstream.cli.running.runtime import has_central, warn_of_unexported
+from poolstream.core.config import Config, Definitions
+from poolstream.core.config.loading import load_config
+from poolstream.core.errors import Failure, SetupError
+from poolstream.core.text import printable, table
+from poolstream.metric_defs.definition import Ruleset
+from poolstream.metric_defs.loading import DEFAULT_PACKS, load
+
+log = logging.getLogger("poolstream")
+
+Check = tuple[str, Iterator[Finding]]  # with its subject
+
+_RECENT_SECONDS = 3600  # of what was published, in which blind definitions are looked for
+_COLOURS = {"ok": "green", "skipped": "blue", "warning": "yellow", "failed": "red"}
+
+
+@contextmanager
+def _overheard() -> Iterator[list[str]]:
+    """Gather the warnings that would be logged, which become findings instead."""
+    said: list[str] = []
+
+    def divert(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.WARNING:
+            said.append(record.getMessage())
+        return False
+
+    log.addFilter(divert)
+    try:
+        yield said
+    finally:
+        log.removeFilter(divert)
+
+
+def _definitions(config: Config) -> tuple[Ruleset | None, list[Finding]]:
+    try:
+        rules = load(config.definitions, config.documents)
+    except SetupError as error:
+        return None, [Finding("failed", "definitions", fault) for fault in error.faults]
+    with _overheard() as said:
+        warn_of_unexported(rules, config)
+    files = counted(len({definition.file for definition in rules.definitions}), "file")
+    findings = [Finding("ok", "definitions", f"{len(rules.definitions)} in force, from {files}")]
+    findings += [Finding("warning", "definitions", warning) for warning in (*rules.warnings, *said)]
+    if absent := [pack for pack in DEFAULT_PACKS if pack not in (config.definitions.paths or DEFAULT_PACKS)]:
+        problem = f"without {' and '.join(absent)}, parts of `poolstream top` and the dashboards stay empty"
+        findings.append(Finding("warning", "definitions", problem, "name the default packs in definitions.paths too"))
+    return rules, findings
+
+
+def _blind_definitions(config: Config, rules: Ruleset, pools: tuple[str, ...]) -> Iterator[Finding]:
+    """The doctor's own polls ask for all that the definitions need. A running producer may have other definitions."""
+    if not config.kafka and not (config.sinks.opensearch and has_central()):
+        return
+    try:
+        found = readings.recent_polls(config, pools, time.time() - _RECENT_SECONDS)
+    except Failure as failure:  # a producer need not have the right to read; other checks tell of real faults
+        yield Finding("skipped", "definitions", f"can't look for blind ones in what was published: {failure}")
+        return
+    for (pool, source), polls in sorted(found.items()):
+        for line in blind_definitions.describe(rules, polls):
+            yield Finding("warning", "definitions", f"blind in {pool}/{source}: {line}", blind_definitions.REMEDY)
+
+
+def _state(path: str, config: Config, rules: Ruleset, pools: list[str]) -> Iterator[Finding]:
+    folder = wiring.state_folder(path, config)
+    if why := why_unwritable(folder, is_folder=True):
+        yield Finding("failed", "state", why, "set producer.state_folder to a folder of this user's")
+        return
+    free = shutil.disk_usage(nearest_existing(folder)).free
+    made = "can be written" if folder.exists() else "can be made"
+    yield Finding("ok", "state", f"{folder} {made}, {gigabytes(free / 1e9)} GB free")
+    if config.kafka and free < config.producer.spool_size:
+        yield Finding("warning", "state", "a full spool would not fit", "free some disk, or lower producer.spool_size")
+    for pool in pools:
+        try:
+            wiring.make_sources(config, lambda: rules, folder, [pool])  # which reads their checkpoints
+        except Failure as failure:
+            if str(folder / "checkpoints") in str(failure):  # the pool's own check tells of anything else
+                yield Finding("failed", "state", str(failure), "restore the file, or delete it")
+    if (waiting := len(list(folder.glob("spool/*/*/*.snapshot")))) > len(list(folder.glob("spool/*/*"))):
+        problem = f"{counted(waiting, 'snapshot')} wait in the spool"
+        yield Finding("warning", "state", problem, "`poolstream produce` sends them once it reaches Kafka")
+    for file in (*folder.glob("spool/*/*/*.unreadable"), *folder.glob("rejected.jsonl")):
+        yield Finding("warning", "state", f"{file} holds what could not be delivered", "look at it, and delete it")
+
+
+def _side_by_side(checks: list[Check], timeout: int) -> list[Finding]:
+    found: list[list[Finding]] = [[] for _ in checks]
+
+    def run(subject: str, check: Iterator[Finding], findings: list[Finding]) -> None:
+        try:
+            for finding in check:
+                findings.append(finding)
+        except Exception as error:  # a check that broke must not read as one that passed
+            findings.append(Finding("failed", subject, f"the check itself failed: {type(error).__name__}: {error}"))
+
+    threads = [threading.Thread(target=run, args=(*check, some), daemon=True) for check, some in zip(checks, found)]
+    for thread in threads:
+        thread.start()
+    deadline, findings = time.monotonic() + timeout, []
+    with closing(Progress(len(checks), "checks")) as progress:
+        for (subject, _), thread, some in zip(checks, threads, found):
+            if sys.stderr.isatty():
+                progress.advance(f"trying {subject}")
+            thread.join(max(0, deadline - time.monotonic()))
+            late = Finding("failed", subject, f"not done within {timeout} s", "see what hangs, or raise --timeout")
+            findings += [*some, late] if thread.is_alive() else some
+    return findings
+
+
+def _estimate(pools: list[PoolExamination], config: Config) -> dict[str, Any] | None:
+    daily = Volume()
+    for pool in pools:
+        daily.add(pool.daily)
+    sources = [source for pool in pools for source in pool.estimated]
+    left_out = [source for pool in pools for source in pool.left_out()]
+    return estimate(daily, config) | {"sources": sources, "left_out": left_out} if sources else None
+
+
+def _checks(
+    path: str, config: Config, rules: Ruleset, pools: list[str], timeout: int, more: list[Check]
+) -> tuple[list[Finding], Any]:
+    with _overheard() as said, tempfile.TemporaryDirectory(prefix="poolstream-") as scratch:
+        examined = {name: PoolExamination(config, name, rules, Path(scratch), said) for name in pools}
+        checks = more + [(name, pool.run()) for name, pool in examined.items()]
+        checks += [("state", _state(path, config, rules, pools))] * bool(pools)
+        checks.append(("kafka", check_bus(config, shlex.quote(path))))
+        checks += [(f"sinks/{name}", check_sink(config, name)) for name in config.sinks.configured()]
+        findings = _side_by_side(checks, timeout)
+    if not config.sinks.configured():
+        findings.append(Finding("skipped", "sinks", "there is none; `poolstream run` prints the points"))
+    findings += [Finding("warning", "sources", line) for line in dict.fromkeys(said)]
+    return findings, _estimate(list(examined.values()), config)
+
+
+def _estimate_text(figures: dict[str, Any]) -> str:
+    rows = []
+    for name, store in (("Kafka", figures["kafka"]), ("OpenSearch", figures["opensearch"])):
+        shares = ((kind, part["gb_per_day"] / store["gb_per_day"]) for kind, part in list(store["parts"].items())[:3])
+        largest = ", ".join(f"{kind} {share:.0%}" for kind, share in shares)
+        rows.append([name, gigabytes(store["gb_per_day"]), gigabytes(store["gb_after_a_year"]), largest])
+    text = f"\nAbout {figures['points_per_day']:,} points and {figures['documents_per_day']:,} documents a day. "
+    text += "For each copy, that is:\n\n" + table(["", "GB A DAY", "GB HELD AFTER A YEAR", "MOSTLY"], rows, (1, 2))
+    return text + (f"\nNot counted: {printable(', '.join(figures['left_out']))}\n" if figures["left_out"] else "")
+
+
+def _print(findings: list[Finding], figures: dict[str, Any] | None) -> None:
+    width = max(len(printable(finding.subject)) for finding in findings)
+    for finding in findings:
+        level = f"{finding.level:7}"
+        level = level if os.environ.get("NO_COLOR") else click.style(level, fg=_COLOURS[finding.level])
+        click.echo(f"{level}  {printable(finding.subject):{width}}  {printable(finding.message)}")
+        if finding.fix:
+            click.echo(f"{'':{width + 11}}fix: {printable(finding.fix)}")
+    levels = Counter(finding.level for finding in findings)
+    verdict = f"{counted(levels['failed'], 'check')} failed" if levels["failed"] else "Nothing failed"
+    click.echo(f"{_estimate_text(figures) if figures else ''}\n{verdict}; {counted(levels['warning'], 'warning')}.")
+
+
+def examine(path: str, pools: tuple[str, ...], polling: bool, timeout: int, as_json: bool) -> int:
+    """Return the exit status."""
+    figures = rules = None
+    try:
+        config = load_config(path)
+        wiring.check_pools(config, pools)
+    except SetupError as error:
+        findings = [Finding("failed", "config", fault) for fault in error.faults]
+    else:
+        rules, findings = _definitions(config)
+        if not (config.pools or config.kafka):
+            fix = 'add a table such as [pools.north] with collectors = ["HOST"]'
+            findings.append(Finding("failed", "config", "it has nothing to poll, and no [kafka] to read", fix))
+        chosen = [name for name in config.pools if polling and (name in pools or not pools)]
+        of_definitions = [("definitions", _blind_definitions(config, rules, pools))] if rules else []
+        more, figures = _checks(path, config, rules or load(Definitions()), chosen, timeout, of_definitions)
+        findings, figures = findings + more, figures if rules else None
+    failed = any(finding.level == "failed" for finding in findings)
+    if as_json:
+        click.echo(json_text({"ok": not failed, "checks": list(map(asdict, findings)), "estimate": figures}), nl=False)
+    else:
+        _print(findings, figures)
+    return int(failed) if rules else SetupError.exit_status

@@ -1,0 +1,196 @@
+"""Poll a pool's sources as a producer would, but acknowledge nothing, so that no position is saved."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from poolstream.cli.checks.doctor.findings import Finding
+from poolstream.cli.checks.doctor.volume import Volume
+from poolstream.cli.printing import counted
+from poolstream.cli.running import wiring
+from poolstream.cli.running.schedules import intervals
+from poolstream.core import ads, raw
+from poolstream.core.config import DAY, Config
+from poolstream.core.errors import Failure
+from poolstream.core.points import Batch
+from poolstream.metric_defs.definition import Ruleset
+from poolstream.producers.poll import Source
+from poolstream.streams.engine import Engine
+from poolstream.streams.reporting import describe_blind
+
+_JOB_RATE_SECONDS = 7 * DAY  # the most recent stretch of a history from which jobs a day are counted
+_NO_OTHER_SOURCES: dict[str, object] = {"schedds": None, "catalogs": None, "workflows": None, "history_files": {}}
+
+
+@dataclass
+class _Sample:
+    """What one round of a source gave."""
+
+    summary: raw.Summary = field(default_factory=raw.Summary)
+    seconds: float = 0
+    times: list[int] = field(default_factory=list)
+    ads: Counter[str] = field(default_factory=Counter)
+    finished: list[int] = field(default_factory=list)
+    runs: set[str] = field(default_factory=set)
+    blind: set[str] = field(default_factory=set)
+    of_polls: Volume = field(default_factory=Volume)
+    of_jobs: Volume = field(default_factory=Volume)  # finished ones, which come once each and not with each poll
+
+    def take(self, part: raw.Part, engine: Engine) -> None:
+        header, output = part.header, engine.process(part)
+        is_history = header.ad_type.lower() == "jobhistory"
+        if not header.last:
+            found = part.ads()
+            self.ads[header.ad_type] += len(found)
+            self.finished += filter(None, map(ads.finish_time, found)) if is_history else ()
+        (self.of_jobs if is_history else self.of_polls).add_part(part)
+        for result in output.results:
+            (self.of_jobs if is_history and not isinstance(result, Batch) else self.of_polls).add_result(result)
+        if output.complete:
+            self.blind.update(describe_blind(*pair) for pair in output.complete.blind.items())
+
+
+def _sample(source: Source, rules: Ruleset) -> _Sample:
+    sample, engine, began = _Sample(), Engine(rules), time.monotonic()
+    try:
+        for poll in source.polls(threading.Event(), True):
+            if raw.is_workflow(poll.source or ""):
+                sample.runs.add(poll.source or "")
+                continue
+            sample.summary, sample.seconds = poll.summary, time.monotonic() - began
+            sample.times.append(poll.time)
+            for part in poll.parts(source.pool, source.name):
+                sample.take(part, engine)
+    except Failure as failure:
+        sample.summary = raw.Summary(str(failure))
+    return sample
+
+
+class PoolExamination:
+    """`said` holds the warnings logged so far, which is where a source tells why a daemon did not answer."""
+
+    def __init__(self, config: Config, name: str, rules: Ruleset, scratch: Path, said: list[str]) -> None:
+        self._config, self._name, self._rules, self._scratch, self._said = config, name, rules, scratch, said
+        self._pool = config.pools[name]
+        self._intervals = intervals(self._pool)
+        self._answering: list[str] = []
+        self.daily = Volume()
+        self.estimated: list[str] = []
+        self._absent: list[str] = []
+
+    def left_out(self) -> list[str]:
+        """What the estimate lacks, whether it failed, is not done, or has no steady volume."""
+        sources = (f"{self._name}/{source}" for source in self._intervals)
+        return [source for source in sources if source not in self.estimated] + self._absent
+
+    def _sources(self, **changes: object) -> list[Source]:
+        """With an empty state folder, so that a history is read from its start."""
+        config = self._config.model_copy(update={"pools": {self._name: self._pool.model_copy(update=changes)}})
+        return wiring.make_sources(config, lambda: self._rules, self._scratch)
+
+    def _claim(self, *words: str) -> list[str]:
+        lines = [line for line in self._said if line.startswith(f"{self._name}: ") and any(w in line for w in words)]
+        for line in lines:
+            self._said.remove(line)
+        return [line.removeprefix(f"{self._name}: ") for line in lines]
+
+    def _fix(self, source: str) -> str:
+        table = f"pools.{self._name}"
+        if source == raw.COLLECTOR and self._pool.files:
+            return f"check {table}.files; `poolstream eval FILE` tries one"
+        return {
+            raw.COLLECTOR: f"check {table}.collectors; `condor_status -pool ADDRESS` should work from this host",
+            raw.QUEUE: f"`condor_q -name SCHEDD` should work from this host; or list it in {table}.schedds.exclude",
+            raw.HISTORY: f"`condor_history -name SCHEDD` should work from this host; or use {table}.history_files",
+            raw.CATALOG: f"check {table}.catalogs.endpoints; a catalog's HTTP port is 9097 by default",
+            raw.WORKFLOWS: f"check {table}.workflows.folders, and that this user may read them",
+        }.get(source, f"check {table}.history_files; `condor_config_val HISTORY` gives the path on the schedd's host")
+
+    def _content(self, source: str, sample: _Sample) -> str:
+        answered, total = sample.summary.answered, sample.ads.total()
+        if source == raw.WORKFLOWS:
+            return counted(len(sample.runs), "run")
+        if source == raw.CATALOG:
+            return f"{counted(total, 'record')} from {counted(len(answered), 'catalog')}"
+        if source != raw.COLLECTOR:
+            jobs = counted(total, "job" if source == raw.QUEUE else "finished job")
+            return f"{jobs} from {counted(len(answered), 'schedd')}"
+        if self._pool.files:
+            return f"{counted(total, 'ad')} in {counted(len(sample.times), 'file')}"
+        kinds = f"{counted(sample.ads['Machine'], 'slot')}, {counted(sample.ads['Scheduler'], 'schedd')}"
+        return f"{counted(total, 'ad')} ({kinds}) from {answered[0]}"
+
+    def _findings(self, source: str, sample: _Sample) -> Iterator[Finding]:
+        subject, summary, interval = f"{self._name}/{source}", sample.summary, self._intervals[source]
+        for name in summary.unanswered:
+            why = self._claim(f" {name}: ") or [f"{name} did not answer"]
+            yield Finding("failed", subject, why[0], self._fix(source))
+        if summary.error:
+            self._claim(summary.error)
+            if not summary.unanswered:
+                yield Finding("failed", subject, summary.error, self._fix(source))
+            return
+        yield Finding("ok", subject, f"{self._content(source, sample)}, in {sample.seconds:.1f} s")
+        if source in (raw.COLLECTOR, raw.QUEUE, raw.CATALOG) and not self._pool.files and sample.seconds > interval:
+            yield Finding("warning", subject, f"a poll takes longer than its interval of {interval} s", "raise that")
+        yield from (Finding("warning", subject, blind) for blind in sorted(sample.blind))
+
+    def _count(self, source: Source, sample: _Sample) -> None:
+        subject, polls = f"{self._name}/{source.name}", DAY / self._intervals[source.name]
+        if source.name == raw.COLLECTOR and self._pool.files:
+            seconds = max(sample.times, default=0) - min(sample.times, default=0)
+            polls = DAY / seconds * (1 - 1 / len(sample.times)) if seconds else 0
+        if sample.summary.error or source.name == raw.WORKFLOWS or not polls:
+            return
+        self.estimated.append(subject)
+        self._absent += [f"{subject} of {name}" for name in sample.summary.unanswered if source.name != raw.CATALOG]
+        if source.name == raw.COLLECTOR and self._pool.collectors and self._rules.documents:
+            # Only the first poll of each slot_interval brings the slots' documents.
+            full = min(polls, DAY / self._rules.documents.slot_interval)
+            lighter = _sample(source, self._rules) if full < polls else sample
+            self.daily.add((sample if lighter.summary.error else lighter).of_polls, polls - full)
+            polls = full
+        self.daily.add(sample.of_polls, polls)
+        if sample.finished:
+            now = max(sample.times)
+            seconds = min(_JOB_RATE_SECONDS, max(3600, now - min(sample.finished)))
+            recent = sum(finished >= now - seconds for finished in sample.finished)
+            self.daily.add(sample.of_jobs, recent / len(sample.finished) * DAY / seconds)
+
+    def _collectors(self) -> Iterator[Finding]:
+        """Each is asked by itself: a producer would not notice that the spare one is down."""
+        for address in self._pool.collectors:
+            [source] = self._sources(collectors=[address], timeout=self._patience(), **_NO_OTHER_SOURCES)
+            sample = _sample(source, self._rules)
+            yield from self._findings(source.name, sample)
+            if not sample.summary.error:
+                self._answering.append(address)
+                if len(self._answering) == 1:
+                    self._count(source, sample)
+
+    def _patience(self) -> int:
+        """A collector's share of the interval, as a producer gives it."""
+        return self._pool.timeout or max(2, round(0.8 * self._pool.interval / len(self._pool.collectors)))
+
+    def run(self) -> Iterator[Finding]:
+        pool = self._pool
+        if not self._intervals:
+            yield Finding("skipped", self._name, "this config names no source of it")
+            return
+        try:
+            yield from self._collectors()
+            for source in self._sources(collectors=self._answering or pool.collectors):
+                if source.name == raw.COLLECTOR and pool.collectors:
+                    continue
+                if source.name in (raw.QUEUE, raw.HISTORY) and not self._answering:
+                    yield Finding("skipped", f"{self._name}/{source.name}", "schedds are found through a collector")
+                    continue
+                sample = _sample(source, self._rules)
+                yield from self._findings(source.name, sample)
+                self._count(source, sample)
+        except Failure as failure:
+            yield Finding("failed", self._name, str(failure), f"check [pools.{self._name}]")
+        yield from (Finding("warning", self._name, line) for line in self._claim(""))

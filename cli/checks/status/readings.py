@@ -1,0 +1,95 @@
+"""What `poolstream status` reads: the recent polls in Kafka or OpenSearch, and the consumer groups."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import AdminClient
+
+from poolstream.cli.checks.status.from_kafka import SourceLog
+from poolstream.cli.checks.status.polls import Key, Polls
+from poolstream.cli.running.runtime import need_central
+from poolstream.core.config import Config, OpenSearch
+from poolstream.core.errors import SetupError
+from poolstream.core.kafka import positions
+from poolstream.core.kafka.clients import TIMEOUT, Connection, LogReader
+from poolstream.core.kafka.topics import Topics
+from poolstream.streams.admission import admitted
+
+
+@dataclass
+class Stage:
+    stage: str
+    workers: int = 0
+    lag_messages: int = 0
+    lag_seconds: int = 0  # for which the oldest of those has waited
+    lost_messages: int = 0  # retention took them before they were read
+
+
+def polls_in_kafka(topics: Topics, pools: Sequence[str], start: float) -> dict[Key, Polls]:
+    logs: dict[Key, SourceLog] = defaultdict(SourceLog)
+    with closing(LogReader(topics.kafka, "status")) as reader:
+        for topic, partition in [(name, n) for name in topics.raw(pools) for n in reader.partitions(name)]:
+            first = reader.offset_at(topic, partition, start)
+            if first is None:
+                continue
+            _, end = reader.extent(topic, partition)
+            for delivery, part in admitted(reader.read(topic, partition, first, end), topics):
+                logs[part.header.pool, part.header.source].take(part, delivery.appended)
+    return {key: log.polls() for key, log in logs.items()}
+
+
+def polls_in_opensearch(settings: OpenSearch, start: float) -> dict[Key, Polls]:
+    need_central("`poolstream status` with no [kafka] table")
+    from poolstream.cli.checks.status.from_opensearch import read_polls
+
+    return read_polls(settings, start)
+
+
+def recent_polls(config: Config, pools: Sequence[str], start: float) -> dict[Key, Polls]:
+    """Return the polls since `start`, of some pools or of all."""
+    if config.kafka:
+        found = polls_in_kafka(Topics(config), pools, start)
+    elif config.sinks.opensearch:
+        found = polls_in_opensearch(config.sinks.opensearch, start)
+    else:
+        raise SetupError("status reads [kafka] or [sinks.opensearch], and the config has neither; see `run --health`")
+    return {(pool, source): polls for (pool, source), polls in found.items() if pool in pools or not pools}
+
+
+def _stage(topics: Topics, role: str, inputs: list[str], now: float) -> Stage:
+    stage = Stage(role)
+    with closing(LogReader(topics.kafka, role)) as reader:
+        for topic, partition in [(name, n) for name in inputs for n in reader.partitions(name)]:
+            committed = reader.committed(topic, partition)
+            if committed is None:  # Kafka may have forgotten it
+                committed = positions.kept_position(topics.kafka, role, topic, partition)
+            first, end = reader.extent(topic, partition)
+            start = max(first, committed or 0)
+            stage.lag_messages += max(0, end - start)
+            stage.lost_messages += 0 if committed is None else start - committed
+            for oldest in list(reader.read(topic, partition, start, min(end, start + 1))):
+                stage.lag_seconds = max(stage.lag_seconds, round(now - oldest.appended))
+    return stage
+
+
+def stages(config: Config, now: float) -> list[Stage]:
+    topics = Topics(config)
+    inputs = {"stream": topics.raw() + topics.workflows()}
+    inputs |= {"sink-opensearch": [topics.metrics, topics.documents]} if config.sinks.opensearch else {}
+    inputs |= {"sink-otlp": [topics.metrics]} if config.sinks.otlp else {}
+    connection = Connection(topics.kafka)
+    admin = AdminClient(connection.settings)
+    found = [_stage(topics, role, some, now) for role, some in inputs.items()]
+    for stage in found:
+        try:
+            [reply] = admin.describe_consumer_groups(
+                [topics.kafka.named(stage.stage)], request_timeout=TIMEOUT
+            ).values()
+            stage.workers = len(reply.result().members)
+        except KafkaException as exception:
+            if exception.args[0].name() != "GROUP_ID_NOT_FOUND":
+                raise connection.explain(exception.args[0]) from None
+    return found

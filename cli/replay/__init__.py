@@ -1,0 +1,1 @@
+"""Recompute the past: `replay`, and the retry of dead letters."""

@@ -1,0 +1,238 @@
+"""`poolstream replay`: recompute the past, from the raw topics, saved dumps or a catalog's history, into the sinks."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from poolstream.cli.progress import Progress
+from poolstream.cli.replay.shortfalls import Shortfalls
+from poolstream.cli.running import wiring
+from poolstream.cli.running.outlet import PATIENCE, Outlet
+from poolstream.cli.running.runtime import load_rules, stop_on_signals
+from poolstream.core.backoff import Backoff
+from poolstream.core.config import Config, Pool
+from poolstream.core.config.loading import load_config
+from poolstream.core.errors import Failure, Interrupted, SetupError
+from poolstream.core.kafka.clients import LogReader
+from poolstream.core.kafka.topics import Topics
+from poolstream.core.points import Batch
+from poolstream.core.raw import Part
+from poolstream.core.results import Result
+from poolstream.core.times import format_time
+from poolstream.metric_defs import lineage
+from poolstream.metric_defs.definition import Ruleset
+from poolstream.metric_defs.loading import load
+from poolstream.producers.cctools.catalogs import CatalogSource
+from poolstream.producers.files import FileSource
+from poolstream.producers.outbox.pseudonyms import Pseudonyms
+from poolstream.producers.poll import Poll
+from poolstream.streams.replay import LogReplay, Recomputation, Request
+
+if TYPE_CHECKING:
+    from poolstream.sinks.opensearch.replacing import Replacer
+
+log = logging.getLogger("poolstream")
+
+Feed = tuple[int, Iterator[tuple[Part, int]]]  # how many snapshots; each message, and from when rates are sound
+
+
+@dataclass(frozen=True)
+class Options:
+    start: int
+    end: int
+    pools: tuple[str, ...]
+    metrics: tuple[str, ...]
+    defs: tuple[str, ...]
+    sinks: tuple[str, ...]
+    files: tuple[str, ...]
+    catalog_history: bool
+    rate: int | None
+    replace: bool
+    dry_run: bool
+
+
+def _from_log(config: Config, rules: Ruleset, request: Request, stack: ExitStack, shortfalls: Shortfalls) -> Feed:
+    topics = Topics(config)
+    source = LogReplay(stack.enter_context(closing(LogReader(topics.kafka, "replay"))), topics, rules, request)
+    survey = source.survey()
+    for warning in survey.warnings:
+        log.warning("%s", warning)
+    shortfalls.beyond_retention += survey.beyond_retention
+    return survey.snapshots, stack.enter_context(closing(source.messages(survey)))
+
+
+def _one_pool(config: Config, request: Request, option: str) -> tuple[str, Pool]:
+    if len(request.pools) != 1:
+        raise SetupError(f"{option} needs exactly one --pool, to say whose past it is")
+    return request.pools[0], config.pools.get(request.pools[0], Pool())
+
+
+def _parts_of(polls: Iterator[Poll], pool: str, source: str, settings: Pool) -> Iterator[tuple[Part, int]]:
+    if settings.pseudonym_key:
+        polls = map(Pseudonyms(settings.pseudonym_key.read()).hide, polls)
+    return ((part, 0) for poll in polls for part in poll.parts(pool, source))
+
+
+def _from_files(config: Config, rules: Ruleset, request: Request, patterns: tuple[str, ...]) -> Feed:
+    pool, settings = _one_pool(config, request, "--files")
+    source = FileSource(pool, patterns, settings.redact)
+    needed = [(t, file) for t, file in source.timeline() if request.start - rules.horizon <= t <= request.end]
+    polls = (source.poll(*dump) for dump in needed)
+    return sum(t >= request.start for t, _ in needed), _parts_of(polls, pool, source.name, settings)
+
+
+def _from_catalogs(config: Config, rules: Ruleset, request: Request) -> Feed:
+    pool, settings = _one_pool(config, request, "--catalog-history")
+    if settings.catalogs is None:
+        raise SetupError(f"the config has no [pools.{pool}.catalogs] table")
+    source, end = CatalogSource(pool, settings.catalogs, settings.redact), min(request.end, int(time.time()))
+
+    def answered(poll: Poll) -> Poll:
+        if poll.summary.error:  # it is down now, which says nothing about then
+            raise Failure(f"{poll.summary.error}; it is safe to run again")
+        return poll
+
+    polls = map(answered, source.past_polls(request.start - rules.horizon, end))
+    return len(source.ticks_between(request.start, end)), _parts_of(polls, pool, source.name, settings)
+
+
+def _replacer(config: Config, rules: Ruleset, options: Options, outlets: list[Outlet], backoff: Backoff) -> "Replacer":
+    from poolstream.sinks.opensearch.replacing import Replacer
+    from poolstream.sinks.opensearch.sink import OpenSearchSink
+
+    sink = next((outlet.sink for outlet in outlets if isinstance(outlet.sink, OpenSearchSink)), None)
+    if sink is None:
+        raise SetupError("--replace removes points from OpenSearch, which is not among the sinks")
+    globs, live = list(options.metrics), rules
+    if options.defs:  # these are only some of the site's definitions, and the others' points must stay
+        live = load(config.definitions)
+        for definition in () if options.metrics else rules.definitions:
+            if (glob := lineage.name_glob(definition)) is None:
+                raise SetupError(f"{definition}: its names can't be told beforehand; give --replace a --metric")
+            globs.append(glob)
+    return Replacer(sink, globs, lineage.digests_to_keep(rules, live), backoff, options.dry_run)
+
+
+class _Throttle:
+    """Keeps to a number of points a second, also within one large batch."""
+
+    def __init__(self, rate: int | None, stopping: threading.Event) -> None:
+        self._rate, self._stopping, self._next = rate, stopping, 0.0
+
+    def pieces(self, batch: Result) -> Iterator[Result]:
+        if self._rate and batch.size() > self._rate:
+            for half in batch.halves():
+                yield from self.pieces(half)
+            return
+        if self._stopping.wait(max(0, self._next - time.monotonic())):
+            raise Interrupted
+        if self._rate:
+            self._next = time.monotonic() + batch.size() / self._rate
+        yield batch
+
+
+class _Replay:
+    def __init__(self, config: Config, options: Options) -> None:
+        self._options, stopping = options, stop_on_signals()
+        self._stopping = stopping
+        paths = list(options.defs) or config.definitions.paths
+        self.rules = load_rules(
+            config.definitions.model_copy(update={"paths": paths}), config.documents, partial=bool(options.defs)
+        )
+        self.request = Request(options.start, options.end, options.pools, options.metrics, not options.defs)
+        if not (self.request.wants_workflows or any(map(self.request.may_want, self.rules.definitions))):
+            raise SetupError(f"no definition gives a metric called {' or '.join(options.metrics)}")
+        names = dict.fromkeys(options.sinks or config.sinks.configured())
+        if not names and not options.dry_run:
+            raise SetupError("the config has no sink to replay into; --dry-run needs none")
+        self._outlets = [Outlet(wiring.make_sink(config, name), stopping, PATIENCE) for name in names]
+        backoff = Backoff("opensearch", stopping, PATIENCE)
+        self._replacer = _replacer(config, self.rules, options, self._outlets, backoff) if options.replace else None
+        self._throttle = _Throttle(options.rate, stopping)
+        self._recomputation = Recomputation(self.rules, self.request)
+        self.shortfalls = Shortfalls(self.rules, self.request, from_files=bool(options.files))
+        self._points = self._documents = self._recomputed = 0
+
+    def _write(self, results: list[Result]) -> bool:
+        """Return whether OpenSearch rejected any point."""
+        batches = [result for result in results if isinstance(result, Batch)]
+        self._documents += sum(result.size() for result in results if not isinstance(result, Batch))
+        self._points += sum(len(family.values) for batch in batches for family in batch.families if not family.ended)
+        pieces = (piece for result in results if not self._options.dry_run for piece in self._throttle.pieces(result))
+        rejecting = [outlet.sink.name for piece in pieces for outlet in self._outlets if self._deliver(outlet, piece)]
+        return "opensearch" in rejecting
+
+    def _deliver(self, outlet: Outlet, result: Result) -> str | None:
+        left_before = outlet.sink.documents_left
+        why_rejected = outlet.deliver(result)
+        if not isinstance(result, Batch):
+            self.shortfalls.note_left(result, outlet.sink.documents_left - left_before)
+        return why_rejected
+
+    def run(self, parts: Iterator[tuple[Part, int]], progress: Progress) -> None:
+        spoiled = set()
+        for part, warm_from in parts:
+            if self._stopping.is_set():
+                raise Interrupted
+            if (step := self._recomputation.step(part, warm_from)) is None:
+                continue
+            self.shortfalls.observe(part, step.results)
+            header = step.header
+            place = header.pool, header.source, header.time
+            if self._write(step.results):
+                spoiled.add(place)
+            if step.recomputed and place not in spoiled:
+                self._recomputed += 1
+                if self._replacer:
+                    self._replacer.recomputed(*place)
+            if header.last:
+                progress.advance(f"at {format_time(header.time)}, {self._points} points")
+        if self._replacer:
+            self._replacer.flush()
+
+    def summarise(self, snapshots: int, seconds: float) -> None:
+        dry = self._options.dry_run
+        log.info("%d snapshots in %.1f s, %d of them recomputed in full", snapshots, seconds, self._recomputed)
+        for what, count in (+self._recomputation.passed_over).items():
+            log.info("%s: %d", what, count)
+        log.info(
+            "%d points and %d documents%s", self._points, self._documents, "; none written, as this is a dry run" * dry
+        )
+        for outlet in () if dry else self._outlets:
+            log.info("%s: %d written, %d rejected", outlet.sink.name, outlet.written, outlet.rejected)
+        if self._replacer:
+            what = "would be overwritten or removed" if dry else "removed"
+            log.info("opensearch: %d points of older definitions %s", self._replacer.removed, what)
+        for line in self.shortfalls.lines(self._recomputation.blind):
+            log.warning("%s", line)
+        if any(outlet.rejected for outlet in self._outlets):
+            raise Failure("some points were rejected; once the cause is mended, the same replay can be run again")
+
+
+def replay(config_path: str, options: Options) -> None:
+    if options.start > options.end:
+        raise SetupError(f"--from ({format_time(options.start)}) is after --to ({format_time(options.end)})")
+    config, began = load_config(config_path), time.monotonic()
+    job = _Replay(config, options)
+    with ExitStack() as stack:
+        if options.files:
+            total, parts = _from_files(config, job.rules, job.request, options.files)
+        elif options.catalog_history:
+            total, parts = _from_catalogs(config, job.rules, job.request)
+        else:
+            total, parts = _from_log(config, job.rules, job.request, stack, job.shortfalls)
+        if not total:
+            pools = f" of {', '.join(options.pools)}" if options.pools else ""
+            raise Failure(
+                f"there are no snapshots{pools} from {format_time(options.start)} to {format_time(options.end)}"
+            )
+        progress = stack.enter_context(closing(Progress(total, "snapshots")))
+        try:
+            job.run(parts, progress)
+        except Interrupted:
+            raise Failure(f"stopped after {progress.done} of {total} snapshots; it is safe to run again") from None
+    job.summarise(progress.done, time.monotonic() - began)

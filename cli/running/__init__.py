@@ -1,0 +1,1 @@
+"""Sources, engine and sinks put together, as one process or as roles on Kafka."""

@@ -1,0 +1,248 @@
+"""`poolstream run`: sources, engine and sinks in one process, joined by queues instead of topics."""
+
+import enum
+import gc
+import logging
+import queue
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import takewhile
+from pathlib import Path
+
+import msgspec
+
+from poolstream.cli.running import wiring
+from poolstream.cli.running.backlog import Backlog, find_backlogs, folder_without_documents
+from poolstream.cli.running.outlet import PATIENCE, Outlet
+from poolstream.cli.running.runtime import LiveRules, run_threads, stop_on_signals
+from poolstream.core.backoff import QuietLog
+from poolstream.core.config.loading import load_config
+from poolstream.core.documents import Documents
+from poolstream.core.errors import BadMessage, Failure
+from poolstream.core.health import serve_health
+from poolstream.core.raw import Part, is_workflow
+from poolstream.core.results import Result
+from poolstream.producers.outbox.recovery import rewindable
+from poolstream.producers.poll import Source, with_the_rest
+from poolstream.sinks.file.sink import TableSink
+from poolstream.sinks.sink import Sink
+from poolstream.streams.engine import Engine, SourceKey
+from poolstream.streams.reporting import report
+
+log = logging.getLogger("poolstream")
+
+_WAITING_POLLS = 120  # for each sink; past that, polling waits for it
+_CHUNKS_AT_ONCE = 3  # of finished jobs; their documents about fill a bulk request
+
+
+def _has_finished_jobs(part: Part) -> bool:
+    return part.header.ad_type == "JobHistory"
+
+
+def _as_one(results: list[Result]) -> list[Result]:
+    """Join the documents of some chunks of finished jobs, since each result is a request."""
+    batches = [result for result in results if isinstance(result, Documents) and result.kind == "job"]
+    if not batches or len(batches) < len(results):
+        return results
+    return [msgspec.structs.replace(batches[0], documents=[d for batch in batches for d in batch.documents])]
+
+
+class _Wanted(enum.Enum):
+    EVERYTHING = enum.auto()
+    DOCUMENTS = enum.auto()
+    POINTS = enum.auto()
+
+
+class _Work:
+    """A poll on its way, or some parts of one. It is acknowledged when the last sink has it."""
+
+    def __init__(self, parts: list[Part], wanted: _Wanted, acknowledge: Callable[[], None], sinks: int) -> None:
+        self.parts = parts
+        self.wanted = wanted
+        self.batches: list[Result] = []
+        self._acknowledge, self._owing, self._lock = acknowledge, sinks, threading.Lock()
+
+    def delivered(self) -> None:
+        with self._lock:
+            self._owing -= 1
+            if not self._owing:
+                self._acknowledge()
+
+
+class LocalPipeline:
+    def __init__(
+        self,
+        rules: LiveRules,
+        sources: list[Source],
+        outlets: list[Outlet],
+        stopping: threading.Event,
+        backlogs: dict[SourceKey, Backlog] | None = None,
+    ) -> None:
+        self._backlogs = backlogs or {}
+        self._backlog_engine = Engine(rules())  # apart, so that a backlog's jobs reach no window of the other
+        self._rules, self._sources, self._outlets, self._stopping = rules, sources, outlets, stopping
+        self._engine, self._log = Engine(rules()), QuietLog(3600)
+        self._polls: queue.Queue[_Work | None] = queue.Queue(2 * len(sources))
+        self._results = [queue.Queue[_Work | None](_WAITING_POLLS * len(sources)) for _ in outlets]
+        self._recent: dict[SourceKey, list[Part]] = defaultdict(list)  # stands in for the raw topic after a reload
+        self._failed_polls = 0
+        self._failed_sources: list[Source] = []
+
+    def problems(self) -> list[str]:
+        found = [source.problem() for source in self._sources] + [outlet.backoff.problem for outlet in self._outlets]
+        return [problem for problem in found if problem]
+
+    def _take(self, source: Source, once: bool, wanted: _Wanted) -> bool:
+        """Pass on a source's polls. Return whether every daemon answered each."""
+        all_answered = True
+        polls = source.polls(self._stopping, once)
+        for first in polls:
+            poll = with_the_rest(first, polls) if self._a_sink_is_down() else first  # it takes one place in a queue
+            if poll.summary.error or poll.summary.unanswered:
+                all_answered = False
+            if not (self._stopping.is_set() and poll.summary.error):
+                now = time.time()
+                parts = [replace(part, received=now) for part in poll.parts(source.pool, source.name)]
+                parts = self._after_finished_jobs(parts, wanted)
+                self._polls.put(_Work(parts, wanted, poll.acknowledge, len(self._outlets)))
+        return all_answered
+
+    def _catch_up(self, source: Source, backlog: Backlog) -> None:
+        log.info("%s/%s: reading the jobs again that no sink has stored as documents", source.pool, source.name)
+        is_whole = self._take(source, True, _Wanted.DOCUMENTS)
+        self._take(backlog.counted, True, _Wanted.POINTS)
+        if is_whole and not self._stopping.is_set():
+            self._polls.put(_Work([], _Wanted.EVERYTHING, backlog.clear, len(self._outlets)))
+
+    def _poll(self, source: Source, once: bool) -> None:
+        backlog = self._backlogs.get((source.pool, source.name))
+        try:
+            if backlog:
+                self._catch_up(source, backlog)
+            if not (backlog and once):
+                self._take(source, once, _Wanted.EVERYTHING)
+        except Failure as failure:  # such as a file that can't be read; the other sources go on
+            log.error("%s", failure)
+            self._failed_sources.append(source)
+        self._polls.put(None)
+
+    def failures(self) -> int:
+        return self._failed_polls + len(self._failed_sources)
+
+    def _a_sink_is_down(self) -> bool:
+        return any(outlet.backoff.problem for outlet in self._outlets)
+
+    def _after_finished_jobs(self, parts: list[Part], wanted: _Wanted) -> list[Part]:
+        """Pass on a history's chunks at the sinks' pace, and return the other parts.
+
+        As documents, the jobs of a long history would not all fit in memory. But a sink that is down holds up no other.
+        """
+        while not self._a_sink_is_down() and (some := list(takewhile(_has_finished_jobs, parts[:_CHUNKS_AT_ONCE]))):
+            delivered, parts = threading.Event(), parts[len(some) :]
+            self._polls.put(_Work(some, wanted, delivered.set, len(self._outlets)))
+            while not (delivered.wait(0.2) or self._a_sink_is_down()):
+                pass
+        return parts
+
+    def _process(self, engine: Engine, parts: list[Part]) -> list[Result]:
+        results: list[Result] = []
+        for part in parts:
+            header = part.header
+            try:
+                output = engine.process(part)
+            except BadMessage as bad:
+                log.error("%s/%s: part %d is lost: %s", header.pool, header.source, header.part, bad)
+                self._failed_polls += 1
+                continue
+            report(header, output, self._log)
+            results += output.results
+            if output.summary and not output.complete:
+                self._failed_polls += 1
+        return results if parts[-1].header.last else _as_one(results)
+
+    def _remember(self, parts: list[Part]) -> None:
+        header = parts[0].header
+        if is_workflow(header.source):
+            return
+        key = header.pool, header.source
+        if header.part == 0:
+            oldest = header.time - self._engine.rules.horizon
+            self._recent[key] = [part for part in self._recent[key] if part.header.time >= oldest]
+        self._recent[key] += [replace(part, body=bytes(part.body)) for part in parts]
+
+    def _evaluate(self, parts: list[Part], wanted: _Wanted) -> list[Result]:
+        if wanted is _Wanted.DOCUMENTS:
+            return [result for result in self._process(self._backlog_engine, parts) if isinstance(result, Documents)]
+        if (rules := self._rules()) is not self._engine.rules:
+            self._engine = Engine(rules, self._engine.workflows)
+            for key, recent in self._recent.items():
+                self._engine.rebuild(key, recent)
+        results = self._process(self._engine, parts)
+        self._remember(parts)
+        if wanted is _Wanted.POINTS:
+            return [result for result in results if not isinstance(result, Documents)]
+        return results
+
+    def _stream(self) -> None:
+        for _ in self._sources:  # each ends with a None
+            for work in iter(self._polls.get, None):
+                work.batches = self._evaluate(work.parts, work.wanted) if work.parts else []
+                for results in self._results:
+                    results.put(work)
+        for results in self._results:
+            results.put(None)
+
+    def _drain(self, outlet: Outlet, results: "queue.Queue[_Work | None]") -> None:
+        for work in iter(results.get, None):
+            for batch in work.batches:
+                outlet.deliver(batch)
+            outlet.sink.flush()
+            work.delivered()
+
+    def run(self, once: bool) -> None:
+        jobs = [partial(self._poll, source, once) for source in self._sources]
+        jobs += [partial(self._drain, *pair) for pair in zip(self._outlets, self._results)]
+        run_threads([*jobs, self._stream], self._stopping)
+
+
+def _describe_sinks(sinks: list[Sink]) -> str:
+    return " and ".join(f"the {sink.name} sink" for sink in sinks)
+
+
+def _lock_pools(folder: Path, sources: list[Source]) -> None:
+    """Saved files that are read once have no state, and any number of processes may read them."""
+    with_checkpoints = {source.pool for source in sources if rewindable(source)}
+    for pool in dict.fromkeys(source.pool for source in sources if source.endless):
+        wiring.lock_pool(folder, pool, needed=pool in with_checkpoints)
+
+
+def run(config_path: str, pools: tuple[str, ...], once: bool, health: str | None) -> None:
+    config = load_config(config_path)
+    rules, stopping = LiveRules(config_path, config), stop_on_signals()
+    folder = wiring.state_folder(config_path, config)
+    sinks = [wiring.make_sink(config, name) for name in config.sinks.configured()] or [TableSink()]
+    sources = wiring.make_sources(config, rules, folder, pools)
+    wiring.fit_open_files(sources)
+    _lock_pools(folder, sources)
+    backlogs = {}
+    if any(sink.takes_documents for sink in sinks):
+        backlogs = find_backlogs(config, rules, folder, pools)
+    else:
+        sources = wiring.make_sources(config, rules, folder_without_documents(folder), pools)
+    ends = once or not any(source.endless for source in sources)
+    outlets = [Outlet(sink, stopping, PATIENCE if ends else None, folder / "rejected.jsonl") for sink in sinks]
+    pipeline = LocalPipeline(rules, sources, outlets, stopping, backlogs)
+    log.info("polling %s, for %s", wiring.describe_sources(sources), _describe_sinks(sinks))
+    if health:
+        serve_health(health, pipeline.problems)
+    gc.freeze()  # the modules and definitions stay, so searching them for garbage is wasted, at the exit too
+    pipeline.run(once)
+    rejected = sum(outlet.rejected for outlet in outlets)
+    if ends and stopping.is_set():
+        raise Failure("stopped before the end")
+    if ends and (pipeline.failures() or rejected):
+        raise Failure(f"failed polls: {pipeline.failures()}; rejected results: {rejected}")

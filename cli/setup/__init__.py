@@ -1,0 +1,1 @@
+"""`poolstream init`."""

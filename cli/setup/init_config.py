@@ -1,0 +1,173 @@
+"""`poolstream init`: write a first config."""
+
+import json
+import logging
+import re
+import shlex
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from poolstream.cli.setup.init_host import Inheritance, addresses, inherit
+from poolstream.core.config import Config
+from poolstream.core.config.values import Url, Word
+from poolstream.core.errors import Failure, SetupError
+from poolstream.core.text import printable
+from poolstream.metric_defs.loading import DEFAULT_PACKS
+
+log = logging.getLogger("poolstream")
+
+_NO_COLLECTOR = "this host's HTCondor config has no COLLECTOR_HOST"
+
+
+@dataclass(frozen=True)
+class Wishes:
+    collectors: tuple[str, ...]
+    pool: str | None
+    opensearch: str | None
+    otlp: str | None
+    brokers: tuple[str, ...]
+
+
+def _checked(option: str, kind: Any, value: Any) -> Any:
+    try:
+        return TypeAdapter(kind).validate_python(value)
+    except ValidationError as invalid:
+        raise SetupError(f"{option}: {invalid.errors()[0]['msg'].removeprefix('Value error, ')}") from None
+
+
+def _hosts(option: str, given: tuple[str, ...]) -> list[str]:
+    try:
+        return [host for text in given for host in addresses(text)]
+    except ValueError as error:
+        raise SetupError(f"{option}: {error}") from None
+
+
+def _toml(value: Any) -> str:
+    """JSON's strings, numbers, booleans and lists are TOML's too, but for one control character."""
+    if isinstance(value, str) and '"' in value and "'" not in value and value.isprintable():
+        return f"'{value}'"  # an expression reads better without backslashes
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _key(name: str, value: Any, example: Any, remark: str) -> str:
+    """A key that has no value is there to be uncommented."""
+    line = f"# {name} = {_toml(example)}" if value is None else f"{name} = {_toml(value)}"
+    return f"{line:39} # {remark}"
+
+
+def _pool_name(text: str) -> str:
+    host = re.split(r"[:?]", text.strip("<>"))[0]
+    return re.sub(r"[^\w.-]+", "-", host, flags=re.ASCII).strip("_.-")[:100] or "pool"
+
+
+def _pool(name: str, collectors: list[str], interval: int | None, first: bool) -> str:
+    table = f"pools.{_toml(name) if '.' in name else name}"
+    text = f"""
+[{table}]
+{_key("collectors", collectors, None, "redundant ones, in the order to try them")}
+{_key("interval", interval, 60, "seconds between polls")}
+# token = {{ file = "pool.token" }}       # an IDTOKEN with READ rights, if the pool asks for one
+# attributes = "all"                    # whole ads, so that any later definition can be replayed
+
+# The queues and the finished jobs. Remove this table to leave the schedds alone.
+[{table}.schedds]
+# interval = "5m"
+# exclude = ["*.elsewhere.org"]         # schedds that flock in, and are polled in their own pool
+"""
+    others = f"""
+# Work Queue and TaskVine managers:
+# [{table}.catalogs]
+# endpoints = ["http://catalog.example.org:9097"]
+
+# Pegasus and DAGMan runs on this host:
+# [{table}.workflows]
+# folders = ["/home/*/runs"]
+"""
+    return text + others * first
+
+
+def _definitions(host: Inheritance) -> str:
+    given, folder = host.definitions, ""
+    if host.folder_faults:
+        folder = f"\n    # {printable(_toml(host.folder))},    # it did not load; `poolstream defs check` says why"
+    elif host.folder:
+        folder = f"\n    {_toml(host.folder)},    # condor_gangliad's"
+    return f"""
+[definitions]
+paths = [
+    {", ".join(map(_toml, DEFAULT_PACKS))},    # `top` and the dashboards read these{folder}
+]
+{_key("verbosity", given.get("verbosity"), 0, "apply definitions up to this Verbosity")}
+{_key("per_node", given.get("per_node"), True, "false gives no points about single execute hosts")}
+{_key("constraint", given.get("constraint"), 'Machine =!= "test"', "use only these ads, in the default packs too")}
+"""
+
+
+def _table(name: str, key: str, value: Any, example: Any, *more: str) -> str:
+    mark = "" if value else "# "
+    return "\n".join([f"{mark}[{name}]", f"{mark}{key} = {_toml(value or example)}", *(f"# {line}" for line in more)])
+
+
+def _config_text(host: Inheritance, pools: dict[str, list[str]], wishes: Wishes) -> str:
+    credentials = 'username = "poolstream"', 'password = { file = "opensearch.password" }'
+    sasl = 'sasl = { username = "poolstream", password = { file = "kafka.password" } }'
+    prometheus = "# Prometheus's is http://HOST:9090/api/v1/otlp"
+    tables = "".join(_pool(name, hosts, host.interval, not n) for n, (name, hosts) in enumerate(pools.items()))
+    return f"""\
+# poolstream's config. docs/configuration.md has every key, and `poolstream doctor` tries this file.
+# Paths are relative to this file. A pool's name is in every result, so settle it before anything is stored.
+{tables}{_definitions(host)}
+# Where results go. With no sink, `poolstream run` prints them.
+{_table("sinks.opensearch", "endpoint", wishes.opensearch, "http://localhost:9200", *credentials)}
+
+{_table("sinks.otlp", "endpoint", wishes.otlp, "http://localhost:4318", prometheus)}
+
+# Kafka is for many pools, and for replay. `poolstream run` does without it.
+{_table("kafka", "brokers", _hosts("--kafka", wishes.brokers), ["localhost:9092"], sasl)}
+"""
+
+
+def _pools(host: Inheritance, wishes: Wishes) -> dict[str, list[str]]:
+    found = host.pools or {"": _hosts("--collector", wishes.collectors)}
+    if not all(found.values()):
+        why = next((line for line in host.left if line.startswith("COLLECTOR_HOST")), None)
+        raise SetupError(f"{why or _NO_COLLECTOR}; give --collector HOST")
+    if wishes.pool is not None and len(found) > 1:
+        raise SetupError("MONITOR_MULTIPLE_COLLECTORS names several pools; leave --pool out, or give --collector too")
+    pools: dict[str, list[str]] = {}
+    for label, collectors in found.items():
+        name = _pool_name(label or collectors[0]) if wishes.pool is None else _checked("--pool", Word, wishes.pool)
+        pools[f"{name[:90]}-{len(pools) + 1}" if name in pools else name] = collectors
+    return pools
+
+
+def _write(path: str, data: bytes, force: bool) -> None:
+    try:
+        with Path(path).open("wb" if force else "xb") as file:
+            file.write(data)
+    except FileExistsError:
+        raise SetupError(f"{path} exists, and is left as it is; name another file, or give --force") from None
+    except OSError as error:
+        raise Failure(f"can't write {path}: {error.strerror}") from None
+
+
+def init(path: str, wishes: Wishes, force: bool) -> None:
+    _checked("--opensearch", Url | None, wishes.opensearch)
+    _checked("--otlp", Url | None, wishes.otlp)
+    host = inherit(with_pools=not wishes.collectors)
+    text = _config_text(host, _pools(host, wishes), wishes)
+    Config.model_validate(tomllib.loads(text))  # a fault here is ours, and must not reach the file
+    if path == "-":
+        print(text, end="")
+    else:
+        _write(path, text.encode(errors="replace"), force)
+    for line in host.taken:
+        log.info("took %s", line)
+    for line in host.left:
+        log.info("did not take %s", line)
+    if path != "-":
+        log.info("wrote %s; next: poolstream doctor %s", path, shlex.quote(path))

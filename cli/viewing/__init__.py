@@ -1,0 +1,1 @@
+"""Feed the views from pools, files, Kafka and OpenSearch."""

@@ -1,0 +1,240 @@
+"""Where a view's points come from: its own polls, recorded files, or the bus. None leaves a trace."""
+
+import logging
+import tempfile
+import threading
+import time
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from poolstream.cli.progress import Progress
+from poolstream.cli.running import wiring
+from poolstream.cli.running.runtime import run_threads
+from poolstream.core import points
+from poolstream.core.config import Config, Pool
+from poolstream.core.errors import BadMessage, Failure
+from poolstream.core.kafka.clients import BusError, LogReader
+from poolstream.core.kafka.records import Delivery
+from poolstream.core.kafka.topics import Topics
+from poolstream.core.raw import CATALOG, COLLECTOR, QUEUE, WORKFLOWS, Summary
+from poolstream.core.times import LATEST_TIME
+from poolstream.metric_defs.definition import Ruleset
+from poolstream.metric_defs.loading import DEFAULT_PACKS, load
+from poolstream.producers.outbox.pseudonyms import Pseudonymous, Pseudonyms
+from poolstream.producers.poll import Source
+from poolstream.producers.workflows.recorded_runs import RecordedRuns
+from poolstream.streams.engine import Engine
+from poolstream.views.site.model import Note, Overview
+from poolstream.views.site.overview import overview
+from poolstream.views.site.point_book import MEMORY, NAMES, PointBook, SourceKey, is_shown
+
+log = logging.getLogger("poolstream")
+
+Period = tuple[int, int]
+_BUS_PAUSE = 1.0
+
+
+def _intervals(pools: dict[str, Pool]) -> dict[SourceKey, int]:
+    found: dict[SourceKey, int] = {}
+    for name, pool in pools.items():
+        queue = pool.schedds if pool.schedds and pool.schedds.queue else None
+        collector = pool if pool.collectors else None
+        tables: dict[str, Any] = {COLLECTOR: collector, QUEUE: queue, CATALOG: pool.catalogs, WORKFLOWS: pool.workflows}
+        found |= {(name, source): table.interval for source, table in tables.items() if table}
+    return found
+
+
+class Feed(ABC):
+    """`run` fills the book, perhaps in another thread than the one that looks."""
+
+    origin = ""
+
+    def __init__(self, config: Config, only: tuple[str, ...], period: Period | None) -> None:
+        self._config, self._only, self._period = config, only, period
+        self._pools = {name: pool for name, pool in config.pools.items() if name in only or not only}
+        self.book, self._lock = PointBook(_intervals(self._pools), period), threading.Lock()
+
+    @abstractmethod
+    def run(self, stopping: threading.Event, once: bool) -> None: ...
+
+    def now(self) -> int:
+        return max(int(time.time()), self.book.last)
+
+    def _expect_the_unheard(self) -> None:
+        """What a pool of files or one that is polled elsewhere will give is not known, but it should give something."""
+        with self._lock:
+            heard = {pool for pool, _ in self.book.sources()}
+            for name in {*self._pools, *self._only} - heard:
+                self.book.expected[name, COLLECTOR] = self._pools.get(name, Pool()).interval
+
+    def is_loading(self, view: Overview) -> bool:
+        """Until then, that a source has given nothing is no news."""
+        return all(source.state == "unknown" for source in view.sources)
+
+    def _notes(self) -> list[Note]:
+        return []
+
+    def overview(self, now: int | None = None, since: int | None = None) -> Overview:
+        with self._lock:
+            found = overview(self.book, now or self.now(), since)
+        found.notes[:0] = self._notes()
+        return found
+
+
+def _view_rules(config: Config) -> Ruleset:
+    """The shipped definitions that the view reads, whichever the site has, with the site's settings."""
+    rules = load(
+        config.definitions.model_copy(update={"paths": list(DEFAULT_PACKS), "verbosity": 0}), None, partial=True
+    )
+    return replace(rules, definitions=tuple(d for d in rules.definitions if d.constant_text("Name") in NAMES))
+
+
+class PollingFeed(Feed):
+    origin = "polled directly"
+
+    def _take(self, source: Source, rules: Ruleset, stopping: threading.Event, once: bool) -> None:
+        engine = Engine(rules)
+        for poll in source.polls(stopping, once):  # never acknowledged, so no position is saved
+            found: list[tuple[points.Batch, Summary | None]] = []
+            for part in poll.parts(source.pool, source.name):
+                try:
+                    output = engine.process(part)
+                    found += [(batch, output.summary) for batch in output.batches]
+                except BadMessage as bad:
+                    log.warning("%s/%s: a snapshot is left out: %s", source.pool, part.header.source, bad)
+            with self._lock:
+                for batch, summary in found if not stopping.is_set() else ():
+                    self.book.add(batch, summary)
+
+    def _poll(self, changes: dict[str, object], stopping: threading.Event, once: bool) -> None:
+        pools = {}
+        for name, pool in self._pools.items():
+            schedds = pool.schedds and pool.schedds.model_copy(update={"history": False})
+            lean: dict[str, object] = {
+                "schedds": schedds,
+                "history_files": {},
+                "attributes": "needed",
+                "extra_attributes": [],
+            }
+            pools[name] = pool.model_copy(update=lean | {"own_topic": True} | changes)  # which may have no source
+        config, rules = self._config.model_copy(update={"pools": pools}), _view_rules(self._config)
+        with tempfile.TemporaryDirectory(prefix="poolstream-") as empty:
+            sources = wiring.make_sources(config, lambda: rules, Path(empty))
+        run_threads([partial(self._take, source, rules, stopping, once) for source in sources], stopping)
+
+    def run(self, stopping: threading.Event, once: bool) -> None:
+        self._poll({}, stopping, once)
+
+
+class RecordedFeed(PollingFeed):
+    """The present is the time of the newest file."""
+
+    origin = "recorded"
+
+    def is_loading(self, view: Overview) -> bool:
+        return True  # until `run` has returned
+
+    def now(self) -> int:
+        return max(0, self.book.last)
+
+    def run(self, stopping: threading.Event, once: bool) -> None:
+        if any(pool.files for pool in self._pools.values()):
+            self._poll({"follow": False, "workflows": None}, stopping, True)
+            if self._period and self.book.first == LATEST_TIME:
+                raise Failure("none of the files is of a time from --from to --to")
+            self._expect_the_unheard()
+        book, rules = self.book, _view_rules(self._config)
+        start, until = self._period or (0, LATEST_TIME)
+        end = None if until == LATEST_TIME else until
+        if book.last >= 0:  # the files set the period
+            start, end = max(start, book.first if self._period else book.last - MEMORY), book.last
+        for name, pool in self._pools.items():
+            if pool.workflows:
+                source: Source = RecordedRuns(name, pool.workflows, start, end)
+                if pool.pseudonym_key:
+                    source = Pseudonymous(source, Pseudonyms(pool.pseudonym_key.read()))
+                self._take(source, rules, stopping, True)
+
+
+class BusFeed(Feed):
+    """Reads the metrics topic by offset, so that it takes nothing from the sinks, and commits nothing."""
+
+    origin = "from the bus"
+
+    def __init__(self, config: Config, only: tuple[str, ...], period: Period | None) -> None:
+        super().__init__(config, only, period)
+        self._topics = Topics(config)
+        self._positions: dict[int, int] = {}
+        self._problem, self._unreadable = "", 0
+        self._started = False
+
+    def is_loading(self, view: Overview) -> bool:
+        return not self._started
+
+    def _notes(self) -> list[Note]:
+        texts = [self._problem] if self._problem else []
+        if self._unreadable:
+            texts.append(f"messages on {self._topics.metrics} that can't be read, and are left out: {self._unreadable}")
+        if self._started and self.book.last < 0:
+            texts.append(f"{self._topics.metrics} has no points for the period; are `produce` and `stream` running?")
+        return [Note("warning", text) for text in texts]
+
+    def _take(self, delivery: Delivery) -> None:
+        pool, _, source = delivery.record.key.decode(errors="replace").partition("/")
+        if (pool in self._only or not self._only) and (is_shown(source) or not source):
+            try:
+                batch = points.decode(delivery.record)
+            except BadMessage:
+                self._unreadable += 1
+            else:
+                with self._lock:
+                    self.book.add(batch)
+
+    def _catch_up(self, reader: LogReader, stopping: threading.Event) -> None:
+        topic, since = self._topics.metrics, (self._period[0] if self._period else time.time()) - MEMORY
+        ends = {partition: reader.extent(topic, partition)[1] for partition in reader.partitions(topic)}
+        for partition in ends.keys() - self._positions.keys():
+            start = reader.offset_at(topic, partition, since)
+            self._positions[partition] = ends[partition] if start is None else start
+        waiting = sum(end - self._positions[partition] for partition, end in ends.items())
+        progress = Progress(waiting, "messages") if self._period and waiting > 2000 else None
+        for partition, end in ends.items():
+            for delivery in reader.read(topic, partition, self._positions[partition], end):
+                self._take(delivery)
+                self._positions[partition] = delivery.offset + 1
+                if progress:
+                    progress.advance(topic)
+                if stopping.is_set():
+                    return
+            self._positions[partition] = end
+        if progress:
+            progress.close()
+
+    def run(self, stopping: threading.Event, once: bool) -> None:
+        reader = LogReader(self._topics.kafka, "view")
+        try:
+            self._catch_up(reader, stopping)
+            self._expect_the_unheard()
+            self._started = True
+            while not once and not stopping.wait(_BUS_PAUSE):
+                try:
+                    self._catch_up(reader, stopping)
+                    self._problem = ""
+                except BusError as error:
+                    self._problem = f"{error}; will try again"
+        finally:
+            reader.close()
+
+
+def feed_kind(config: Config, only: tuple[str, ...], watching: bool = True) -> type[Feed]:
+    """Unless `watching`, followed files and workflows are read as recordings too."""
+    if config.kafka:
+        return BusFeed
+    wiring.check_pools(config, only)
+    pools = [pool for name, pool in config.pools.items() if name in only or not only]
+    live = any(pool.collectors or pool.catalogs or (watching and pool.follow) for pool in pools)
+    recorded = any(pool.files or (pool.workflows and not watching) for pool in pools)
+    return RecordedFeed if recorded and not live else PollingFeed
