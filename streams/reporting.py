@@ -4,7 +4,7 @@ from poolstream.core.backoff import QuietLog
 from poolstream.core.raw import Gap, Header, is_workflow
 from poolstream.core.text import printable
 from poolstream.core.times import format_time
-from poolstream.streams.engine import Output, TrimmedAd
+from poolstream.streams.engine.engine import Output, TrimmedAd
 
 _IGNORED = {
     "older_snapshot": "it is older than the source's newest; `poolstream replay --files` backfills the past",

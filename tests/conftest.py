@@ -29,8 +29,8 @@ settings.load_profile("seeded")
 # These need only the stores. The pool's process has some too, and less to do.
 _BESIDE_THE_POOL = (
     "tests/sinks/test_contract.py",
-    "tests/test_managers_end_to_end.py",
-    "tests/workflows/test_following.py",
+    "tests/end_to_end/test_managers.py",
+    "tests/producers/workflows/test_following.py",
 )
 _NO_SHARED_FOLDER = "there is no folder `shared` beside the repository"
 _NO_SERVICES = "--no-services leaves out"

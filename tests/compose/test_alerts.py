@@ -15,7 +15,7 @@ from poolstream.sinks.otlp.sink import OtlpSink
 from poolstream.streams.engine import Engine
 from tests.helpers import batches_of, loaded
 from tests.services.prometheus import COMPOSE, promtool
-from tests.viewing import south
+from tests.views import south
 
 CASES = COMPOSE.parent / "tests/compose/alerts_test.yaml"
 RULES = yaml.safe_load((COMPOSE / "prometheus/alerts.yaml").read_text())["groups"][0]["rules"]

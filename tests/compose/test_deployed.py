@@ -1,4 +1,4 @@
-"""Each command under its deployment's conditions. The pipeline's four roles are in tests/test_jobs_end_to_end.py."""
+"""Each command under its deployment's conditions. The pipeline's four roles are in tests/end_to_end/test_jobs.py."""
 
 import tomllib
 

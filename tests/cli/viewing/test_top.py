@@ -19,7 +19,7 @@ from poolstream.views.site.text import Screen
 from tests.helpers import DATA, RECORDINGS, ROOT, cli, loaded, snapshot, write
 from tests.services.process import free_port, wait_for
 from tests.services.site import Site
-from tests.viewing import (
+from tests.views import (
     HOSTILE,
     PACKS,
     T,

@@ -10,11 +10,11 @@ import pytest
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, ResourceType
 
 from poolstream.cli.checks.doctor.examination import examine
+from tests.end_to_end.test_security import allow
 from tests.helpers import DATA, RECORDINGS, cli, schedd, snapshot, write
 from tests.services.gate import HttpGate
 from tests.services.process import free_port, wait_for
 from tests.services.site import Site, write_config
-from tests.test_security import allow
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from poolstream.views.site.model import Coverage
 from poolstream.views.site.overview import overview
 from poolstream.views.site.point_book import PointBook
 from tests.helpers import batches_of, job, loaded, rules, slot, snapshot
-from tests.viewing import PACKS, RULES, T, access_point, book_of, cores, group, marked, north, south, submitter, view_of
+from tests.views import PACKS, RULES, T, access_point, book_of, cores, group, marked, north, south, submitter, view_of
 
 BOTH = ("north", "south")
 

@@ -1,4 +1,4 @@
-"""The manual's tables of metrics. `python -m tests.packs.reference` writes them anew."""
+"""The manual's tables of metrics. `python -m tests.metric_defs.packs.reference` writes them anew."""
 
 import re
 

@@ -20,11 +20,11 @@ from poolstream.core.kafka.records import Delivery, Record
 from poolstream.producers.htcondor.projection import collector_queries
 from poolstream.sinks.opensearch.sink import OpenSearchSink
 from poolstream.streams.engine import Engine
+from tests.end_to_end.test_security import allow
 from tests.helpers import batches_of, cli, cli_here, job, loaded, schedd, slot, snapshot, write
 from tests.services.process import wait_for
 from tests.services.site import Site, write_config
-from tests.test_security import allow
-from tests.viewing import access_point, submitter
+from tests.views import access_point, submitter
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ from poolstream.views.site.overview import overview
 from tests.helpers import DATA, RECORDINGS, ROOT, cli, snapshot
 from tests.services import browser
 from tests.services.browser import visiting
-from tests.viewing import DEMO, HOSTILE, T, access_point, book_of, cores, marked, south, submitter
+from tests.views import DEMO, HOSTILE, T, access_point, book_of, cores, marked, south, submitter
 
 chromium = browser.chromium
 

@@ -5,7 +5,7 @@ from poolstream.core.points import as_dicts
 from poolstream.producers.htcondor.projection import collector_queries
 from poolstream.streams.engine import Engine
 from tests.helpers import ROOT, batches_of, cli, loaded, slot, snapshot, write
-from tests.packs.reference import renewed
+from tests.metric_defs.packs.reference import renewed
 
 
 def test_each_definition_of_each_pack_is_reached_by_a_test_that_passes():
@@ -18,7 +18,7 @@ def test_the_manual_lists_the_packs_as_they_are():
     pages = renewed()
     assert {page.name for page in pages} == {"metrics.md", "managers.md", "viewing.md"}
     for page, text in pages.items():
-        assert page.read_text() == text, "run: .venv/bin/python -m tests.packs.reference"
+        assert page.read_text() == text, "run: .venv/bin/python -m tests.metric_defs.packs.reference"
 
 
 def test_slots_that_were_published_without_their_health_still_have_cores(tmp_path):
