@@ -6,7 +6,7 @@ from email.utils import parsedate_to_datetime
 
 import httpx
 
-from poolstream.core.config.values import Tls
+from poolstream.core.config_values import Tls
 from poolstream.sinks.sink import TooLarge, TryLater
 
 

@@ -10,7 +10,7 @@ from functools import lru_cache
 
 import msgspec
 
-from poolstream.core.config.values import FOREVER
+from poolstream.core.config_values import FOREVER
 from poolstream.core.documents import Documents
 from poolstream.core.errors import BadMessage
 from poolstream.core.kafka.clients import LogReader

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from poolstream.core.config import SHIPPED_PROFILES, Config
-from poolstream.core.config.values import Secret, Section, Tls
+from poolstream.core.config_values import Secret, Section, Tls
 
 Table = dict[str, Any]
 

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from poolstream.cli.setup.init_host import Inheritance, addresses, inherit
 from poolstream.core.config import Config
-from poolstream.core.config.values import Url, Word
+from poolstream.core.config_values import Url, Word
 from poolstream.core.errors import Failure, SetupError
 from poolstream.core.text import printable
 from poolstream.metric_defs.loading import DEFAULT_PACKS

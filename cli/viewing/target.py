@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from poolstream.core.config import Config
 from poolstream.core.config.loading import load_config
-from poolstream.core.config.values import check_url
+from poolstream.core.config_values import check_url
 from poolstream.core.errors import SetupError
 
 INTERVAL = 15

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
-from poolstream.core.config.values import (
+from poolstream.core.config_values import (
     FOREVER,
     DaemonName,
     Hosts,

@@ -10,7 +10,7 @@ from confluent_kafka.cimpl import NewTopic
 
 from poolstream.core import results
 from poolstream.core.config import Config
-from poolstream.core.config.values import FOREVER
+from poolstream.core.config_values import FOREVER
 from poolstream.core.errors import SetupError
 from poolstream.core.kafka.clients import DEAD_MESSAGE_BYTES, TIMEOUT, TOPIC_MESSAGE_BYTES, Connection, settled
 from poolstream.core.kafka.records import Record

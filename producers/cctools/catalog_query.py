@@ -7,7 +7,7 @@ from typing import Any
 from poolstream.core.adfiles import catalog_form
 from poolstream.core.adfiles.faults import FormatError
 from poolstream.core.ads.catalog_records import Record
-from poolstream.core.config.values import Tls
+from poolstream.core.config_values import Tls
 from poolstream.core.errors import Failure
 
 MAX_REPLY_BYTES = 256 * 2**20

@@ -7,7 +7,7 @@ import logging
 from typing import Any
 
 from poolstream.core.config import IndexRetention, OpenSearch
-from poolstream.core.config.values import FOREVER
+from poolstream.core.config_values import FOREVER
 from poolstream.sinks.opensearch import periods, schema
 from poolstream.sinks.opensearch.client import Client, Refused
 from poolstream.sinks.sink import TryLater

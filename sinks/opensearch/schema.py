@@ -7,7 +7,7 @@ import msgspec
 import orjson
 
 from poolstream.core.config import OpenSearch
-from poolstream.core.config.values import FOREVER
+from poolstream.core.config_values import FOREVER
 from poolstream.core.documents import DERIVED_TYPES, HISTORY_GAP, Document, Documents
 from poolstream.core.points import Batch, series_id
 from poolstream.core.times import format_time

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-from poolstream.cli.checks.doctor.findings import Finding
+from poolstream.core.findings import Finding
 from poolstream.sinks import web
 from poolstream.sinks.otlp import transport
 from poolstream.sinks.otlp.settings import Settings

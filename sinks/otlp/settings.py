@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
 from poolstream.core.config import Otlp
-from poolstream.core.config.values import Tls, check_url
+from poolstream.core.config_values import Tls, check_url
 from poolstream.core.errors import SetupError
 
 _PREFIX = "OTEL_EXPORTER_OTLP_"

@@ -16,7 +16,7 @@ from poolstream.core import ads
 from poolstream.core.adfiles.reader import parse_ads, read_ads
 from poolstream.core.config import Definitions
 from poolstream.core.config.toml_text import parse_toml
-from poolstream.core.config.values import Identifier, LocalPath, Seconds, Section, expression_text
+from poolstream.core.config_values import Identifier, LocalPath, Seconds, Section, expression_text
 from poolstream.core.errors import Failure, SetupError, nearest
 from poolstream.core.points import Kind
 from poolstream.core.text import decode

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from poolstream.core.config import Catalogs
-from poolstream.core.config.values import Tls
+from poolstream.core.config_values import Tls
 from poolstream.producers.cctools.catalogs import CatalogSource
 from tests.conftest import running
 from tests.helpers import parse_points

@@ -1,7 +1,7 @@
 import gc
 import weakref
 
-from poolstream.core.config.values import Tls
+from poolstream.core.config_values import Tls
 from poolstream.sinks import web
 
 

@@ -18,7 +18,6 @@ from typing import Any
 import click
 
 from poolstream.cli.checks import blind_definitions
-from poolstream.cli.checks.doctor.findings import Finding, nearest_existing, why_unwritable
 from poolstream.cli.checks.doctor.kafka import check_bus
 from poolstream.cli.checks.doctor.sinks import check_sink
 from poolstream.cli.checks.doctor.sources import PoolExamination
@@ -31,6 +30,7 @@ from poolstream.cli.running.runtime import has_central, warn_of_unexported
 from poolstream.core.config import Config, Definitions
 from poolstream.core.config.loading import load_config
 from poolstream.core.errors import Failure, SetupError
+from poolstream.core.findings import Finding, nearest_existing, why_unwritable
 from poolstream.core.text import printable, table
 from poolstream.metric_defs.definition import Ruleset
 from poolstream.metric_defs.loading import DEFAULT_PACKS, load

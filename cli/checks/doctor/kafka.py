@@ -8,10 +8,10 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import AclOperation, AdminClient, ConfigResource, ResourceType
 
-from poolstream.cli.checks.doctor.findings import Finding
 from poolstream.cli.printing import counted, span
 from poolstream.core.config import Config
 from poolstream.core.errors import Failure
+from poolstream.core.findings import Finding
 from poolstream.core.kafka.clients import TIMEOUT, BusError, Connection, LogReader
 from poolstream.core.kafka.records import Delivery
 from poolstream.core.kafka.topics import MIN_IN_SYNC, Topics, safe_min_in_sync

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from poolstream.cli.checks.doctor.findings import Finding, why_unwritable
 from poolstream.cli.printing import gigabytes
 from poolstream.cli.running.runtime import has_central, how_to_add_central
 from poolstream.core.config import Config, File, OpenSearch, Otlp
-from poolstream.core.config.values import FOREVER
+from poolstream.core.config_values import FOREVER
 from poolstream.core.errors import Failure
+from poolstream.core.findings import Finding, why_unwritable
 from poolstream.sinks.sink import TooLarge, TryLater
 
 _SUBJECT = "sinks/opensearch"

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from poolstream.cli.checks.doctor.findings import Finding
 from poolstream.cli.checks.doctor.volume import Volume
 from poolstream.cli.printing import counted
 from poolstream.cli.running import wiring
@@ -15,6 +14,7 @@ from poolstream.cli.running.schedules import intervals
 from poolstream.core import ads, raw
 from poolstream.core.config import DAY, Config
 from poolstream.core.errors import Failure
+from poolstream.core.findings import Finding
 from poolstream.core.points import Batch
 from poolstream.metric_defs.definition import Ruleset
 from poolstream.producers.poll import Source

@@ -9,7 +9,7 @@ import msgspec
 
 from poolstream.core import raw, results
 from poolstream.core.config import DAY, Config, IndexRetention, TopicRetention
-from poolstream.core.config.values import FOREVER
+from poolstream.core.config_values import FOREVER
 from poolstream.core.kafka.records import Record
 from poolstream.core.points import Batch
 from poolstream.core.results import Result

@@ -64,7 +64,7 @@ WITHOUT_FILES = """
 import resource, sys
 from poolstream.core import bus
 from poolstream.core.config import Kafka, Sasl
-from poolstream.core.config.values import Secret, Tls
+from poolstream.core.config_values import Secret, Tls
 from poolstream.core.kafka.records import Record
 
 address, topic, certificate = sys.argv[1:]

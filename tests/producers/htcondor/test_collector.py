@@ -9,7 +9,7 @@ import pytest
 
 from poolstream.core import ads
 from poolstream.core.config import Pool
-from poolstream.core.config.values import Secret
+from poolstream.core.config_values import Secret
 from poolstream.core.errors import Failure
 from poolstream.producers.child import in_child
 from poolstream.producers.htcondor.collector import CollectorSource

@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from poolstream.core.config import Pool, Schedds
-from poolstream.core.config.values import Secret
+from poolstream.core.config_values import Secret
 from poolstream.core.errors import Failure, SetupError
 from poolstream.core.raw import Gap
 from poolstream.producers.child import DeadlinePassed

@@ -6,7 +6,7 @@ import pytest
 
 from poolstream.core import config
 from poolstream.core.config import DAY
-from poolstream.core.config.values import FOREVER
+from poolstream.core.config_values import FOREVER
 from poolstream.core.documents import HISTORY_GAP, Document, Documents, document_id
 from poolstream.core.workflows.document_types import WORKFLOW_TYPES
 from poolstream.sinks.opensearch import periods, schema

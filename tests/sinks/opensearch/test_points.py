@@ -4,7 +4,7 @@ import json
 import pytest
 
 from poolstream.core import config
-from poolstream.core.config.values import Secret, Tls
+from poolstream.core.config_values import Secret, Tls
 from poolstream.core.errors import Failure
 from poolstream.core.points import Batch, Family, Metric
 from poolstream.sinks.opensearch.sink import OpenSearchSink

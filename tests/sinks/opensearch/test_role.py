@@ -6,7 +6,7 @@ import time
 import pytest
 
 from poolstream.core import config
-from poolstream.core.config.values import Secret, Tls
+from poolstream.core.config_values import Secret, Tls
 from poolstream.sinks.opensearch.client import Client, Refused
 from poolstream.sinks.opensearch.sink import OpenSearchSink
 from tests.conftest import running

@@ -6,7 +6,7 @@ import pytest
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 
 from poolstream.core import config
-from poolstream.core.config.values import Secret, Tls
+from poolstream.core.config_values import Secret, Tls
 from poolstream.core.errors import Failure, SetupError
 from poolstream.core.points import Batch, Family, Metric
 from poolstream.sinks.otlp import naming
