@@ -14,10 +14,11 @@ from bench.pool import SLOTS, PoolAds, long_form
 from poolstream.core import raw
 from poolstream.core.adfiles.reader import parse_ads
 from poolstream.core.backoff import Backoff
-from poolstream.core.config import Definitions, Otlp
+from poolstream.core.config import Definitions
 from poolstream.metric_defs import loading
 from poolstream.producers.poll import pack
 from poolstream.sinks.otlp import naming
+from poolstream.sinks.otlp.config import Otlp
 from poolstream.sinks.otlp.sink import OtlpSink
 from poolstream.streams.engine import Engine
 from tests.services.process import wait_for

@@ -18,8 +18,3 @@ def span(seconds: float) -> str:
         if seconds >= 2 * size:
             return f"{seconds / size:.0f} {unit}"
     return f"{seconds:.0f} s"
-
-
-def gigabytes(number: float) -> str:
-    """To two significant digits, since these are estimates."""
-    return f"{float(f'{number:.2g}'):,.9f}".rstrip("0").rstrip(".")

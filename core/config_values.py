@@ -1,4 +1,7 @@
-"""The kinds of value that the config holds."""
+"""The kinds of value that the config holds.
+
+The table of a source or a sink is built from these. It can't import `core.config`, which imports that table.
+"""
 
 import os
 import re
@@ -12,6 +15,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from poolstream.core.errors import SetupError
 from poolstream.core.times import parse_duration
 
+DAY = 86400
 FOREVER = -1
 _SIZE = re.compile(r"(\d+) ?([kMGT]?)B")
 
@@ -136,3 +140,10 @@ class Tls(Section):
         if not self.verify:
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         return context
+
+
+class Store(Section):
+    """The keys that every sink with a server behind it has."""
+
+    tls: Tls = Tls()
+    max_reject_share: Annotated[float, Field(ge=0, le=1)] = 0.5

@@ -8,7 +8,7 @@ import msgspec
 import orjson
 
 from poolstream.core import ads
-from poolstream.core.ads import trimming
+from poolstream.core.ads import trimming, types
 from poolstream.core.errors import BadMessage
 from poolstream.core.kafka import records
 from poolstream.core.kafka.records import Record
@@ -16,7 +16,10 @@ from poolstream.core.points import Time
 
 FORMAT, VERSION = "poolstream.raw", 1
 # The sources. A tailed history file is history@SCHEDD.
-COLLECTOR, QUEUE, HISTORY, CATALOG = "collector", "queue", "history", "catalog"
+COLLECTOR = types.COLLECTOR
+QUEUE = types.QUEUE
+HISTORY = types.HISTORY
+CATALOG = types.CATALOG
 WORKFLOWS, WORKFLOW = "workflows", "workflow"  # the search of the folders; each root that it finds is workflow@ID
 MAX_AHEAD = 60  # seconds by which a snapshot's time may exceed the log's
 CHUNK_BYTES = 900_000  # before compression

@@ -1,4 +1,4 @@
-"""A point's unit as people read it."""
+"""Units and amounts as people read them."""
 
 import re
 
@@ -10,3 +10,8 @@ def printed_unit(unit: str, kind: str) -> str:
     if kind == "rate" and not _PER_SECOND.search(unit):
         return f"{unit}/s"
     return unit
+
+
+def gigabytes(number: float) -> str:
+    """To two significant digits, since these are estimates."""
+    return f"{float(f'{number:.2g}'):,.9f}".rstrip("0").rstrip(".")

@@ -10,10 +10,9 @@ from collections.abc import Callable
 from typing import Any
 
 from poolstream.core import ads
-from poolstream.core.ads.catalog_records import CCTOOLS_TYPES
 from poolstream.core.ads.syntax import ParseError, RecordOf, parse
+from poolstream.core.ads.types import AUTOCLUSTER, JOB_HISTORY, ad_type_named
 from poolstream.core.errors import nearest
-from poolstream.core.raw import CATALOG, COLLECTOR, HISTORY, QUEUE
 from poolstream.metric_defs import definition as language
 from poolstream.metric_defs import patterns
 from poolstream.metric_defs.definition import Definition
@@ -55,11 +54,7 @@ def _check_aggregate(text: str) -> None:
 
 
 def source_of(ad_type: str) -> str:
-    return (
-        CATALOG
-        if ad_type in CCTOOLS_TYPES
-        else {"job": QUEUE, "autocluster": QUEUE, "jobhistory": HISTORY}.get(ad_type, COLLECTOR)
-    )
+    return ad_type_named(ad_type).source
 
 
 def _check_regex(text: str) -> None:
@@ -165,8 +160,8 @@ class Checker:
                 "TargetType", "daemons, queues, histories and catalogs are polled apart, and need a definition each"
             )
         if not made.is_aggregate and (made.on_history or made.for_each):
-            self._fault("TargetType", f"{'JobHistory' if made.on_history else 'ForEach'} needs an Aggregate")
-        if made.derivative and not made.on_history and (made.for_each or "autocluster" in types):
+            self._fault("TargetType", f"{JOB_HISTORY.name if made.on_history else 'ForEach'} needs an Aggregate")
+        if made.derivative and not made.on_history and (made.for_each or AUTOCLUSTER.key in types):
             self._fault("Derivative", "neither an autocluster nor an Item lasts from poll to poll, so it has no rate")
 
     def _awaits_match(self, keyword: str, text: str) -> bool:

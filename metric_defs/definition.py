@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
 from poolstream.core.ads.catalog_records import CCTOOLS_TYPES
+from poolstream.core.ads.types import AUTOCLUSTER, HISTORY, JOB_HISTORY, MACHINE, QUEUE, keys_from
 from poolstream.metric_defs.document_rules import DocumentRules
 from poolstream.metric_defs.expressions.expression import Expression
 from poolstream.metric_defs.names import Names
@@ -17,7 +18,7 @@ MAX_SERIES = 500_000  # of one definition in one snapshot
 
 AGGREGATES = ("SUM", "AVG", "MIN", "MAX", "COUNT", "HISTOGRAM")
 _PERCENTILE = re.compile(r"P(100|\d\d?(\.\d{1,6})?)", re.ASCII)
-JOB_TYPES = frozenset({"job", "autocluster", "jobhistory"})
+JOB_TYPES = keys_from(QUEUE, HISTORY)
 NOT_OF_A_COLLECTOR = JOB_TYPES | CCTOOLS_TYPES  # which "Any" and the constraint are not about
 ITEM = "item"  # what ForEach calls each element
 LATE_FINISH = 600  # a poll for the time T can bring jobs that finished a little after it
@@ -108,7 +109,7 @@ class Definition:
     def targets(self, ad_type: str) -> bool:
         """`ad_type` is in lower case, here and below."""
         by_any = "any" in self.target_types and ad_type not in NOT_OF_A_COLLECTOR
-        return by_any or ad_type in self.target_types or (ad_type == "machine" and self.names_first_slot)
+        return by_any or ad_type in self.target_types or (ad_type == MACHINE.key and self.names_first_slot)
 
     @cached_property
     def sees_silent(self) -> bool:
@@ -121,10 +122,10 @@ class Definition:
 
     @cached_property
     def on_history(self) -> bool:
-        return "jobhistory" in self.target_types
+        return JOB_HISTORY.key in self.target_types
 
     def only_first_slot(self, ad_type: str) -> bool:
-        return ad_type == "machine" and self.names_first_slot and "any" not in self.target_types
+        return ad_type == MACHINE.key and self.names_first_slot and "any" not in self.target_types
 
     def constant_text(self, keyword: str) -> str | None:
         expression = self.texts.get(keyword)
@@ -172,13 +173,13 @@ class Ruleset:
 
     @property
     def wants_autoclusters(self) -> bool:
-        return bool(self.for_type("autocluster") or (self.documents and "autocluster" in self.documents.lists))
+        return bool(self.for_type(AUTOCLUSTER.key) or (self.documents and "autocluster" in self.documents.lists))
 
     @cached_property
     def autocluster_attributes(self) -> frozenset[str] | None:
         """What is read of autoclusters, and so of their jobs, in lower case; or None for all."""
-        needs = [self.needs(definition) for definition in self.for_type("autocluster")]
-        needs += [frozenset(definition.fallback) for definition in self.for_type("autocluster")]
+        needs = [self.needs(definition) for definition in self.for_type(AUTOCLUSTER.key)]
+        needs += [frozenset(definition.fallback) for definition in self.for_type(AUTOCLUSTER.key)]
         listed = self.documents.needs("autocluster") if self.documents else []
         if None in needs or listed is None:
             return None

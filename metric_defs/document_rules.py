@@ -2,18 +2,13 @@
 
 from dataclasses import dataclass
 
-from poolstream.core.ads.catalog_records import CATEGORY_OF
+from poolstream.core.ads.types import ad_type_named
 from poolstream.metric_defs.derived import FOR_AUTOCLUSTERS, WHILE_QUEUED
 from poolstream.metric_defs.expressions.expression import Expression
 
-_KINDS = {"machine": "startd", "scheduler": "schedd", "job": "queued_job", "jobhistory": "job"} | {
-    kind: kind for kind in ("negotiator", "collector", "submitter", "accounting", "autocluster")
-}
-_KINDS |= dict.fromkeys(CATEGORY_OF, "manager") | dict.fromkeys(CATEGORY_OF.values(), "category")
-
 
 def kind_of(ad_type: str) -> str:
-    return _KINDS.get(ad_type, "daemon")
+    return ad_type_named(ad_type).document_kind
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,9 @@ class TooLarge(Exception):
 class Sink(ABC):
     name: str
     takes_documents = False
+    max_reject_share = 0.5  # of its recent input, past which a worker stops instead of draining its topic
+    # For a sink that keeps points only in memory: how many seconds of them it needs again when a worker starts.
+    look_back: int | None = None
     documents_left = 0  # how many stored documents it has not replaced, because the new ones were `lacking`
 
     def wanted(self, batch: Batch) -> Batch:

@@ -10,6 +10,7 @@ from functools import lru_cache
 
 import msgspec
 
+from poolstream.core.ads.types import JOB
 from poolstream.core.config_values import FOREVER
 from poolstream.core.documents import Documents
 from poolstream.core.errors import BadMessage
@@ -249,7 +250,7 @@ class _Projections:
         """`batches` is what the engine made of `part`."""
         header = part.header
         snapshot = header.pool, header.source, header.snapshot
-        if header.ad_type.lower() == "job":
+        if header.ad_type.lower() == JOB.key:
             self._of_queues.setdefault(snapshot, set()).update(self._lacking("autocluster", part.projection))
         # Autoclusters come with a snapshot's last message, and are made from all its jobs.
         of_queue = self._of_queues.pop(snapshot, set()) if header.last else set()

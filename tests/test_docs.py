@@ -1,11 +1,10 @@
 """The manual keeps up with the product."""
 
 import re
-from typing import get_args
 
 import pytest
 
-from poolstream.core.config import AdKind
+from poolstream.core.ads.types import DOCUMENT_KIND_NAMES
 from poolstream.core.config.loading import all_keys, load_config
 from poolstream.core.documents import DERIVED_TYPES
 from poolstream.core.kafka import telemetry
@@ -41,7 +40,7 @@ def test_each_example_loads(tmp_path):
         ("metrics", {definition.constant_text("Name") for definition in loaded(["builtin:htcondor"]).definitions}),
         ("managers", {definition.constant_text("Name") for definition in loaded(["builtin:cctools"]).definitions}),
         ("workflows", [*WORKFLOW_METRICS, *JOB_STATES, *WORKFLOW_TYPES, *WORKFLOW_TYPES["workflow_job"]]),
-        ("documents", [*DERIVED_TYPES, *get_args(AdKind)]),
+        ("documents", [*DERIVED_TYPES, *DOCUMENT_KIND_NAMES]),
         ("operating", [*telemetry.COUNTERS, *telemetry.GAUGES, *own_points.POLL_METRICS, *own_points.DROP_REASONS]),
     ],
     ids=["config keys", "keywords", "default metrics", "managers", "workflows", "documents", "own metrics"],

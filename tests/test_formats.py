@@ -5,12 +5,13 @@ import json
 import shutil
 
 from poolstream.core import documents, points, raw
-from poolstream.core.config import OpenSearch, Pool
+from poolstream.core.config import Pool
 from poolstream.core.kafka import dead
 from poolstream.core.kafka.records import Delivery, Record
 from poolstream.producers.htcondor import harvest, history_file
 from poolstream.producers.outbox.checkpoints import Checkpoint
 from poolstream.producers.outbox.spool import Spool
+from poolstream.sinks.opensearch.config import OpenSearch
 from poolstream.sinks.opensearch.sink import OpenSearchSink
 from poolstream.streams.engine import Engine
 from tests.helpers import DATA, loaded, points_of, pool_points, values

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from poolstream.cli.checks.status.polls import Polls
 from poolstream.cli.printing import counted
+from poolstream.core.ads.types import AUTOCLUSTER, JOB
 from poolstream.core.errors import BadMessage
 from poolstream.core.raw import Part
 from poolstream.metric_defs.definition import Definition, Ruleset
@@ -18,8 +19,8 @@ def _suspects(rules: Ruleset, parts: list[Part]) -> set[Definition]:
     found: set[Definition] = set()
     for ad_type, projection in {(part.header.ad_type.lower(), part.projection) for part in parts}:
         definitions = rules.for_type(ad_type)
-        if ad_type == "job":
-            definitions = definitions + rules.for_type("autocluster")
+        if ad_type == JOB.key:
+            definitions = definitions + rules.for_type(AUTOCLUSTER.key)
         found.update(definition for definition in definitions if rules.lacks(definition, projection))
     return found
 

@@ -1,6 +1,6 @@
 """`poolstream eval` and `poolstream replay`."""
 
-from typing import Any, get_args
+from typing import Any
 
 import click
 
@@ -14,6 +14,7 @@ from poolstream.cli.commands.options import (
     let_option,
     pools_option,
 )
+from poolstream.core.registry import sink_types
 
 
 @click.command("eval")
@@ -59,7 +60,8 @@ def eval_command(
     """
     from poolstream.cli.running.evaluating import evaluate
     from poolstream.cli.running.runtime import load_rules
-    from poolstream.core.config import AdKind, Definitions, Documents
+    from poolstream.core.ads.types import DOCUMENT_KIND_NAMES
+    from poolstream.core.config import Definitions, Documents
     from poolstream.sinks.file.sink import JsonLinesSink, TableSink
 
     if len(times) > len(files):
@@ -72,7 +74,7 @@ def eval_command(
         raise click.UsageError("standard input can be read only once")
     settings: dict[str, Any] = {"verbosity": verbosity, "constraint": constraint, "per_node": not no_per_node}
     settings["let"] = {name.strip(): source for name, _, source in (let.partition("=") for let in lets)}
-    wanted = Documents.model_construct(profile=profile, kinds=list(get_args(AdKind))) if documents else None
+    wanted = Documents.model_construct(profile=profile, kinds=list(DOCUMENT_KIND_NAMES)) if documents else None
     rules = load_rules(Definitions.model_construct(paths=list(defs), **settings), wanted)
     evaluate(files, times, pool, rules, JsonLinesSink(None, documents) if form == "jsonl" else TableSink(documents))
 
@@ -85,7 +87,11 @@ def eval_command(
 @click.option("--metric", "metrics", multiple=True, metavar="GLOB", help="Only metrics of this name. May be repeated.")
 @defs_option
 @click.option(
-    "--sink", "sinks", multiple=True, type=click.Choice(["opensearch", "otlp", "file"]), help="Only this sink."
+    "--sink",
+    "sinks",
+    multiple=True,
+    type=click.Choice([name for name, sink_type in sink_types().items() if sink_type.takes_the_past]),
+    help="Only this sink.",
 )
 @click.option(
     "--files",

@@ -3,6 +3,7 @@
 import click
 
 from poolstream.cli.commands.options import config_argument, format_option
+from poolstream.core.registry import worker_roles
 
 
 @click.group()
@@ -14,7 +15,7 @@ _REASONS = "malformed unknown_version oversized future wrong_topic unprocessable
 reason_option = click.option("--reason", type=click.Choice(_REASONS), help="Only letters with this reason.")
 stage_option = click.option(
     "--stage",
-    type=click.Choice(["stream", "sink-opensearch", "sink-otlp"]),
+    type=click.Choice(worker_roles()),
     help="Only letters that this stage rejected.",
 )
 

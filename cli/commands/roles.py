@@ -3,6 +3,7 @@
 import click
 
 from poolstream.cli.commands.options import name_option, once_option, pools_option, service
+from poolstream.core.registry import sink_types
 
 
 @click.command()
@@ -62,7 +63,7 @@ def stream(config: str, health: str | None, name: str) -> None:
 
 
 @click.command()
-@click.argument("kind", type=click.Choice(["opensearch", "otlp"]))
+@click.argument("kind", type=click.Choice([name for name, sink_type in sink_types().items() if sink_type.has_role]))
 @service
 @name_option
 def sink(kind: str, config: str, health: str | None, name: str) -> None:

@@ -2,7 +2,16 @@
 
 import click
 
-from poolstream.cli.commands.options import Duration, config_argument, format_option, pools_option
+from poolstream.cli.commands.options import Command, Duration, config_argument, format_option, pools_option
+from poolstream.core.registry import sink_types
+
+
+def _endpoint_options(command: Command) -> Command:
+    """Give an option such as --opensearch URL to each sink that asks for one."""
+    for sink_type in reversed(sink_types().values()):
+        if sink_type.init_option:
+            command = click.option(f"--{sink_type.name}", metavar="URL", help=sink_type.init_option)(command)
+    return command
 
 
 @click.command()
@@ -15,18 +24,16 @@ from poolstream.cli.commands.options import Duration, config_argument, format_op
     help="The pool's collector. May be repeated.  [default: COLLECTOR_HOST]",
 )
 @click.option("--pool", metavar="NAME", help="The pool's name in every result.  [default: its collector's host]")
-@click.option("--opensearch", metavar="URL", help="Deliver to this OpenSearch.")
-@click.option("--otlp", metavar="URL", help="Deliver to this OTLP receiver, over HTTP.")
+@_endpoint_options
 @click.option("--kafka", "brokers", multiple=True, metavar="HOST:PORT", help="A Kafka broker. May be repeated.")
 @click.option("--force", is_flag=True, help="Replace CONFIG if it exists.")
 def init(
     config: str,
     collectors: tuple[str, ...],
     pool: str | None,
-    opensearch: str | None,
-    otlp: str | None,
     brokers: tuple[str, ...],
     force: bool,
+    **endpoints: str | None,
 ) -> None:
     """Write a commented config for this host's pool.
 
@@ -39,7 +46,7 @@ def init(
     """
     from poolstream.cli.setup import init_config
 
-    init_config.init(config, init_config.Wishes(collectors, pool, opensearch, otlp, brokers), force)
+    init_config.init(config, init_config.InitOptions(collectors, pool, endpoints, brokers), force)
 
 
 @click.command()

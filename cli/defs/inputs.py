@@ -19,7 +19,7 @@ from poolstream.core.raw import COLLECTOR
 from poolstream.core.text import printable
 from poolstream.core.times import format_time
 from poolstream.metric_defs.loading import NOTHING_TO_APPLY, Survey, survey
-from poolstream.producers.files import saved_poll
+from poolstream.producers.files.dumps import saved_poll
 from poolstream.streams.defs_tools.trials import Point, Saved, series_of
 
 log = logging.getLogger("poolstream")

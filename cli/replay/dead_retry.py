@@ -19,6 +19,7 @@ from poolstream.core.kafka.dead import Letter
 from poolstream.core.kafka.records import Delivery, Record
 from poolstream.core.kafka.topics import Topics
 from poolstream.core.raw import MAX_AHEAD, Header, Part, is_workflow
+from poolstream.core.registry import source_type_of
 from poolstream.core.times import format_time
 from poolstream.core.workflows.messages import events_in
 from poolstream.streams.admission import admit
@@ -65,9 +66,10 @@ class Retrier:
         """The first copy stays too early for ever, by the broker's stamp on it."""
         part = raw.decode(message)
         header = part.header
+        source_type = source_type_of(header.source)
         if header.time <= time.time() + MAX_AHEAD:
             outcome = "; it counts unless its source has a newer snapshot"
-        elif header.source.startswith(raw.HISTORY):
+        elif source_type and source_type.gives_events:
             # Finished jobs and gaps have times of their own, and are taken from a message of any time.
             arrived = self._arrivals.setdefault(header.snapshot, int(letter.rejected))
             message = raw.encode(Part(msgspec.structs.replace(header, time=arrived), part.body))

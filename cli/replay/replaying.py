@@ -21,13 +21,15 @@ from poolstream.core.kafka.clients import LogReader
 from poolstream.core.kafka.topics import Topics
 from poolstream.core.points import Batch
 from poolstream.core.raw import Part
+from poolstream.core.registry import sink_types
 from poolstream.core.results import Result
 from poolstream.core.times import format_time
 from poolstream.metric_defs import lineage
 from poolstream.metric_defs.definition import Ruleset
 from poolstream.metric_defs.loading import load
+from poolstream.producers.cctools import CATALOG
 from poolstream.producers.cctools.catalogs import CatalogSource
-from poolstream.producers.files import FileSource
+from poolstream.producers.files.dumps import FileSource
 from poolstream.producers.outbox.pseudonyms import Pseudonyms
 from poolstream.producers.poll import Poll
 from poolstream.streams.replay import LogReplay, Recomputation, Request
@@ -87,9 +89,10 @@ def _from_files(config: Config, rules: Ruleset, request: Request, patterns: tupl
 
 def _from_catalogs(config: Config, rules: Ruleset, request: Request) -> Feed:
     pool, settings = _one_pool(config, request, "--catalog-history")
-    if settings.catalogs is None:
+    catalogs = settings.table(CATALOG)
+    if catalogs is None:
         raise SetupError(f"the config has no [pools.{pool}.catalogs] table")
-    source, end = CatalogSource(pool, settings.catalogs, settings.redact), min(request.end, int(time.time()))
+    source, end = CatalogSource(pool, catalogs, settings.redact), min(request.end, int(time.time()))
 
     def answered(poll: Poll) -> Poll:
         if poll.summary.error:  # it is down now, which says nothing about then
@@ -146,7 +149,9 @@ class _Replay:
         self.request = Request(options.start, options.end, options.pools, options.metrics, not options.defs)
         if not (self.request.wants_workflows or any(map(self.request.may_want, self.rules.definitions))):
             raise SetupError(f"no definition gives a metric called {' or '.join(options.metrics)}")
-        names = dict.fromkeys(options.sinks or config.sinks.configured())
+        names = dict.fromkeys(
+            options.sinks or [name for name in config.sinks.configured() if sink_types()[name].takes_the_past]
+        )
         if not names and not options.dry_run:
             raise SetupError("the config has no sink to replay into; --dry-run needs none")
         self._outlets = [Outlet(wiring.make_sink(config, name), stopping, PATIENCE) for name in names]

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from poolstream.core.ads.catalog_records import CCTOOLS_TYPES
+from poolstream.core.ads.types import AUTOCLUSTER
 from poolstream.core.documents import Documents
 from poolstream.core.errors import BadMessage
 from poolstream.core.raw import Part
@@ -103,7 +104,7 @@ class Shortfalls:
                 yield f"--metric {glob}: no point has such a name; `poolstream defs explain` says why an ad gives none"
 
     def _what_the_files_lack(self, definition: Definition) -> str | None:
-        made_up = CCTOOLS_TYPES | {"autocluster"}
+        made_up = CCTOOLS_TYPES | {AUTOCLUSTER.key}
         if definition.target_types & made_up:  # the engine makes these ads, so the files don't show their attributes
             return None
         targeted = [names for ad_type, names in self._attributes.items() if definition.targets(ad_type)]

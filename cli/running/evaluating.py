@@ -14,7 +14,7 @@ from poolstream.core.errors import BadMessage, Failure
 from poolstream.core.raw import COLLECTOR
 from poolstream.metric_defs.definition import Ruleset
 from poolstream.metric_defs.loading import BUILTIN
-from poolstream.producers.files import saved_poll
+from poolstream.producers.files.dumps import saved_poll
 from poolstream.sinks.sink import Sink
 from poolstream.streams.engine import Engine
 from poolstream.streams.engine.own_points import DROP_REASONS

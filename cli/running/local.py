@@ -19,6 +19,7 @@ from poolstream.cli.running import wiring
 from poolstream.cli.running.backlog import Backlog, find_backlogs, folder_without_documents
 from poolstream.cli.running.outlet import PATIENCE, Outlet
 from poolstream.cli.running.runtime import LiveRules, run_threads, stop_on_signals
+from poolstream.core.ads.types import JOB_HISTORY
 from poolstream.core.backoff import QuietLog
 from poolstream.core.config.loading import load_config
 from poolstream.core.documents import Documents
@@ -40,7 +41,7 @@ _CHUNKS_AT_ONCE = 3  # of finished jobs; their documents about fill a bulk reque
 
 
 def _has_finished_jobs(part: Part) -> bool:
-    return part.header.ad_type == "JobHistory"
+    return part.header.ad_type == JOB_HISTORY.name
 
 
 def _as_one(results: list[Result]) -> list[Result]:

@@ -16,6 +16,7 @@ from poolstream.cli.running.config_edits import StartingConfig
 from poolstream.core.config import Config, Definitions, Documents
 from poolstream.core.config.loading import load_config
 from poolstream.core.errors import Interrupted, SetupError
+from poolstream.core.registry import sink_types
 from poolstream.metric_defs.definition import Ruleset, parse_exports
 from poolstream.metric_defs.loading import load
 
@@ -25,8 +26,9 @@ _CENTRAL = ("faust", "httpx", "opentelemetry", "grpc")
 _GRACE_SECONDS = 8
 
 
-def has_central() -> bool:
-    return all(name in sys.modules or importlib.util.find_spec(name) for name in _CENTRAL)
+def has_central(libraries: Sequence[str] = _CENTRAL) -> bool:
+    """Whether some libraries of the extra `central` are installed; by default those that the workers need."""
+    return all(name in sys.modules or importlib.util.find_spec(name) for name in libraries)
 
 
 def how_to_add_central() -> str:
@@ -39,8 +41,8 @@ def how_to_add_central() -> str:
     return f"run: pip install {shlex.quote(f'poolstream[central] @ {url}')}"
 
 
-def need_central(what: str) -> None:
-    if not has_central():
+def need_central(what: str, libraries: Sequence[str] = _CENTRAL) -> None:
+    if not has_central(libraries):
         raise SetupError(f"{what} needs the extra `central`; {how_to_add_central()}")
 
 
@@ -52,10 +54,12 @@ def load_rules(settings: Definitions, documents: Documents | None, partial: bool
 
 
 def warn_of_unexported(rules: Ruleset, config: Config) -> None:
-    configured = set(config.sinks.configured())
-    for definition in rules.definitions if configured and "file" not in configured else ():
+    stores = {sink_types()[name].store for name in config.sinks.configured()}
+    if not stores or None in stores:  # every point is printed, or some sink takes them all
+        return
+    for definition in rules.definitions:
         text = definition.constant_text("ExportMetric") or ""
-        if "\\" not in text and (sinks := parse_exports(text)) and configured.isdisjoint(sinks):
+        if "\\" not in text and (sinks := parse_exports(text)) and stores.isdisjoint(sinks):
             log.warning("%s: ExportMetric sends it to %s alone, which is not configured", definition, sinks[0])
 
 

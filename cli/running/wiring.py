@@ -3,26 +3,21 @@
 import fcntl
 import hashlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 
 from poolstream.cli.running.runtime import need_central
-from poolstream.core.config import Config, Pool
+from poolstream.core.config import Config
 from poolstream.core.errors import SetupError, nearest
 from poolstream.core.raw import HISTORY
+from poolstream.core.registry import sink_types, source_types
 from poolstream.metric_defs.definition import Ruleset
 from poolstream.producers import open_files
 from poolstream.producers.child import limit_children
-from poolstream.producers.files import FileSource
-from poolstream.producers.files.followed import FollowedFiles
-from poolstream.producers.htcondor.collector import CollectorSource
-from poolstream.producers.htcondor.history import HistorySource
-from poolstream.producers.htcondor.history_file import HistoryFileSource
-from poolstream.producers.htcondor.queues import QueueSource
-from poolstream.producers.htcondor.schedds import ScheddPoller
+from poolstream.producers.context import SourceContext, make_pool_sources
 from poolstream.producers.outbox.pseudonyms import Pseudonymous, Pseudonyms
 from poolstream.producers.poll import Source
-from poolstream.sinks.file.sink import JsonLinesSink
 from poolstream.sinks.sink import Sink
 
 
@@ -33,56 +28,38 @@ def check_pools(config: Config, names: Sequence[str]) -> None:
             raise SetupError(f"the config has no pool {name}" + (f"; did you mean {close}?" if close else ""))
 
 
-def _pool_sources(name: str, pool: Pool, rules: Callable[[], Ruleset], folder: Path) -> Iterator[Source]:
-    if pool.collectors:
-        yield (collector := CollectorSource(name, pool, rules))
-        if pool.schedds:
-            poller = ScheddPoller(name, pool, pool.schedds, collector.collectors)
-            if pool.schedds.queue:
-                yield QueueSource(name, pool, rules, poller)
-            if pool.schedds.history:
-                yield HistorySource(name, pool, rules, poller, folder)
-    elif pool.files:
-        yield FollowedFiles(name, pool, folder) if pool.follow else FileSource(name, pool.files, pool.redact)
-    elif not (pool.history_files or pool.catalogs or pool.workflows or pool.own_topic):  # the last, at the centre
-        raise SetupError(f"pools.{name}: give its collectors, catalogs, workflows, files or history_files")
-    if pool.catalogs:  # these two are slow to load
-        from poolstream.producers.cctools.catalogs import CatalogSource
-
-        yield CatalogSource(name, pool.catalogs, pool.redact)
-    if pool.workflows:
-        from poolstream.producers.workflows.source import WorkflowSource
-
-        yield WorkflowSource(name, pool.workflows, folder)
-    yield from (HistoryFileSource(name, schedd, pool, rules, folder) for schedd in pool.history_files)
+def _pool_sources(context: SourceContext) -> list[Source]:
+    settings = context.settings
+    sources = make_pool_sources(context)
+    has_a_key = any(getattr(settings, source_type.key) for source_type in source_types())
+    if not has_a_key and not settings.own_topic:  # with that, it may be named at the centre alone
+        *others, last = dict.fromkeys(t.key for t in source_types() if t.key != "schedds")
+        raise SetupError(f"pools.{context.pool}: give its {', '.join(others)} or {last}")
+    if sources and settings.pseudonym_key:
+        pseudonyms = Pseudonyms(settings.pseudonym_key.read())
+        return [Pseudonymous(source, pseudonyms) for source in sources]
+    return sources
 
 
 def make_sources(config: Config, rules: Callable[[], Ruleset], folder: Path, only: Sequence[str] = ()) -> list[Source]:
     check_pools(config, only)
     sources: list[Source] = []
-    for name, pool in config.pools.items():
-        found = list(_pool_sources(name, pool, rules, folder)) if name in only or not only else []
-        pseudonyms = Pseudonyms(pool.pseudonym_key.read()) if found and pool.pseudonym_key else None
-        sources += [Pseudonymous(source, pseudonyms) for source in found] if pseudonyms else found
+    for name, settings in config.pools.items():
+        if name in only or not only:
+            sources += _pool_sources(SourceContext(name, settings, rules, folder))
     if not sources:
         raise SetupError('the config has nothing to poll; add a table such as [pools.north] with collectors = ["HOST"]')
     return sources
 
 
 def make_sink(config: Config, name: str) -> Sink:
-    sinks = config.sinks
-    if name == "file" and sinks.file:
-        return JsonLinesSink(sinks.file.path, sinks.file.documents)
-    need_central(f"the {name} sink")
-    if name == "opensearch" and sinks.opensearch:
-        from poolstream.sinks.opensearch.sink import OpenSearchSink
-
-        return OpenSearchSink(sinks.opensearch, config.documents)
-    if name == "otlp" and sinks.otlp:
-        from poolstream.sinks.otlp.sink import OtlpSink
-
-        return OtlpSink(sinks.otlp)
-    raise SetupError(f"the config has no [sinks.{name}] table")
+    sink_type = sink_types()[name]
+    need_central(f"the {name} sink", sink_type.libraries)
+    settings = config.sinks.table(name)
+    if settings is None:
+        raise SetupError(f"the config has no [sinks.{name}] table")
+    sink: Sink = resolve_name(sink_type.make)(settings, config)
+    return sink
 
 
 def state_folder(config_path: str, config: Config) -> Path:

@@ -15,6 +15,7 @@ from poolstream.cli.setup.init_host import Inheritance, addresses, inherit
 from poolstream.core.config import Config
 from poolstream.core.config_values import Url, Word
 from poolstream.core.errors import Failure, SetupError
+from poolstream.core.registry import SinkType, sink_types, source_types
 from poolstream.core.text import printable
 from poolstream.metric_defs.loading import DEFAULT_PACKS
 
@@ -24,11 +25,10 @@ _NO_COLLECTOR = "this host's HTCondor config has no COLLECTOR_HOST"
 
 
 @dataclass(frozen=True)
-class Wishes:
+class InitOptions:
     collectors: tuple[str, ...]
     pool: str | None
-    opensearch: str | None
-    otlp: str | None
+    endpoints: dict[str, str | None]  # by sink
     brokers: tuple[str, ...]
 
 
@@ -78,16 +78,9 @@ def _pool(name: str, collectors: list[str], interval: int | None, first: bool) -
 # interval = "5m"
 # exclude = ["*.elsewhere.org"]         # schedds that flock in, and are polled in their own pool
 """
-    others = f"""
-# Work Queue and TaskVine managers:
-# [{table}.catalogs]
-# endpoints = ["http://catalog.example.org:9097"]
-
-# Pegasus and DAGMan runs on this host:
-# [{table}.workflows]
-# folders = ["/home/*/runs"]
-"""
-    return text + others * first
+    if first:
+        text += "".join(source_type.example.format(table=table) for source_type in source_types())
+    return text
 
 
 def _definitions(host: Inheritance) -> str:
@@ -112,35 +105,39 @@ def _table(name: str, key: str, value: Any, example: Any, *more: str) -> str:
     return "\n".join([f"{mark}[{name}]", f"{mark}{key} = {_toml(value or example)}", *(f"# {line}" for line in more)])
 
 
-def _config_text(host: Inheritance, pools: dict[str, list[str]], wishes: Wishes) -> str:
-    credentials = 'username = "poolstream"', 'password = { file = "opensearch.password" }'
+def _sink_table(sink_type: SinkType, endpoint: str | None) -> str:
+    first_line, *more = sink_type.example
+    [(key, example)] = tomllib.loads(first_line).items()
+    return _table(f"sinks.{sink_type.name}", key, endpoint, example, *more)
+
+
+def _config_text(host: Inheritance, pools: dict[str, list[str]], options: InitOptions) -> str:
+    with_examples = [sink_type for sink_type in sink_types().values() if sink_type.example]
+    sinks = "\n\n".join(_sink_table(sink_type, options.endpoints.get(sink_type.name)) for sink_type in with_examples)
     sasl = 'sasl = { username = "poolstream", password = { file = "kafka.password" } }'
-    prometheus = "# Prometheus's is http://HOST:9090/api/v1/otlp"
     tables = "".join(_pool(name, hosts, host.interval, not n) for n, (name, hosts) in enumerate(pools.items()))
     return f"""\
 # poolstream's config. docs/configuration.md has every key, and `poolstream doctor` tries this file.
 # Paths are relative to this file. A pool's name is in every result, so settle it before anything is stored.
 {tables}{_definitions(host)}
 # Where results go. With no sink, `poolstream run` prints them.
-{_table("sinks.opensearch", "endpoint", wishes.opensearch, "http://localhost:9200", *credentials)}
-
-{_table("sinks.otlp", "endpoint", wishes.otlp, "http://localhost:4318", prometheus)}
+{sinks}
 
 # Kafka is for many pools, and for replay. `poolstream run` does without it.
-{_table("kafka", "brokers", _hosts("--kafka", wishes.brokers), ["localhost:9092"], sasl)}
+{_table("kafka", "brokers", _hosts("--kafka", options.brokers), ["localhost:9092"], sasl)}
 """
 
 
-def _pools(host: Inheritance, wishes: Wishes) -> dict[str, list[str]]:
-    found = host.pools or {"": _hosts("--collector", wishes.collectors)}
+def _pools(host: Inheritance, options: InitOptions) -> dict[str, list[str]]:
+    found = host.pools or {"": _hosts("--collector", options.collectors)}
     if not all(found.values()):
         why = next((line for line in host.left if line.startswith("COLLECTOR_HOST")), None)
         raise SetupError(f"{why or _NO_COLLECTOR}; give --collector HOST")
-    if wishes.pool is not None and len(found) > 1:
+    if options.pool is not None and len(found) > 1:
         raise SetupError("MONITOR_MULTIPLE_COLLECTORS names several pools; leave --pool out, or give --collector too")
     pools: dict[str, list[str]] = {}
     for label, collectors in found.items():
-        name = _pool_name(label or collectors[0]) if wishes.pool is None else _checked("--pool", Word, wishes.pool)
+        name = _pool_name(label or collectors[0]) if options.pool is None else _checked("--pool", Word, options.pool)
         pools[f"{name[:90]}-{len(pools) + 1}" if name in pools else name] = collectors
     return pools
 
@@ -155,11 +152,11 @@ def _write(path: str, data: bytes, force: bool) -> None:
         raise Failure(f"can't write {path}: {error.strerror}") from None
 
 
-def init(path: str, wishes: Wishes, force: bool) -> None:
-    _checked("--opensearch", Url | None, wishes.opensearch)
-    _checked("--otlp", Url | None, wishes.otlp)
-    host = inherit(with_pools=not wishes.collectors)
-    text = _config_text(host, _pools(host, wishes), wishes)
+def init(path: str, options: InitOptions, force: bool) -> None:
+    for name, endpoint in options.endpoints.items():
+        _checked(f"--{name}", Url | None, endpoint)
+    host = inherit(with_pools=not options.collectors)
+    text = _config_text(host, _pools(host, options), options)
     Config.model_validate(tomllib.loads(text))  # a fault here is ours, and must not reach the file
     if path == "-":
         print(text, end="")

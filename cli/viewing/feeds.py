@@ -8,7 +8,6 @@ from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from poolstream.cli.progress import Progress
 from poolstream.cli.running import wiring
@@ -19,12 +18,15 @@ from poolstream.core.errors import BadMessage, Failure
 from poolstream.core.kafka.clients import BusError, LogReader
 from poolstream.core.kafka.records import Delivery
 from poolstream.core.kafka.topics import Topics
-from poolstream.core.raw import CATALOG, COLLECTOR, QUEUE, WORKFLOWS, Summary
+from poolstream.core.raw import COLLECTOR, Summary
+from poolstream.core.registry import source_intervals
 from poolstream.core.times import LATEST_TIME
 from poolstream.metric_defs.definition import Ruleset
 from poolstream.metric_defs.loading import DEFAULT_PACKS, load
+from poolstream.producers.cctools import CATALOG
 from poolstream.producers.outbox.pseudonyms import Pseudonymous, Pseudonyms
 from poolstream.producers.poll import Source
+from poolstream.producers.workflows import WORKFLOWS
 from poolstream.producers.workflows.recorded_runs import RecordedRuns
 from poolstream.streams.engine import Engine
 from poolstream.views.site.model import Note, Overview
@@ -40,10 +42,8 @@ _BUS_PAUSE = 1.0
 def _intervals(pools: dict[str, Pool]) -> dict[SourceKey, int]:
     found: dict[SourceKey, int] = {}
     for name, pool in pools.items():
-        queue = pool.schedds if pool.schedds and pool.schedds.queue else None
-        collector = pool if pool.collectors else None
-        tables: dict[str, Any] = {COLLECTOR: collector, QUEUE: queue, CATALOG: pool.catalogs, WORKFLOWS: pool.workflows}
-        found |= {(name, source): table.interval for source, table in tables.items() if table}
+        intervals = source_intervals(pool.model_copy(update={"files": []}))  # nothing says how often those come
+        found |= {(name, source): seconds for source, seconds in intervals.items() if is_shown(source)}
     return found
 
 
@@ -152,8 +152,8 @@ class RecordedFeed(PollingFeed):
         if book.last >= 0:  # the files set the period
             start, end = max(start, book.first if self._period else book.last - MEMORY), book.last
         for name, pool in self._pools.items():
-            if pool.workflows:
-                source: Source = RecordedRuns(name, pool.workflows, start, end)
+            if workflows := pool.table(WORKFLOWS):
+                source: Source = RecordedRuns(name, workflows, start, end)
                 if pool.pseudonym_key:
                     source = Pseudonymous(source, Pseudonyms(pool.pseudonym_key.read()))
                 self._take(source, rules, stopping, True)
@@ -235,6 +235,6 @@ def feed_kind(config: Config, only: tuple[str, ...], watching: bool = True) -> t
         return BusFeed
     wiring.check_pools(config, only)
     pools = [pool for name, pool in config.pools.items() if name in only or not only]
-    live = any(pool.collectors or pool.catalogs or (watching and pool.follow) for pool in pools)
-    recorded = any(pool.files or (pool.workflows and not watching) for pool in pools)
+    live = any(pool.collectors or pool.table(CATALOG) or (watching and pool.follow) for pool in pools)
+    recorded = any(pool.files or (pool.table(WORKFLOWS) and not watching) for pool in pools)
     return RecordedFeed if recorded and not live else PollingFeed

@@ -13,12 +13,13 @@ from typing import Any
 import msgspec
 
 from poolstream.cli.printing import json_text
-from poolstream.core.config import Config, OpenSearch
+from poolstream.core.config import Config
 from poolstream.core.config.attribute_lists import attribute_lists
 from poolstream.core.config.loading import load_config
 from poolstream.core.errors import Failure, SetupError, nearest
 from poolstream.core.text import as_cell, printable, table
 from poolstream.sinks.opensearch.client import Client
+from poolstream.sinks.opensearch.config import OpenSearch, opensearch_settings
 from poolstream.sinks.opensearch.retention import expired
 from poolstream.sinks.opensearch.usage import GROUPINGS, SUMS, Usage
 from poolstream.sinks.sink import TryLater
@@ -29,12 +30,13 @@ log = logging.getLogger("poolstream")
 
 @contextmanager
 def _opensearch(config: Config) -> Iterator[OpenSearch]:
-    if config.sinks.opensearch is None:
+    settings = opensearch_settings(config)
+    if settings is None:
         raise SetupError("the config has no [sinks.opensearch] table")
     try:
-        yield config.sinks.opensearch
+        yield settings
     except TryLater as trouble:
-        raise Failure(f"OpenSearch at {config.sinks.opensearch.endpoint}: {trouble}") from None
+        raise Failure(f"OpenSearch at {settings.endpoint}: {trouble}") from None
 
 
 def prune(config_path: str, dry_run: bool, as_json: bool) -> None:

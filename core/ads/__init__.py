@@ -13,6 +13,7 @@ import orjson
 
 from poolstream.core.ads.catalog_records import RECORD_TYPES
 from poolstream.core.ads.syntax import ERROR, ListOf, Literal, Node, RecordOf
+from poolstream.core.ads.types import AUTOCLUSTER, JOB, JOB_HISTORY
 from poolstream.core.times import valid_time
 
 Ad = dict[str, Any]
@@ -107,11 +108,11 @@ def type_of(ad: Ad) -> str:
     value = lookup(ad, "MyType")
     if not isinstance(value, str) or value.startswith(EXPRESSION):
         if lookup(ad, "JobCount") is not None and lookup(ad, "AutoClusterId") is not None:
-            return "Autocluster"
-        value = "" if lookup(ad, "JobStatus") is None else "Job"
+            return AUTOCLUSTER.name
+        value = "" if lookup(ad, "JobStatus") is None else JOB.name
     # Only an ad from the queue has a ServerTime.
-    is_history = value.lower() == "job" and lookup(ad, "JobStatus") in (3, 4) and lookup(ad, "ServerTime") is None
-    return "JobHistory" if is_history else value
+    is_history = value.lower() == JOB.key and lookup(ad, "JobStatus") in (3, 4) and lookup(ad, "ServerTime") is None
+    return JOB_HISTORY.name if is_history else value
 
 
 def name_of(ad: Ad) -> str:

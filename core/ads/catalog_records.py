@@ -3,13 +3,14 @@
 from collections.abc import Iterable
 from typing import Any
 
+from poolstream.core.ads.types import CATALOG, keys_from
 from poolstream.core.times import valid_time
 
 Record = dict[str, Any]
 
 CATEGORY_OF = {"wq_master": "wq_category", "vine_manager": "vine_category"}
-RECORD_TYPES = frozenset({*CATEGORY_OF, "wq_factory", "vine_factory"})
-CCTOOLS_TYPES = RECORD_TYPES | set(CATEGORY_OF.values())
+CCTOOLS_TYPES = keys_from(CATALOG)
+RECORD_TYPES = CCTOOLS_TYPES - set(CATEGORY_OF.values())  # those that a catalog lists
 _STALE_SECONDS = 90  # a manager reports every 60
 
 

@@ -1,39 +1,53 @@
 """The config's keys and defaults. docs/configuration.md explains each."""
 
-from typing import Annotated, Literal, Self, get_args
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, create_model, model_validator
 
+from poolstream.core.ads.types import DOCUMENT_KIND_NAMES, DOCUMENT_KINDS
 from poolstream.core.config_values import (
-    FOREVER,
+    DAY,
     DaemonName,
     Hosts,
     Identifier,
     LocalPath,
-    LowerWord,
     Retention,
     Seconds,
     Secret,
     Section,
     Size,
     Tls,
-    Url,
     Word,
     beside_config,
     expression_text,
 )
+from poolstream.core.registry import SourceType, sink_types, source_types
 
-DAY = 86400
 SHIPPED_PROFILES = ("general", "cms")
-AdKind = Literal[
-    "startd", "schedd", "negotiator", "collector", "submitter", "accounting", "daemon", "autocluster", "queued_job",
-    "job", "manager", "category",
-]  # fmt: skip
+if TYPE_CHECKING:
+    AdKind = str
+else:
+    AdKind = Literal[DOCUMENT_KIND_NAMES]
 AttributeType = Literal["string", "number", "boolean", "time"]
 
 
 def _shipped_or_local(profile: str, info: ValidationInfo) -> str:
     return profile if profile in SHIPPED_PROFILES else beside_config(profile, info)
+
+
+def _optional_tables(name: str, classes: dict[str, str]) -> type[Section]:
+    """Return a section whose keys each take a table, given the dotted paths of those tables' classes."""
+    fields: dict[str, Any] = {key: (resolve_name(path) | None, None) for key, path in classes.items()}
+    return create_model(name, __base__=Section, **fields)
+
+
+if TYPE_CHECKING:
+    _SourceTables = Section
+    _SinkTables = Section
+else:
+    _SourceTables = _optional_tables("SourceTables", {t.key: t.settings for t in source_types() if t.settings})
+    _SinkTables = _optional_tables("SinkTables", {t.name: t.settings for t in sink_types().values()})
 
 
 class Sasl(Section):
@@ -88,7 +102,7 @@ class Definitions(Section):
 
 class Documents(Section):
     profile: Annotated[str, AfterValidator(_shipped_or_local)] = "general"
-    kinds: list[AdKind] = [kind for kind in get_args(AdKind) if kind != "queued_job"]
+    kinds: list[AdKind] = [kind.name for kind in DOCUMENT_KINDS if kind.is_default]
     attributes: dict[AdKind, dict[Identifier, AttributeType]] = {}
     slot_interval: Seconds = 900
     whole_ad: bool = False
@@ -106,23 +120,7 @@ class Schedds(Section):
     history_page: Annotated[int, Field(ge=1)] = 10_000
 
 
-class Catalogs(Section):
-    endpoints: Annotated[list[Url], Field(min_length=1)]
-    projects: list[str] = ["*"]
-    owners: list[str] = ["*"]
-    interval: Seconds = 60
-    timeout: Seconds = 20
-    tls: Tls = Tls()
-
-
-class Workflows(Section):
-    folders: Annotated[list[LocalPath], Field(min_length=1)]
-    depth: Annotated[int, Field(ge=0, le=100)] = 6
-    interval: Annotated[Seconds, Field(le=3600)] = 30
-    abandoned_after: Seconds = 7 * DAY
-
-
-class Pool(Section):
+class Pool(_SourceTables):
     collectors: Hosts = []
     files: list[LocalPath] = []
     follow: bool = False
@@ -134,8 +132,6 @@ class Pool(Section):
     token: Secret | None = None
     own_topic: bool = False
     schedds: Schedds | None = None
-    catalogs: Catalogs | None = None
-    workflows: Workflows | None = None
     history_files: dict[DaemonName, LocalPath] = {}
     pseudonym_key: Secret | None = None
 
@@ -149,76 +145,23 @@ class Pool(Section):
             raise ValueError("follow needs files")
         return self
 
+    def table(self, source_type: SourceType) -> Any:
+        """Return the pool's settings for a type of source that has a table of its own, or None."""
+        return getattr(self, source_type.key)
+
 
 class Producer(Section):
     state_folder: LocalPath | None = None
     spool_size: Size = 1_000_000_000
 
 
-class Store(Section):
-    tls: Tls = Tls()
-    max_reject_share: Annotated[float, Field(ge=0, le=1)] = 0.5
-
-
-class IndexRetention(Section):
-    metrics: Retention = FOREVER
-    job: Retention = FOREVER
-    queued_job: Retention = 7 * DAY
-    startd: Retention = 30 * DAY
-    daemon: Retention = 30 * DAY
-    autocluster: Retention = 90 * DAY
-    schedd: Retention = 90 * DAY
-    negotiator: Retention = 90 * DAY
-    collector: Retention = 90 * DAY
-    submitter: Retention = 90 * DAY
-    accounting: Retention = 90 * DAY
-    manager: Retention = 90 * DAY
-    category: Retention = 90 * DAY
-    workflow: Retention = FOREVER
-    workflow_job: Retention = FOREVER
-    workflow_transformation: Retention = FOREVER
-
-
-class OpenSearch(Store):
-    endpoint: Url
-    index_prefix: LowerWord = "poolstream"
-    index_period: Literal["day", "month"] | None = None  # by each kind's retention
-    labels: list[Identifier] = []
-    retention: IndexRetention = IndexRetention()
-    username: str | None = None
-    password: Secret | None = None
-    timeout: Seconds = 60
-
-    @model_validator(mode="after")
-    def _whole_credentials(self) -> Self:
-        if (self.username is None) != (self.password is None):
-            raise ValueError("username and password go together")
-        return self
-
-
-class Otlp(Store):
-    """What is not set here comes from the OTEL_EXPORTER_OTLP_* variables."""
-
-    endpoint: Url | None = None
-    protocol: Literal["http/protobuf", "grpc"] | None = None
-    compression: Literal["gzip", "none"] | None = None
-    timeout: Seconds | None = None
-    headers: dict[str, str] = {}
-    secret_headers: dict[str, Secret] = {}
-
-
-class File(Section):
-    path: LocalPath | None = None  # standard output
-    documents: bool = False
-
-
-class Sinks(Section):
-    opensearch: OpenSearch | None = None
-    otlp: Otlp | None = None
-    file: File | None = None
+class Sinks(_SinkTables):
+    def table(self, name: str) -> Any:
+        """Return a sink's settings, or None."""
+        return getattr(self, name)
 
     def configured(self) -> list[str]:
-        return [name for name in type(self).model_fields if getattr(self, name)]
+        return [name for name in sink_types() if self.table(name)]
 
 
 class Monitoring(Section):

@@ -4,7 +4,8 @@ from importlib import resources
 from pathlib import Path
 from typing import Any, get_args
 
-from poolstream.core.config import SHIPPED_PROFILES, AdKind, AttributeType, Documents
+from poolstream.core.ads.types import DOCUMENT_KIND_NAMES
+from poolstream.core.config import SHIPPED_PROFILES, AttributeType, Documents
 from poolstream.core.config.toml_text import parse_toml
 from poolstream.core.errors import SetupError, nearest
 from poolstream.core.text import decode
@@ -40,8 +41,8 @@ def _entries(profile: str, faults: list[str]) -> list[tuple[str, str, str]]:
         faults.append(_unknown(f"{profile}: extends", str(base), SHIPPED_PROFILES))
     entries = _entries(base, faults) if base in SHIPPED_PROFILES else []
     for kind, table in tables.items():
-        if kind not in get_args(AdKind) or not isinstance(table, dict):
-            faults.append(_unknown(profile, kind, get_args(AdKind)))
+        if kind not in DOCUMENT_KIND_NAMES or not isinstance(table, dict):
+            faults.append(_unknown(profile, kind, DOCUMENT_KIND_NAMES))
             continue
         for type_name, given in table.items():
             names = given.replace(",", " ").split() if isinstance(given, str) else given
@@ -56,7 +57,7 @@ def _entries(profile: str, faults: list[str]) -> list[tuple[str, str, str]]:
 
 def attribute_lists(settings: Documents) -> AttributeLists:
     faults: list[str] = []
-    lists: dict[str, dict[str, tuple[str, str]]] = {kind: {} for kind in get_args(AdKind)}
+    lists: dict[str, dict[str, tuple[str, str]]] = {kind: {} for kind in DOCUMENT_KIND_NAMES}
     for kind, name, type_name in _entries(settings.profile, faults):
         lists[kind][name.lower()] = name, type_name
     if not faults and not settings.attributes and not any(lists.values()):

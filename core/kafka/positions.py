@@ -12,8 +12,8 @@ from confluent_kafka.admin import AdminClient
 
 from poolstream.core.config import Kafka
 from poolstream.core.kafka.clients import TIMEOUT, Connection, LogReader
+from poolstream.core.registry import worker_roles
 
-ROLES = ("stream", "sink-opensearch", "sink-otlp")
 KEEP_EVERY = 600  # seconds
 
 
@@ -32,7 +32,7 @@ def keep_for_absent_roles(kafka: Kafka) -> None:
     connection = Connection(kafka)
     try:
         admin = AdminClient(connection.settings)
-        for role in ROLES:
+        for role in worker_roles():
             if not _has_members(admin, kafka.named(role)):
                 _copy_offsets(admin, kafka.named(role), kafka.named(_keeper(role)))
     except KafkaException as exception:

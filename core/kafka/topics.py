@@ -16,6 +16,7 @@ from poolstream.core.kafka.clients import DEAD_MESSAGE_BYTES, TIMEOUT, TOPIC_MES
 from poolstream.core.kafka.records import Record
 from poolstream.core.points import Batch
 from poolstream.core.raw import is_workflow
+from poolstream.core.registry import SinkType
 from poolstream.core.results import Result
 
 T = TypeVar("T")
@@ -48,6 +49,9 @@ class Topics:
 
     def workflows(self, pools: Sequence[str] = ()) -> list[str]:
         return self._of_kind("workflows", pools)
+
+    def read_by(self, sink_type: SinkType) -> list[str]:
+        return [self.metrics, self.documents] if sink_type.reads_documents else [self.metrics]
 
     def topic_for(self, pool: str, source: str) -> str:
         """Return the one topic in which a source's messages count."""

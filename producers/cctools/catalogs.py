@@ -5,18 +5,20 @@ from concurrent.futures import ThreadPoolExecutor
 
 from poolstream.core.ads.catalog_records import RECORD_TYPES, Record, once_each, place
 from poolstream.core.backoff import QuietLog
-from poolstream.core.config import Catalogs
 from poolstream.core.errors import Failure
-from poolstream.core.raw import CATALOG, Summary
+from poolstream.core.raw import Summary
+from poolstream.producers.cctools import CATALOG
 from poolstream.producers.cctools.catalog_query import query_catalog
+from poolstream.producers.cctools.config import Catalogs
 from poolstream.producers.child import in_child
-from poolstream.producers.poll import Poll, fits, pack
+from poolstream.producers.context import SourceContext
+from poolstream.producers.poll import Poll, Source, fits, pack
 from poolstream.producers.timed import TimedSource, new_poll
 
 
 class CatalogSource(TimedSource):
     def __init__(self, pool: str, settings: Catalogs, redacted: list[str]) -> None:
-        super().__init__(pool, CATALOG, settings.interval, settings.timeout + 5)
+        super().__init__(pool, CATALOG.name, settings.interval, settings.timeout + 5)
         self._settings, self._redacted, self._log = settings, redacted, QuietLog(3600)
         if any(endpoint.startswith("https:") for endpoint in settings.endpoints):
             settings.tls.context()  # a wrong path should stop the start
@@ -72,3 +74,7 @@ class CatalogSource(TimedSource):
                 if changed:
                     record["lastheardfrom"] = changed
             yield new_poll(tick, pack(records, None, self._redacted), summary)
+
+
+def make_sources(context: SourceContext) -> list[Source]:
+    return [CatalogSource(context.pool, context.settings.table(CATALOG), context.settings.redact)]

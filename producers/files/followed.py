@@ -17,10 +17,11 @@ from poolstream.core.errors import Failure
 from poolstream.core.points import Time
 from poolstream.core.raw import COLLECTOR, HISTORY
 from poolstream.core.times import format_time
-from poolstream.producers.files import Dump, find_files, inspect_dump, read_dump
+from poolstream.producers.context import SourceContext
 from poolstream.producers.files.dump_time import SLACK
+from poolstream.producers.files.dumps import Dump, FileSource, find_files, inspect_dump, read_dump
 from poolstream.producers.outbox.checkpoints import Checkpoint
-from poolstream.producers.poll import Poll
+from poolstream.producers.poll import Poll, Source
 
 log = logging.getLogger("poolstream")
 _SAVE_EVERY = 100  # dumps of a backlog; the position lists every file, so it may be long
@@ -143,3 +144,10 @@ class FollowedFiles:
                 )
             if once or stopping.wait(self._settings.interval):
                 return
+
+
+def make_sources(context: SourceContext) -> list[Source]:
+    settings = context.settings
+    if settings.follow:
+        return [FollowedFiles(context.pool, settings, context.state_folder)]
+    return [FileSource(context.pool, settings.files, settings.redact)]

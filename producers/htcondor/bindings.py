@@ -10,6 +10,7 @@ import classad2
 import htcondor2
 
 from poolstream.core import ads, raw
+from poolstream.core.ads.types import JOB, JOB_HISTORY
 from poolstream.core.errors import Failure
 from poolstream.core.times import valid_time
 from poolstream.producers.htcondor.sifting import Listed, Sifter, in_range, quoted
@@ -185,7 +186,7 @@ def query_queue(
     schedd: Schedd, tokens: str | None, constraint: str, projection: frozenset[str] | None, redacted: list[str]
 ) -> list[raw.Chunk]:
     found = _queue(schedd, tokens, constraint, sorted(projection or ()))
-    return [chunk for jobs in _batches(found) for chunk in pack_jobs(jobs, "Job", schedd.name, projection, redacted)]
+    return [chunk for jobs in _batches(found) for chunk in pack_jobs(jobs, JOB.name, schedd.name, projection, redacted)]
 
 
 def list_queue(schedd: Schedd, tokens: str | None, constraint: str) -> list[Listed]:
@@ -207,7 +208,7 @@ def query_history(
         listed = [_listed(job, "Owner", "GlobalJobId") for job in jobs]
         page.jobs.extend(listed)
         wanted = [job for job, entry in zip(jobs, listed) if query.wants(entry.name)]
-        page.chunks.extend(pack_jobs(wanted, "JobHistory", schedd.name, projection, redacted))
+        page.chunks.extend(pack_jobs(wanted, JOB_HISTORY.name, schedd.name, projection, redacted))
     return page
 
 

@@ -16,8 +16,10 @@ from poolstream.producers.timed import TimedSource, new_poll
 
 
 class CollectorSource(TimedSource):
-    def __init__(self, pool: str, settings: Pool, rules: Callable[[], Ruleset]) -> None:
-        self.collectors = Collectors(pool, settings)
+    def __init__(
+        self, pool: str, settings: Pool, rules: Callable[[], Ruleset], collectors: Collectors | None = None
+    ) -> None:
+        self.collectors = collectors or Collectors(pool, settings)
         super().__init__(pool, COLLECTOR, settings.interval, self.collectors.longest_wait)
         self._settings, self._rules = settings, rules
         self._documented: int | None = None  # the last period for which slot documents were fetched

@@ -14,6 +14,7 @@ import msgspec
 
 from poolstream.core import ads
 from poolstream.core.adfiles import long_form
+from poolstream.core.ads.types import JOB_HISTORY
 from poolstream.core.backoff import QuietLog
 from poolstream.core.config import Pool
 from poolstream.core.points import Time
@@ -145,7 +146,7 @@ class HistoryFileSource(TimedSource):
 
     def _pack(self, jobs: list[ads.Ad], projection: Projection) -> list[Chunk]:
         wanted = [projected(job, projection) for job in jobs]
-        return pack_jobs(wanted, "JobHistory", self._schedd, projection, self._settings.redact, keep_open=True)
+        return pack_jobs(wanted, JOB_HISTORY.name, self._schedd, projection, self._settings.redact, keep_open=True)
 
     def _gaps(self, lost: Position | None, reached: int) -> tuple[Gap, ...]:
         """`lost` is a position that no file holds, and `reached` is when the oldest job that was read had finished."""

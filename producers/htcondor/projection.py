@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from poolstream.core import ads
+from poolstream.core.ads.types import AUTOCLUSTER, JOB, JOB_HISTORY, MACHINE, MASTER, STARTD
 from poolstream.core.config import Pool
 from poolstream.metric_defs.definition import FIRST_SLOT, Definition, Ruleset
 from poolstream.producers.htcondor.bindings import Query
@@ -46,8 +47,11 @@ def collector_queries(rules: Ruleset, pool: Pool, slot_documents: bool) -> list[
             table, constraint, _projection(definitions, rules, pool, base, *[kind] * slot_documents), not slot_documents
         )
 
-    on_slots, slots = [d for d in rules.for_type("machine") if rules.per_node or d.is_aggregate], 'MyType == "Machine"'
-    on_all = [definition for definition in on_slots if not definition.only_first_slot("machine")]
+    on_slots, slots = (
+        [d for d in rules.for_type(MACHINE.key) if rules.per_node or d.is_aggregate],
+        'MyType == "Machine"',
+    )
+    on_all = [definition for definition in on_slots if not definition.only_first_slot(MACHINE.key)]
     # Many definitions are about hosts, whose attributes every slot repeats.
     every = query("Startd", slots, on_slots, "startd", *FIRST_SLOT.spelled)
     first = replace(every, constraint=f"{slots} && ({FIRST_SLOT.source}) =?= true")
@@ -57,21 +61,21 @@ def collector_queries(rules: Ruleset, pool: Pool, slot_documents: bool) -> list[
     return [
         Query("Any", 'MyType =!= "Machine" && MyType =!= "StartD" && MyType =!= "DaemonMaster"', None),
         *([first, others] if parted else [every]),
-        query("Any", 'MyType =?= "StartD"', rules.for_type("startd"), "daemon"),
-        query("Master", "", rules.for_type("daemonmaster"), "daemon"),
+        query("Any", 'MyType =?= "StartD"', rules.for_type(STARTD.key), "daemon"),
+        query("Master", "", rules.for_type(MASTER.key), "daemon"),
     ]
 
 
 def queue_projection(rules: Ruleset, pool: Pool) -> Projection:
     base = (*_OF_JOBS, "AutoClusterId", *rules.derived["site"].spelled)
     return _projection(
-        [*rules.for_type("job"), *rules.for_type("autocluster")], rules, pool, base, "queued_job", "autocluster"
+        [*rules.for_type(JOB.key), *rules.for_type(AUTOCLUSTER.key)], rules, pool, base, "queued_job", "autocluster"
     )
 
 
 def history_projection(rules: Ruleset, pool: Pool) -> Projection:
     base = (*_OF_JOBS, "CompletionDate", "EnteredCurrentStatus", "QDate", "ClusterId", "ProcId")
-    return _projection(rules.for_type("jobhistory"), rules, pool, base, "job")
+    return _projection(rules.for_type(JOB_HISTORY.key), rules, pool, base, "job")
 
 
 def projected(ad: ads.Ad, projection: Projection) -> ads.Ad:

@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 
 from poolstream.core import ads, raw
+from poolstream.core.ads.types import ACCOUNTING, SUBMITTER
 from poolstream.core.kafka import records
 from poolstream.core.raw import Chunk
 from poolstream.producers.poll import Poll, Source, with_the_rest
@@ -40,7 +41,7 @@ def _names_in(ad: ads.Ad) -> Iterator[str]:
     yield from (_text(ad, name) for name in _USERS)
     yield from (match[1] for key in ad if (match := _PER_USER_ATTRIBUTE.fullmatch(key)))
     group = _text(ad, "AcctGroup") or _text(ad, "RemoteGroup")
-    if ads.type_of(ad).lower() not in ("submitter", "accounting"):
+    if ads.type_of(ad).lower() not in (SUBMITTER.key, ACCOUNTING.key):
         full_names = [name for name in (_text(ad, grouped) for grouped in _GROUPED) if "." in name and name != group]
     elif ads.lookup(ad, "IsAccountingGroup") is not True:
         full_names, group = [_text(ad, "Name")], _text(ad, "AccountingGroup")

@@ -6,14 +6,14 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from threading import Event
 
-from poolstream.core.config import Workflows
 from poolstream.core.errors import Failure
 from poolstream.core.raw import WORKFLOWS, Summary
 from poolstream.core.times import LATEST_TIME
 from poolstream.core.workflows import events
-from poolstream.producers.files import find_folders
+from poolstream.producers.files.dumps import find_folders
 from poolstream.producers.poll import Poll
 from poolstream.producers.timed import new_poll
+from poolstream.producers.workflows.config import Workflows
 from poolstream.producers.workflows.finding import runs_below
 from poolstream.producers.workflows.following import LINGER_SECONDS, Chain
 from poolstream.producers.workflows.reader import Reader

@@ -5,14 +5,16 @@ from functools import partial
 from pathlib import Path
 
 from poolstream.core.backoff import QuietLog
-from poolstream.core.config import Workflows
 from poolstream.core.errors import Failure
-from poolstream.core.raw import WORKFLOWS, Summary
+from poolstream.core.raw import Summary
 from poolstream.core.text import printable
-from poolstream.producers.files import find_folders
+from poolstream.producers.context import SourceContext
+from poolstream.producers.files.dumps import find_folders
 from poolstream.producers.outbox.checkpoints import Checkpoint
-from poolstream.producers.poll import Poll
+from poolstream.producers.poll import Poll, Source
 from poolstream.producers.timed import TimedSource, new_poll
+from poolstream.producers.workflows import WORKFLOWS
+from poolstream.producers.workflows.config import Workflows
 from poolstream.producers.workflows.finding import runs_below
 from poolstream.producers.workflows.following import CHAIN_SECONDS, Chain
 from poolstream.producers.workflows.reader import Reader
@@ -22,7 +24,7 @@ class WorkflowSource(TimedSource):
     perishable = False
 
     def __init__(self, pool: str, settings: Workflows, folder: Path) -> None:
-        super().__init__(pool, WORKFLOWS, settings.interval, longest_poll=3600)
+        super().__init__(pool, WORKFLOWS.name, settings.interval, longest_poll=3600)
         self._settings, self._log = settings, QuietLog(3600)
         self.checkpoint = Checkpoint(folder, pool, self.name, dict[str, str])
         self._settled = self.checkpoint.load() or {}  # by path: the signature that it was last published with
@@ -101,3 +103,7 @@ def _key_text(path: str) -> str:
 
 def _key(run: Reader) -> str:
     return _key_text(str(run.path.resolve()))
+
+
+def make_sources(context: SourceContext) -> list[Source]:
+    return [WorkflowSource(context.pool, context.settings.table(WORKFLOWS), context.state_folder)]

@@ -7,6 +7,7 @@ from typing import Any
 import orjson
 
 from poolstream.core.backoff import Backoff
+from poolstream.core.config import Config
 from poolstream.core.documents import Documents
 from poolstream.core.errors import SetupError
 from poolstream.core.points import Batch
@@ -14,6 +15,7 @@ from poolstream.core.results import Result, as_dicts
 from poolstream.core.text import printable, table
 from poolstream.core.times import format_time
 from poolstream.core.units import printed_unit
+from poolstream.sinks.file.config import File
 from poolstream.sinks.sink import Rejection, Sink
 
 
@@ -104,3 +106,7 @@ class TableSink(Sink):
             body = table(["METRIC", "MACHINE", "KIND", "VALUE", "UNIT"], sorted(rows), right=[3])
             print(f"{printable(pool)} at {format_time(time)}\n{body}", flush=True)
         self._rows = {}
+
+
+def make_sink(settings: File, _: Config) -> Sink:
+    return JsonLinesSink(settings.path, settings.documents)

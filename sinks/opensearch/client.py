@@ -8,8 +8,8 @@ from typing import Any
 import orjson
 
 from poolstream.core.backoff import Backoff, QuietLog
-from poolstream.core.config import OpenSearch
 from poolstream.sinks import web
+from poolstream.sinks.opensearch.config import OpenSearch
 from poolstream.sinks.opensearch.replicas import fit_replicas
 from poolstream.sinks.sink import Rejection, TooLarge, TryLater
 

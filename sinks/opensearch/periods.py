@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from poolstream.core.config import DAY
+from poolstream.core.config_values import DAY
 
 # The most that an index of each period holds, from the shortest to the longest.
 SECONDS = {"day": DAY, "half_month": 16 * DAY, "month": 31 * DAY}

@@ -10,9 +10,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from poolstream.core.backoff import Backoff
-from poolstream.core.config import OpenSearch
 from poolstream.sinks.opensearch import periods, schema
 from poolstream.sinks.opensearch.client import Client, Refused
+from poolstream.sinks.opensearch.config import OpenSearch
 from poolstream.sinks.sink import TryLater
 
 log = logging.getLogger("poolstream")

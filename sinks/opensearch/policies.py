@@ -6,10 +6,10 @@ Each pass compares what is there with what should be, so one that fails or is cu
 import logging
 from typing import Any
 
-from poolstream.core.config import IndexRetention, OpenSearch
 from poolstream.core.config_values import FOREVER
 from poolstream.sinks.opensearch import periods, schema
 from poolstream.sinks.opensearch.client import Client, Refused
+from poolstream.sinks.opensearch.config import IndexRetention, OpenSearch
 from poolstream.sinks.sink import TryLater
 
 log = logging.getLogger("poolstream")

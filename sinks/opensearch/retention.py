@@ -4,10 +4,10 @@ import time
 from collections.abc import Iterator
 
 from poolstream.core.backoff import QuietLog
-from poolstream.core.config import IndexRetention, OpenSearch
 from poolstream.core.config_values import FOREVER
 from poolstream.sinks.opensearch import periods
 from poolstream.sinks.opensearch.client import Client
+from poolstream.sinks.opensearch.config import IndexRetention, OpenSearch
 from poolstream.sinks.opensearch.policies import apply_policies
 from poolstream.sinks.sink import TryLater
 

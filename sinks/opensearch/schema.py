@@ -6,13 +6,13 @@ from typing import Any
 import msgspec
 import orjson
 
-from poolstream.core.config import OpenSearch
 from poolstream.core.config_values import FOREVER
 from poolstream.core.documents import DERIVED_TYPES, HISTORY_GAP, Document, Documents
 from poolstream.core.points import Batch, series_id
 from poolstream.core.times import format_time
 from poolstream.core.workflows.document_types import WORKFLOW_TYPES
 from poolstream.sinks.opensearch import periods
+from poolstream.sinks.opensearch.config import OpenSearch
 
 VERSION = 1
 # These are kept for years, whatever the period of the others is.

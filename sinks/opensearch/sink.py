@@ -6,13 +6,14 @@ from itertools import chain
 
 from poolstream.core import config
 from poolstream.core.backoff import Backoff, QuietLog
-from poolstream.core.config import DAY, OpenSearch
 from poolstream.core.config.attribute_lists import attribute_lists
+from poolstream.core.config_values import DAY
 from poolstream.core.documents import GAP_TYPES, HISTORY_GAP, Documents
 from poolstream.core.points import Batch
 from poolstream.core.workflows.document_types import WORKFLOW_TYPES
 from poolstream.sinks.opensearch import schema
 from poolstream.sinks.opensearch.client import Client
+from poolstream.sinks.opensearch.config import OpenSearch
 from poolstream.sinks.opensearch.placement import Placement
 from poolstream.sinks.opensearch.retention import PolicyKeeper
 from poolstream.sinks.sink import Rejection, Sink, exported_to
@@ -29,6 +30,7 @@ class OpenSearchSink(Sink):
         self._placement = Placement(self.client, settings)
         self._policies = PolicyKeeper(self.client, settings)
         self._log = QuietLog()
+        self.max_reject_share = settings.max_reject_share
 
     def wanted(self, batch: Batch) -> Batch:
         return exported_to(self.name, super().wanted(batch))
@@ -64,3 +66,7 @@ class OpenSearchSink(Sink):
                 f"lack {', '.join(batch.lacking)[:300]}; {self.documents_left} documents so far",
             )
         return rejections
+
+
+def make_sink(settings: OpenSearch, whole_config: config.Config) -> Sink:
+    return OpenSearchSink(settings, whole_config.documents)

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-from poolstream.core.config import OpenSearch
 from poolstream.core.documents import HISTORY_GAP
 from poolstream.core.errors import Failure
 from poolstream.core.raw import Gap
 from poolstream.core.times import format_time
 from poolstream.sinks.opensearch import schema
 from poolstream.sinks.opensearch.client import Client
+from poolstream.sinks.opensearch.config import OpenSearch
 
 SUMS = ("core_hours", "committed_core_hours", "evicted_core_hours", "gpu_hours")
 GROUPINGS = {

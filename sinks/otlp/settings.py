@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
-from poolstream.core.config import Otlp
 from poolstream.core.config_values import Tls, check_url
 from poolstream.core.errors import SetupError
+from poolstream.sinks.otlp.config import Otlp
 
 _PREFIX = "OTEL_EXPORTER_OTLP_"
 _PATH = "/v1/metrics"

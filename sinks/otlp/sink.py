@@ -3,9 +3,10 @@
 import os
 
 from poolstream.core.backoff import Backoff, QuietLog
-from poolstream.core.config import Otlp
+from poolstream.core.config import Config
 from poolstream.core.points import Batch
 from poolstream.sinks.otlp import transport
+from poolstream.sinks.otlp.config import Otlp
 from poolstream.sinks.otlp.encoding import encode
 from poolstream.sinks.otlp.settings import resolve
 from poolstream.sinks.sink import Rejection, Sink, TooLarge, TryLater, exported_to
@@ -22,6 +23,7 @@ class OtlpSink(Sink):
         settings = resolve(config, os.environ)
         self._transport = (transport.over_grpc if settings.protocol == "grpc" else transport.over_http)(settings)
         self._log = QuietLog()
+        self.max_reject_share = config.max_reject_share
 
     def wanted(self, batch: Batch) -> Batch:
         return exported_to(self.name, batch)
@@ -53,3 +55,7 @@ class OtlpSink(Sink):
                 self._log.warn("words", f"the OTLP receiver warns: {words[:500]}")
             break
         return []
+
+
+def make_sink(settings: Otlp, _: Config) -> Sink:
+    return OtlpSink(settings)

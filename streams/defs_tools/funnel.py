@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from poolstream.core.ads.catalog_records import CCTOOLS_TYPES
+from poolstream.core.ads.types import JOB_HISTORY
 from poolstream.core.times import format_time
 from poolstream.metric_defs.definition import NOT_OF_A_COLLECTOR, Definition, Ruleset
 from poolstream.metric_defs.expressions.expression import Expression
@@ -68,7 +69,7 @@ def funnels(
     typed, picked = counts[: len(own)], counts[len(own) :]
     constrained = probes.totals(replace(rules, per_node=True), own, snapshots) if rules.constraint else picked
     kept = constrained if rules.per_node else probes.totals(rules, own, snapshots)
-    finished = sum(n for snapshot in snapshots for name, n in snapshot.types.items() if name.lower() == "jobhistory")
+    finished = sum(n for snapshot in snapshots for name, n in snapshot.types.items() if name.lower() == JOB_HISTORY.key)
     found = []
     for definition, count, *later in zip(definitions, typed, picked, constrained, kept):
         steps = [_of_type(definition, wording, finished if definition.on_history else count, snapshots)]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from poolstream.core.ads.catalog_records import CCTOOLS_TYPES
+from poolstream.core.ads.types import AD_TYPES, AUTOCLUSTER
 from poolstream.core.errors import nearest
 from poolstream.metric_defs.checking import source_of
 from poolstream.metric_defs.definition import ITEM, Definition
@@ -19,13 +20,8 @@ from poolstream.streams.defs_tools.explanation import Trace, trace
 from poolstream.streams.defs_tools.trials import Point, Saved, Series, counted, run, run_apart, series_of
 from poolstream.streams.engine.own_points import DROP_REASONS
 
-_TYPES = (
-    *"Any Machine Machine_slot1 StartD Scheduler Submitter Negotiator Collector DaemonMaster Accounting".split(),
-    *"Defrag Grid Generic CredD HAD Replication Job Autocluster JobHistory".split(),
-    *sorted(CCTOOLS_TYPES),
-)
-# What condor_status's options call them.
-_MISTAKEN = {"schedd": "Scheduler", "master": "DaemonMaster", "slot": "Machine", "history": "JobHistory"}
+_TYPES = ("Any", "Machine_slot1", *(ad_type.name for ad_type in AD_TYPES))
+_MISTAKEN = {ad_type.nickname: ad_type.name for ad_type in AD_TYPES if ad_type.nickname}
 
 
 @dataclass
@@ -61,7 +57,7 @@ def _attribute_names(
     everything, asked = Expression.parse('"."'), dict[frozenset[str], Definition]()
     for definition in definitions:
         types = frozenset(name.replace("machine_slot1", "machine") for name in definition.target_types)
-        if not types.isdisjoint({*CCTOOLS_TYPES, "autocluster"}):
+        if not types.isdisjoint({*CCTOOLS_TYPES, AUTOCLUSTER.key}):
             probe = replace(definition, target_types=types, regex=everything, for_each=None, texts={})
             asked[types] = replace(probes.matching(probe), value=Expression.parse("silent =?= true ? 1 : 1"))
     found = [run_apart(survey.rules, list(asked.values()), [snapshot]) for snapshot in given]

@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from poolstream.core.ads import Ad
+from poolstream.core.ads.types import AUTOCLUSTER
 from poolstream.metric_defs.definition import Ruleset
 from poolstream.metric_defs.expressions.table import AdTable
 
@@ -43,7 +44,7 @@ class Autoclusters:
     def _merge(self, key: Hashable, count: int, columns: dict[str, list[Any]]) -> None:
         """Usage is summed. Any other attribute is kept only while all the group's jobs agree on it."""
         is_new = key not in self._groups
-        group = self._groups.setdefault(key, {"MyType": "Autocluster", "JobCount": 0})
+        group = self._groups.setdefault(key, {"MyType": AUTOCLUSTER.name, "JobCount": 0})
         group["JobCount"] += count
         columns = {name.lower(): values for name, values in columns.items()}
         for name in columns.keys() | (group.keys() - {"MyType", "JobCount"}):

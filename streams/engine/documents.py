@@ -11,6 +11,7 @@ import msgspec
 from poolstream.core import ads
 from poolstream.core.ads import trimming
 from poolstream.core.ads.syntax import ERROR
+from poolstream.core.ads.types import AUTOCLUSTER, JOB
 from poolstream.core.documents import DERIVED_TYPES, HISTORY_GAP, Document, Documents, document_id
 from poolstream.core.raw import Header, Summary
 from poolstream.core.times import LATEST_TIME
@@ -128,13 +129,13 @@ def documents_of(
     """For finished jobs, `chunk` may be the JSON that the table was made from."""
     ad_type = header.ad_type.lower()
     kind, found = kind_of(ad_type), dict[str, list[Document]]()
-    if ad_type == "job":
+    if ad_type == JOB.key:
         over = [status in (3, 4) for status in table.attribute("jobstatus")]
         # A projected one would overwrite the fuller document that its history brings.
         if "job" in rules.lists and header.projection is None:
             found["job"] = _jobs(table.keeping(over), rules)
         table = table.keeping([not is_over for is_over in over])
-    elif ad_type == "autocluster":
+    elif ad_type == AUTOCLUSTER.key:
         table = table.keeping([count != 0 for count in table.attribute("jobcount")])
     if kind == "job" and kind in rules.lists:
         found[kind] = _jobs(table, rules, chunk)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from poolstream.core import ads
 from poolstream.core.ads import trimming
+from poolstream.core.ads.types import JOB_HISTORY
 from poolstream.core.documents import Documents
 from poolstream.core.errors import BadMessage
 from poolstream.core.points import Batch, Family
@@ -71,7 +72,7 @@ class Source:
         self.ordering = Ordering()
         self._rates, self._readers = RateBook(), Readers()
         self._tables = Tables(rules)
-        longest_window = max((definition.window for definition in rules.for_type("jobhistory")), default=0)
+        longest_window = max((definition.window for definition in rules.for_type(JOB_HISTORY.key)), default=0)
         self._finished = FinishedJobs(longest_window, rules.horizon, self._tables)
         self._daemons = own_points.AskedDaemons(rules.horizon)
         self._open: Snapshot | None = None
@@ -112,9 +113,9 @@ class Source:
             output.documents = gap_documents(header, summary) if documents else []
             if snapshot:
                 self._finish(snapshot, header, summary, mode, output)
-        elif header.ad_type.lower() == "jobhistory":  # events, which count whatever becomes of their poll
+        elif header.ad_type.lower() == JOB_HISTORY.key:  # events, which count whatever becomes of their poll
             chunk, jobs = part.unpacked()
-            table = self._tables.of(jobs, "jobhistory", header.time, snapshot.drops if snapshot else Counter())
+            table = self._tables.of(jobs, JOB_HISTORY.key, header.time, snapshot.drops if snapshot else Counter())
             self._finished.add(table, part.projection)
             output.documents = documents_of(table, header, documents, Counter(), chunk) if documents else []
             output.ignored = None

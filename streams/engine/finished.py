@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from poolstream.core.ads import Ad
+from poolstream.core.ads.types import JOB_HISTORY
 from poolstream.metric_defs.definition import LATE_FINISH
 from poolstream.metric_defs.expressions.table import AdTable
 from poolstream.streams.engine.identities import finish_times, job_ids
@@ -43,4 +44,4 @@ class FinishedJobs:
             if job.message_time >= now - self._horizon:
                 alike[job.projection].append(job.ad)
         for projection, ads in alike.items():
-            yield self._tables.of(ads, "jobhistory", now, drops), projection
+            yield self._tables.of(ads, JOB_HISTORY.key, now, drops), projection

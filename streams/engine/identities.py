@@ -5,17 +5,10 @@ from collections.abc import Hashable
 from typing import Any
 
 from poolstream.core.ads import FINISH_TIMES
-from poolstream.core.ads.catalog_records import CATEGORY_OF, RECORD_TYPES
+from poolstream.core.ads.types import JOB, ad_type_named
 from poolstream.core.times import valid_time
 from poolstream.metric_defs.expressions.table import AdTable
 
-_IDENTIFYING: dict[str, tuple[str, ...]] = {
-    "submitter": ("name", "scheddname"),
-    "accounting": ("name", "negotiatorname"),
-    "autocluster": ("scheddname", "autoclusterid", "jobstatus"),
-    **dict.fromkeys(RECORD_TYPES, ("address", "port")),
-    **dict.fromkeys(CATEGORY_OF.values(), ("address", "port", "category")),
-}
 _WITHOUT_GLOBAL_ID = ("scheddname", "clusterid", "procid", "qdate")
 
 
@@ -32,7 +25,7 @@ def job_ids(table: AdTable) -> list[Hashable]:
 def identities(table: AdTable, ad_type: str, met: Counter[Hashable]) -> list[Hashable]:
     """`met` counts identities over a snapshot, so that two ads which claim the same one are kept apart."""
     found: list[Hashable] = []
-    for key in job_ids(table) if ad_type == "job" else _keys(table, _IDENTIFYING.get(ad_type, ("name",))):
+    for key in job_ids(table) if ad_type == JOB.key else _keys(table, ad_type_named(ad_type).identity):
         met[ad_type, key] += 1
         found.append((ad_type, key, met[ad_type, key]))
     return found

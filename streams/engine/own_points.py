@@ -4,8 +4,9 @@ from collections import Counter
 
 import msgspec
 
-from poolstream.core.points import Family, Metric
-from poolstream.core.raw import CATALOG, HISTORY, QUEUE, Header, Summary
+from poolstream.core.points import SOURCE_UP, Family, Metric
+from poolstream.core.raw import Header, Summary
+from poolstream.core.registry import source_type_of
 
 DROP_REASONS = {
     "undefined": "the value was undefined",
@@ -23,7 +24,7 @@ DROP_REASONS = {
 }
 # name: (unit, description)
 POLL_METRICS = {
-    "poolstream.source.up": ("", "1 if the poll succeeded, 0 if it failed"),
+    SOURCE_UP: ("", "1 if the poll succeeded, 0 if it failed"),
     "poolstream.schedd.up": ("", "1 if the schedd answered the poll, 0 if it did not"),
     "poolstream.catalog.up": ("", "1 if the catalog answered the poll, 0 if it did not"),
     "poolstream.source.ads": ("ads", "Ads in the snapshot"),
@@ -34,7 +35,6 @@ POLL_METRICS = {
     "poolstream.definitions.blind": ("definitions", "Definitions that need attributes which were not published"),
 }
 # The kind of daemon that a source asks. It is the label of that daemon's `up` metric, and part of its name.
-_DAEMON_ASKED_BY = {QUEUE: "schedd", HISTORY: "schedd", CATALOG: "catalog"}
 
 
 def _point(header: Header, name: str, value: int | float, **labels: str) -> Family:
@@ -44,20 +44,24 @@ def _point(header: Header, name: str, value: int | float, **labels: str) -> Fami
 
 
 def failed_poll(header: Header) -> list[Family]:
-    return [_point(header, "poolstream.source.up", 0)]
+    return [_point(header, SOURCE_UP, 0)]
 
 
 def complete_poll(header: Header, summary: Summary, ad_count: int, drops: Counter[str], blind: int) -> list[Family]:
     asked = len(summary.answered) + len(summary.unanswered)
-    return [
-        _point(header, "poolstream.source.up", 1),
+    families = [
+        _point(header, SOURCE_UP, 1),
         _point(header, "poolstream.source.ads", ad_count),
         _point(header, "poolstream.source.coverage", len(summary.answered) / asked if asked else 1.0),
         _point(header, "poolstream.series.duplicates", drops["duplicate"]),
         _point(header, "poolstream.definitions.blind", blind),
-        *([_point(header, "poolstream.history.gaps", len(summary.gaps))] if header.source.startswith(HISTORY) else []),
-        *(_point(header, "poolstream.values.dropped", drops[reason], reason=reason) for reason in DROP_REASONS),
     ]
+    source_type = source_type_of(header.source)
+    if source_type and source_type.gives_events:
+        families.append(_point(header, "poolstream.history.gaps", len(summary.gaps)))
+    for reason in DROP_REASONS:
+        families.append(_point(header, "poolstream.values.dropped", drops[reason], reason=reason))
+    return families
 
 
 class AskedDaemons:
@@ -69,8 +73,8 @@ class AskedDaemons:
 
     def points(self, header: Header, summary: Summary) -> list[Family]:
         """Return a point for each daemon that a poll asked, and a stale marker for each that it has stopped asking."""
-        kind_of_source = header.source.partition("@")[0]
-        daemon = _DAEMON_ASKED_BY.get(kind_of_source)
+        source_type = source_type_of(header.source)
+        daemon = source_type.asks if source_type else None
         if daemon is None:
             return []
 

@@ -10,6 +10,7 @@ import msgspec
 
 from poolstream.core.ads import Ad
 from poolstream.core.ads.catalog_records import CATEGORY_OF, CCTOOLS_TYPES, RECORD_TYPES
+from poolstream.core.ads.types import AUTOCLUSTER, JOB, JOB_HISTORY, MACHINE, MASTER, ad_type_named
 from poolstream.core.documents import Documents
 from poolstream.core.points import Family
 from poolstream.core.raw import CHUNK_BYTES, Header, Part
@@ -27,8 +28,6 @@ from poolstream.streams.engine.points.rates import RateBook, Sample, Stamps, sta
 from poolstream.streams.engine.points.readings import Readers, Readings
 from poolstream.streams.engine.points.series import Entry, SeriesBook
 from poolstream.streams.engine.tables import Tables
-
-_CENTRAL = ("scheduler", "negotiator", "collector")
 
 
 class Mode(enum.Enum):
@@ -85,9 +84,9 @@ class Snapshot:
         narrow = decoder.narrow(part) if self._may_narrow(part.header, mode) else None
         table = self._tables.of(narrow[0] if narrow else decoder.entire(part), ad_type, self.time, self.drops)
         self.ad_count += len(table)
-        if ad_type == "autocluster":  # a saved file has its own, which would count the jobs again
+        if ad_type == AUTOCLUSTER.key:  # a saved file has its own, which would count the jobs again
             self._autoclusters = None
-        elif ad_type == "job" and self._autoclusters and mode is not Mode.RATES:
+        elif ad_type == JOB.key and self._autoclusters and mode is not Mode.RATES:
             self._autoclusters.add(table, part.projection)
         if not ad_type:
             self.drops["no_type"] += len(table)
@@ -96,11 +95,11 @@ class Snapshot:
             table = table.where(self._rules.constraint)
         self._document(part.header, table, mode)
         if not per_node:
-            if ad_type == "daemonmaster":  # whether its host only runs jobs is known when all ads are in
+            if ad_type == MASTER.key:  # whether its host only runs jobs is known when all ads are in
                 self._masters.append((part.header, part.projection, table, definitions))
                 return []
-            if ad_type == "machine" or ad_type in _CENTRAL:
-                (self._slot_hosts if ad_type == "machine" else self._central_hosts).update(table.strings("machine"))
+            if ad_type == MACHINE.key or ad_type_named(ad_type).is_central:
+                (self._slot_hosts if ad_type == MACHINE.key else self._central_hosts).update(table.strings("machine"))
         if narrow and all(d.always_aggregates and not d.derivative for d in self._rules.for_type(ad_type)):
             self._gather(part.header, table, narrow[1], definitions)
             return []
@@ -160,11 +159,13 @@ class Snapshot:
         self._evaluate_gathered()
         per_ad = [family for held in self._masters for family in self._evaluate(*held)]
         if self._autoclusters and (grouped := self._autoclusters.ads()):
-            header, table = self._made_up(last, "Autocluster", grouped, mode)
-            per_ad += self._evaluate(header, self._autoclusters.projection, table, self._rules.for_type("autocluster"))
+            header, table = self._made_up(last, AUTOCLUSTER.name, grouped, mode)
+            per_ad += self._evaluate(
+                header, self._autoclusters.projection, table, self._rules.for_type(AUTOCLUSTER.key)
+            )
         for table, projection in self._finished.tables(self.time, self.drops):
-            header = msgspec.structs.replace(last, ad_type="JobHistory")
-            self._evaluate(header, projection, table, self._rules.for_type("jobhistory"))
+            header = msgspec.structs.replace(last, ad_type=JOB_HISTORY.name)
+            self._evaluate(header, projection, table, self._rules.for_type(JOB_HISTORY.key))
         per_ad += [family for entries in self._rate_entries for family in self.series.claim(entries)]
         return per_ad, self.series.claim(list(self._aggregates.results(set(self.blind))))
 
@@ -172,7 +173,7 @@ class Snapshot:
         self, header: Header, projection: frozenset[str] | None, table: AdTable, definitions: list[Definition]
     ) -> list[Family]:
         ad_type, stamps = header.ad_type.lower(), None
-        if ad_type != "jobhistory" and any(definition.derivative for definition in definitions):
+        if ad_type != JOB_HISTORY.key and any(definition.derivative for definition in definitions):
             stamps = stamps_of(table, ad_type, self._identities)
         entries: list[Entry] = []
         self._rate_entries.append([])
@@ -189,15 +190,15 @@ class Snapshot:
         return self.series.claim(entries)
 
     def _ads_for(self, definition: Definition, table: AdTable, ad_type: str) -> AdTable:
-        if ad_type == "jobhistory":
+        if ad_type == JOB_HISTORY.key:
             return table.keeping([self.time - definition.window < time <= self.time for time in finish_times(table)])
         if ad_type in CCTOOLS_TYPES:  # a dead manager stays listed for half an hour, with its tasks running
             return table if definition.sees_silent else table.where(REPORTING)
         if definition.only_first_slot(ad_type):
             table = table.where(FIRST_SLOT)
-        if self._rules.per_node or definition.is_aggregate or ad_type not in ("machine", "daemonmaster"):
+        if self._rules.per_node or definition.is_aggregate or ad_type not in (MACHINE.key, MASTER.key):
             return table
-        if ad_type == "machine":
+        if ad_type == MACHINE.key:
             return table.keeping([False] * len(table))
         hosts = table.strings("machine")
         return table.keeping([host in self._central_hosts or host not in self._slot_hosts for host in hosts])

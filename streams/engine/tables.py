@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 
 from poolstream.core.ads import FINISH_TIMES, Ad
+from poolstream.core.ads.types import AD_TYPES
 from poolstream.metric_defs.definition import Ruleset
 from poolstream.metric_defs.document_rules import kind_of
 from poolstream.metric_defs.expressions.table import AdTable
 
-_WRITTEN_BY_USERS = ("job", "jobhistory", "autocluster")
+_WRITTEN_BY_USERS = [ad_type.key for ad_type in AD_TYPES if ad_type.is_written_by_users]
 _READ_BY_THE_ENGINE = (
     *FINISH_TIMES,
     *"GlobalJobId ScheddName ClusterId ProcId JobStatus AutoClusterId JobCount ServerTime Name".split(),

@@ -8,9 +8,9 @@ import pytest
 import yaml
 
 from poolstream.core.backoff import Backoff
-from poolstream.core.config import Otlp
 from poolstream.core.errors import Failure
 from poolstream.core.points import Batch, Family, Metric
+from poolstream.sinks.otlp.config import Otlp
 from poolstream.sinks.otlp.sink import OtlpSink
 from poolstream.streams.engine import Engine
 from tests.helpers import batches_of, loaded

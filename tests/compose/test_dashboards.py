@@ -7,17 +7,17 @@ from datetime import datetime
 from fnmatch import fnmatch
 from statistics import mean
 from threading import Event
-from typing import get_args
 
 import pytest
 
 from compose.demo.pools import HELD, IDLE, LANE_CORES, LANES, NORTH, POOLS, RUNNING
 from compose.grafana import generate, queries
+from poolstream.core.ads.types import DOCUMENT_KIND_NAMES
 from poolstream.core.backoff import Backoff
-from poolstream.core.config import AdKind, OpenSearch
 from poolstream.core.documents import HISTORY_GAP
 from poolstream.core.points import Batch, Family, Metric
 from poolstream.core.workflows.document_types import WORKFLOW_TYPES
+from poolstream.sinks.opensearch.config import OpenSearch
 from poolstream.sinks.opensearch.sink import OpenSearchSink
 from tests.compose.grafana import BOARDS, Dashboard, is_within_the_bucket_limit
 from tests.services.prometheus import COMPOSE
@@ -167,7 +167,7 @@ def test_a_passing_state_a_repeat_an_odd_name_and_a_missing_label(opensearch, un
 def test_there_is_an_index_pattern_for_each_kind(demo, opensearch):
     lines = (COMPOSE / "index-patterns.ndjson").read_text().splitlines()
     titles = [json.loads(line)["attributes"]["title"] for line in lines]
-    kinds = {*get_args(AdKind), *WORKFLOW_TYPES, HISTORY_GAP, "metrics"}
+    kinds = {*DOCUMENT_KIND_NAMES, *WORKFLOW_TYPES, HISTORY_GAP, "metrics"}
     assert sorted(titles) == sorted(f"poolstream-{kind}-*" for kind in kinds)
     for index in opensearch.call("GET", f"{demo.prefix}-*/_alias"):
         assert sum(fnmatch(index.replace(demo.prefix, "poolstream"), title) for title in titles) == 1

@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from poolstream.core.config import Catalogs
 from poolstream.core.config_values import Tls
 from poolstream.producers.cctools.catalogs import CatalogSource
+from poolstream.producers.cctools.config import Catalogs
 from tests.conftest import running
 from tests.helpers import parse_points
 from tests.services.cctools import CCTools

@@ -13,10 +13,11 @@ from google.protobuf.duration_pb2 import Duration
 from google.rpc import error_details_pb2, status_pb2
 from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2 as service
 
-from poolstream.core import config
 from poolstream.core.errors import Failure
 from poolstream.sinks.file.sink import JsonLinesSink
+from poolstream.sinks.opensearch.config import OpenSearch
 from poolstream.sinks.opensearch.sink import OpenSearchSink
+from poolstream.sinks.otlp.config import Otlp
 from poolstream.sinks.otlp.sink import OtlpSink
 from tests.services.gate import GrpcGate, HttpGate
 from tests.sinks import NOW, Waits, gauges
@@ -41,7 +42,7 @@ class OpenSearchRig(Rig):
         self.store, self.pool = request.getfixturevalue("opensearch"), pool
         with HttpGate(self.store.url) as gate:
             gate.decide = self.decide
-            self.sink = OpenSearchSink(config.OpenSearch(endpoint=gate.url, index_prefix=pool))
+            self.sink = OpenSearchSink(OpenSearch(endpoint=gate.url, index_prefix=pool))
             yield self
 
     def decide(self, request):
@@ -79,7 +80,7 @@ class OtlpRig(Rig):
         self.store, self.pool = request.getfixturevalue("victoria"), pool
         with self.gate_class(request.getfixturevalue("otel_collector").endpoints[self.protocol]) as self.gate:
             self.gate.decide = self.decide
-            self.sink = OtlpSink(config.Otlp(endpoint=self.gate.url, protocol=self.protocol))
+            self.sink = OtlpSink(Otlp(endpoint=self.gate.url, protocol=self.protocol))
             yield self
 
     def stored(self):

@@ -2,8 +2,8 @@
 
 import threading
 
-from poolstream.core.config import Workflows
 from poolstream.core.documents import as_dicts
+from poolstream.producers.workflows.config import Workflows
 from poolstream.producers.workflows.source import WorkflowSource
 
 

@@ -23,7 +23,7 @@ from poolstream.cli.checks.doctor.sinks import check_sink
 from poolstream.cli.checks.doctor.sources import PoolExamination
 from poolstream.cli.checks.doctor.volume import Volume, estimate
 from poolstream.cli.checks.status import readings
-from poolstream.cli.printing import counted, gigabytes, json_text
+from poolstream.cli.printing import counted, json_text
 from poolstream.cli.progress import Progress
 from poolstream.cli.running import wiring
 from poolstream.cli.running.runtime import has_central, warn_of_unexported
@@ -32,8 +32,10 @@ from poolstream.core.config.loading import load_config
 from poolstream.core.errors import Failure, SetupError
 from poolstream.core.findings import Finding, nearest_existing, why_unwritable
 from poolstream.core.text import printable, table
+from poolstream.core.units import gigabytes
 from poolstream.metric_defs.definition import Ruleset
 from poolstream.metric_defs.loading import DEFAULT_PACKS, load
+from poolstream.sinks.opensearch.config import opensearch_settings
 
 log = logging.getLogger("poolstream")
 
@@ -78,7 +80,7 @@ def _definitions(config: Config) -> tuple[Ruleset | None, list[Finding]]:
 
 def _blind_definitions(config: Config, rules: Ruleset, pools: tuple[str, ...]) -> Iterator[Finding]:
     """The doctor's own polls ask for all that the definitions need. A running producer may have other definitions."""
-    if not config.kafka and not (config.sinks.opensearch and has_central()):
+    if not config.kafka and not (opensearch_settings(config) and has_central()):
         return
     try:
         found = readings.recent_polls(config, pools, time.time() - _RECENT_SECONDS)

@@ -9,6 +9,7 @@ from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import AclOperation, AdminClient, ConfigResource, ResourceType
 
 from poolstream.cli.printing import counted, span
+from poolstream.core import raw
 from poolstream.core.config import Config
 from poolstream.core.errors import Failure
 from poolstream.core.findings import Finding
@@ -16,6 +17,7 @@ from poolstream.core.kafka.clients import TIMEOUT, BusError, Connection, LogRead
 from poolstream.core.kafka.records import Delivery
 from poolstream.core.kafka.topics import MIN_IN_SYNC, Topics, safe_min_in_sync
 from poolstream.core.raw import MAX_AHEAD
+from poolstream.core.registry import source_intervals
 
 _HARM = {
     "cleanup.policy": "compaction keeps only a source's last message",
@@ -73,7 +75,8 @@ def _rights(topics: Topics, config: Config, allowed: dict[str, set[Any]]) -> Fin
         return all(operation in allowed.get(name, ()) for name in names)
 
     def may_produce(name: str) -> bool:
-        return may(AclOperation.WRITE, *topics.raw([name]), *topics.workflows([name]) * bool(pools[name].workflows))
+        workflow_topics = topics.workflows([name]) if raw.WORKFLOWS in source_intervals(pools[name]) else []
+        return may(AclOperation.WRITE, *topics.raw([name]), *workflow_topics)
 
     pools, results = config.pools, (topics.metrics, topics.documents, topics.dead)
     roles = [f"produce ({', '.join(names)})"] if (names := list(filter(may_produce, pools))) else []

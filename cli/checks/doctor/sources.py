@@ -10,19 +10,20 @@ from pathlib import Path
 from poolstream.cli.checks.doctor.volume import Volume
 from poolstream.cli.printing import counted
 from poolstream.cli.running import wiring
-from poolstream.cli.running.schedules import intervals
 from poolstream.core import ads, raw
-from poolstream.core.config import DAY, Config
+from poolstream.core.ads.types import JOB_HISTORY
+from poolstream.core.config import Config, Pool
+from poolstream.core.config_values import DAY
 from poolstream.core.errors import Failure
 from poolstream.core.findings import Finding
 from poolstream.core.points import Batch
+from poolstream.core.registry import SourceType, source_intervals, source_types
 from poolstream.metric_defs.definition import Ruleset
 from poolstream.producers.poll import Source
 from poolstream.streams.engine import Engine
 from poolstream.streams.reporting import describe_blind
 
 _JOB_RATE_SECONDS = 7 * DAY  # the most recent stretch of a history from which jobs a day are counted
-_NO_OTHER_SOURCES: dict[str, object] = {"schedds": None, "catalogs": None, "workflows": None, "history_files": {}}
 
 
 @dataclass
@@ -41,7 +42,7 @@ class _Sample:
 
     def take(self, part: raw.Part, engine: Engine) -> None:
         header, output = part.header, engine.process(part)
-        is_history = header.ad_type.lower() == "jobhistory"
+        is_history = header.ad_type.lower() == JOB_HISTORY.key
         if not header.last:
             found = part.ads()
             self.ads[header.ad_type] += len(found)
@@ -69,13 +70,18 @@ def _sample(source: Source, rules: Ruleset) -> _Sample:
     return sample
 
 
+def _without_other_sources() -> dict[str, object]:
+    """Return the changes to a pool's settings that leave only its collectors."""
+    return {t.key: getattr(Pool(), t.key) for t in source_types() if t.name != raw.COLLECTOR}
+
+
 class PoolExamination:
     """`said` holds the warnings logged so far, which is where a source tells why a daemon did not answer."""
 
     def __init__(self, config: Config, name: str, rules: Ruleset, scratch: Path, said: list[str]) -> None:
         self._config, self._name, self._rules, self._scratch, self._said = config, name, rules, scratch, said
         self._pool = config.pools[name]
-        self._intervals = intervals(self._pool)
+        self._intervals = source_intervals(self._pool)
         self._answering: list[str] = []
         self.daily = Volume()
         self.estimated: list[str] = []
@@ -97,27 +103,20 @@ class PoolExamination:
             self._said.remove(line)
         return [line.removeprefix(f"{self._name}: ") for line in lines]
 
+    def _type_of(self, source: str) -> SourceType:
+        return next(source_type for source_type in source_types() if source in source_type.intervals(self._pool))
+
     def _fix(self, source: str) -> str:
-        table = f"pools.{self._name}"
-        if source == raw.COLLECTOR and self._pool.files:
-            return f"check {table}.files; `poolstream eval FILE` tries one"
-        return {
-            raw.COLLECTOR: f"check {table}.collectors; `condor_status -pool ADDRESS` should work from this host",
-            raw.QUEUE: f"`condor_q -name SCHEDD` should work from this host; or list it in {table}.schedds.exclude",
-            raw.HISTORY: f"`condor_history -name SCHEDD` should work from this host; or use {table}.history_files",
-            raw.CATALOG: f"check {table}.catalogs.endpoints; a catalog's HTTP port is 9097 by default",
-            raw.WORKFLOWS: f"check {table}.workflows.folders, and that this user may read them",
-        }.get(source, f"check {table}.history_files; `condor_config_val HISTORY` gives the path on the schedd's host")
+        return self._type_of(source).fix.format(table=f"pools.{self._name}")
 
     def _content(self, source: str, sample: _Sample) -> str:
-        answered, total = sample.summary.answered, sample.ads.total()
-        if source == raw.WORKFLOWS:
-            return counted(len(sample.runs), "run")
-        if source == raw.CATALOG:
-            return f"{counted(total, 'record')} from {counted(len(answered), 'catalog')}"
+        source_type = self._type_of(source)
+        answered = sample.summary.answered
+        total = len(sample.runs) + sample.ads.total()
+        if source_type.asks:
+            return f"{counted(total, source_type.gives)} from {counted(len(answered), source_type.asks)}"
         if source != raw.COLLECTOR:
-            jobs = counted(total, "job" if source == raw.QUEUE else "finished job")
-            return f"{jobs} from {counted(len(answered), 'schedd')}"
+            return counted(total, source_type.gives)
         if self._pool.files:
             return f"{counted(total, 'ad')} in {counted(len(sample.times), 'file')}"
         kinds = f"{counted(sample.ads['Machine'], 'slot')}, {counted(sample.ads['Scheduler'], 'schedd')}"
@@ -163,7 +162,7 @@ class PoolExamination:
     def _collectors(self) -> Iterator[Finding]:
         """Each is asked by itself: a producer would not notice that the spare one is down."""
         for address in self._pool.collectors:
-            [source] = self._sources(collectors=[address], timeout=self._patience(), **_NO_OTHER_SOURCES)
+            [source] = self._sources(collectors=[address], timeout=self._patience(), **_without_other_sources())
             sample = _sample(source, self._rules)
             yield from self._findings(source.name, sample)
             if not sample.summary.error:

@@ -8,11 +8,12 @@ from typing import Any
 import msgspec
 
 from poolstream.core import raw, results
-from poolstream.core.config import DAY, Config, IndexRetention, TopicRetention
-from poolstream.core.config_values import FOREVER
+from poolstream.core.config import Config, TopicRetention
+from poolstream.core.config_values import DAY, FOREVER
 from poolstream.core.kafka.records import Record
 from poolstream.core.points import Batch
 from poolstream.core.results import Result
+from poolstream.sinks.opensearch.config import IndexRetention, opensearch_settings
 
 # A message is a record batch of its own, whose frame this is; each header has two lengths.
 _MESSAGE_BYTES, _HEADER_BYTES = 72, 2
@@ -79,7 +80,7 @@ def _store(daily: Counter[str], retention: Any) -> dict[str, Any]:
 
 def estimate(daily: Volume, config: Config) -> dict[str, Any]:
     """A store that is not configured yet has the default retention."""
-    kafka, opensearch = config.kafka, config.sinks.opensearch
+    kafka, opensearch = config.kafka, opensearch_settings(config)
     return {
         "points_per_day": daily.counts["points"],
         "documents_per_day": daily.counts["documents"],

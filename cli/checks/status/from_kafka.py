@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from poolstream.cli.checks.status.polls import Polls, ScheddAd
 from poolstream.core.ads import Ad
+from poolstream.core.ads.types import SCHEDULER, SUBMITTER
 from poolstream.core.errors import BadMessage
 from poolstream.core.raw import COLLECTOR, Part, Summary
 
@@ -50,9 +51,9 @@ class SourceLog:
         if parts[0].header.source != COLLECTOR:
             return
         for part in parts:
-            if part.header.ad_type.lower() == "scheduler":
+            if part.header.ad_type.lower() == SCHEDULER.key:
                 self._take_schedds(part)
-            elif part.header.ad_type.lower() == "submitter":
+            elif part.header.ad_type.lower() == SUBMITTER.key:
                 self._submitter_chunks.append(part)
 
     def _take_outcome(self, time: int, summary: Summary) -> None:

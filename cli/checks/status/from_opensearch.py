@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from poolstream.cli.checks.status.polls import Key, Polls, ScheddAd
-from poolstream.core.config import OpenSearch
 from poolstream.core.errors import Failure
 from poolstream.core.times import format_time
 from poolstream.sinks.opensearch import schema
 from poolstream.sinks.opensearch.client import Client
+from poolstream.sinks.opensearch.config import OpenSearch
 from poolstream.sinks.sink import TryLater
 
 Json = dict[str, Any]

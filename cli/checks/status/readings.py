@@ -11,11 +11,13 @@ from confluent_kafka.admin import AdminClient
 from poolstream.cli.checks.status.from_kafka import SourceLog
 from poolstream.cli.checks.status.polls import Key, Polls
 from poolstream.cli.running.runtime import need_central
-from poolstream.core.config import Config, OpenSearch
+from poolstream.core.config import Config
 from poolstream.core.errors import SetupError
 from poolstream.core.kafka import positions
 from poolstream.core.kafka.clients import TIMEOUT, Connection, LogReader
 from poolstream.core.kafka.topics import Topics
+from poolstream.core.registry import sink_types
+from poolstream.sinks.opensearch.config import OpenSearch, opensearch_settings
 from poolstream.streams.admission import admitted
 
 
@@ -52,8 +54,8 @@ def recent_polls(config: Config, pools: Sequence[str], start: float) -> dict[Key
     """Return the polls since `start`, of some pools or of all."""
     if config.kafka:
         found = polls_in_kafka(Topics(config), pools, start)
-    elif config.sinks.opensearch:
-        found = polls_in_opensearch(config.sinks.opensearch, start)
+    elif opensearch := opensearch_settings(config):
+        found = polls_in_opensearch(opensearch, start)
     else:
         raise SetupError("status reads [kafka] or [sinks.opensearch], and the config has neither; see `run --health`")
     return {(pool, source): polls for (pool, source), polls in found.items() if pool in pools or not pools}
@@ -78,8 +80,10 @@ def _stage(topics: Topics, role: str, inputs: list[str], now: float) -> Stage:
 def stages(config: Config, now: float) -> list[Stage]:
     topics = Topics(config)
     inputs = {"stream": topics.raw() + topics.workflows()}
-    inputs |= {"sink-opensearch": [topics.metrics, topics.documents]} if config.sinks.opensearch else {}
-    inputs |= {"sink-otlp": [topics.metrics]} if config.sinks.otlp else {}
+    for name in config.sinks.configured():
+        sink_type = sink_types()[name]
+        if sink_type.has_role:
+            inputs[sink_type.role] = topics.read_by(sink_type)
     connection = Connection(topics.kafka)
     admin = AdminClient(connection.settings)
     found = [_stage(topics, role, some, now) for role, some in inputs.items()]

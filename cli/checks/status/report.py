@@ -15,11 +15,11 @@ from poolstream.cli.checks.status.readings import Stage
 from poolstream.cli.checks.status.sources import MISSED_POLLS, PoolStatus
 from poolstream.cli.printing import counted, json_text, span
 from poolstream.cli.running import wiring
-from poolstream.cli.running.schedules import intervals
 from poolstream.core.config import Config, Pool
 from poolstream.core.config.loading import load_config
 from poolstream.core.errors import Failure, SetupError
 from poolstream.core.raw import COLLECTOR, is_workflow
+from poolstream.core.registry import source_intervals
 from poolstream.core.text import printable, table
 from poolstream.metric_defs.definition import Ruleset
 from poolstream.metric_defs.loading import load
@@ -58,14 +58,14 @@ def _set_up_here(config_path: str, config: Config, pool: str) -> float | None:
 
 
 def _expected_sources(pool: Pool) -> set[str]:
-    expected = set(intervals(pool))
+    expected = set(source_intervals(pool))
     if pool.files:  # a dump's content decides which source it counts as
         expected.remove(COLLECTOR)
     return expected
 
 
 def _sources(path: str, config: Config, pools: tuple[str, ...], limits: Limits, now: float) -> Iterator[Row]:
-    longest_interval = max((n for pool in config.pools.values() for n in intervals(pool).values()), default=0)
+    longest_interval = max((n for pool in config.pools.values() for n in source_intervals(pool).values()), default=0)
     looked_back = max(limits.since, limits.max_age or 0, MISSED_POLLS * longest_interval)
     found = readings.recent_polls(config, pools, now - looked_back)
     rules = _rules(config) if config.kafka else None

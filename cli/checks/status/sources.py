@@ -8,9 +8,9 @@ from statistics import median_low
 from poolstream.cli.checks.blind_definitions import REMEDY
 from poolstream.cli.checks.status.polls import Polls
 from poolstream.cli.printing import span
-from poolstream.cli.running.schedules import intervals
 from poolstream.core.config import Pool, Schedds
-from poolstream.core.raw import CATALOG, COLLECTOR, HISTORY, QUEUE
+from poolstream.core.raw import COLLECTOR, HISTORY, QUEUE
+from poolstream.core.registry import source_intervals, source_type_of
 from poolstream.producers.poll import fits
 
 MISSED_POLLS = 3
@@ -56,8 +56,8 @@ class PoolStatus:
 
     def _interval(self, source: str) -> int | None:
         """Another host's config may set the interval, and nothing sets that of files which are handed over."""
-        if not self.settings.files and source in intervals(self.settings):
-            return intervals(self.settings)[source]
+        if not self.settings.files and source in source_intervals(self.settings):
+            return source_intervals(self.settings)[source]
         times = sorted(self.polls.get(source, Polls()).times)
         gaps = [later - earlier for earlier, later in pairwise(times)]
         return median_low(gaps) if gaps else None
@@ -71,7 +71,7 @@ class PoolStatus:
     def _is_saved_files(self, source: str) -> bool:
         if not self.settings.files or self.settings.follow:
             return False
-        return source not in intervals(self.settings.model_copy(update={"files": []}))
+        return source not in source_intervals(self.settings.model_copy(update={"files": []}))
 
     def _first_delivery(self) -> float | None:
         """Return when the pool's first poll was made, or None if it may have been polled since before we look."""
@@ -157,7 +157,8 @@ class PoolStatus:
             report.state = "partial"  # also if it is the only schedd, and so the polls fail
             report.detail = f"asked less often while saturated: {_listed(polls.unanswered)}"
         elif report.down:
-            kind = "catalog" if report.source == CATALOG else "schedd"
+            source_type = source_type_of(report.source)
+            kind = (source_type and source_type.asks) or "daemon"
             problem = "no answer from " + _listed([f"the {kind} {name}" for name in report.down])
             report.problems.append(f"{self.name}/{report.source}: {problem}")
             if report.state == "partial":

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from poolstream.core.ads.catalog_records import CCTOOLS_TYPES
+from poolstream.core.ads.types import ad_type_named
 from poolstream.core.points import Kind, Labels, Metric
 from poolstream.metric_defs import patterns
 from poolstream.metric_defs.definition import TYPES, Definition, is_aggregate_name, parse_exports
@@ -15,7 +16,6 @@ MAX_TEXT = 8000  # characters in a name, label or string value; OpenSearch can't
 LABEL, UNKNOWN = "label ", "unknown"  # what a label's keyword begins with, and its value where it has none
 NOT_EXPORTED = "not_exported"  # an ad's ExportMetric leaves out the definition's store, so nothing is lost
 
-_GROUPS = {"scheduler": "Schedd", "machine": "Startd", "daemonmaster": "Master"}
 Texts = tuple[str | None, ...]  # None is no string
 Match = tuple[str, str] | None  # a Regex and the attribute that it matched
 
@@ -54,7 +54,7 @@ class Heads:
 
     def _metric(self, texts: dict[str, str], name: str, aggregate: str) -> Metric:
         given = parse_labels(texts["PrometheusLabels"]) if "PrometheusLabels" in texts else ()
-        subject = "Pool" if aggregate else _GROUPS.get(self._ad_type.lower(), self._ad_type)
+        subject = "Pool" if aggregate else (ad_type_named(self._ad_type).group or self._ad_type)
         group = "CCTools" if self._ad_type in CCTOOLS_TYPES else f"HTCondor {subject}"
         return Metric(
             name=name,

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
 
-from poolstream.core.ads.catalog_records import CCTOOLS_TYPES
 from poolstream.core.ads.syntax import ERROR
+from poolstream.core.ads.types import MACHINE, ad_type_named
 from poolstream.core.points import Labels
 from poolstream.core.raw import Header
 from poolstream.metric_defs import patterns
@@ -18,8 +18,6 @@ from poolstream.metric_defs.expressions.surveys import kinds_of, longest, repeat
 from poolstream.metric_defs.expressions.table import AdTable, only_strings
 from poolstream.streams.engine.points.heads import LABEL, MAX_TEXT, UNKNOWN, Head, Heads
 
-_MACHINE_ATTRIBUTES = {"collector": "machine", "submitter": "scheddname", "accounting": "negotiatorname"}
-_MACHINE_ATTRIBUTES |= dict.fromkeys(CCTOOLS_TYPES, "endpoint")
 _Columns = tuple[Sequence[int], list[str], list[Any]]  # rows, machines, values
 
 
@@ -122,8 +120,8 @@ class Reader:
         self._varying = {keyword: e for keyword, e in keywords.items() if not e.is_constant}
         self._grouping_name = tuple((keyword.startswith(LABEL), e.identity) for keyword, e in self._varying.items())
         self.heads = Heads(definition, ad_type, labels, [*self._constant, *self._varying])
-        by_host = ad_type.lower() == "machine" and definition.names_first_slot
-        self._machine = "machine" if by_host else _MACHINE_ATTRIBUTES.get(ad_type.lower(), "name")
+        by_host = ad_type.lower() == MACHINE.key and definition.names_first_slot
+        self._machine = "machine" if by_host else ad_type_named(ad_type).machine_attribute
 
     def read(self, table: AdTable) -> Iterator[Readings]:
         definition = self._definition

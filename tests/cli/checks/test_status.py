@@ -14,10 +14,11 @@ from poolstream.cli.checks.status.report import Limits, show
 from poolstream.cli.running import wiring
 from poolstream.core import raw
 from poolstream.core.backoff import Backoff
-from poolstream.core.config import OpenSearch, Pool
+from poolstream.core.config import Pool
 from poolstream.core.kafka import dead
 from poolstream.core.kafka.records import Delivery, Record
 from poolstream.producers.htcondor.projection import collector_queries
+from poolstream.sinks.opensearch.config import OpenSearch
 from poolstream.sinks.opensearch.sink import OpenSearchSink
 from poolstream.streams.engine import Engine
 from tests.end_to_end.test_security import allow

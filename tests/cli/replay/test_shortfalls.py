@@ -11,6 +11,7 @@ from poolstream.core.backoff import Backoff
 from poolstream.core.errors import BadMessage, Failure
 from poolstream.core.kafka.records import Record
 from poolstream.producers.htcondor import projection
+from poolstream.sinks.opensearch.config import OpenSearch
 from poolstream.sinks.opensearch.replacing import Replacer
 from poolstream.sinks.opensearch.sink import OpenSearchSink
 from poolstream.streams.replay import Recomputation, Request
@@ -129,7 +130,7 @@ def test_replace_gives_up_on_what_keeps_failing_in_part(opensearch, unique, path
     old = gauges("north", {"a": 1})
     old.families[0].metric = points.Metric("Jobs", "gauge", definition="old")
     with HttpGate(opensearch.url) as gate:
-        sink = OpenSearchSink(config.OpenSearch(endpoint=gate.url, index_prefix=unique))
+        sink = OpenSearchSink(OpenSearch(endpoint=gate.url, index_prefix=unique))
         sink.send(old, Waits())
         gate.decide = fail
         replacer = Replacer(sink, [], {"new"}, Backoff("opensearch", stopping, patience=0.1), dry_run=False)

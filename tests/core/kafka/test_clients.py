@@ -63,7 +63,8 @@ def test_a_broker_that_never_settles_is_reported(monkeypatch):
 WITHOUT_FILES = """
 import resource, sys
 from poolstream.core import bus
-from poolstream.core.config import Kafka, Sasl
+from poolstream.core.config import Kafka
+from poolstream.core.config import Sasl
 from poolstream.core.config_values import Secret, Tls
 from poolstream.core.kafka.records import Record
 

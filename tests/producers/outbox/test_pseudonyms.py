@@ -2,7 +2,7 @@ import json
 import re
 
 from poolstream.core.adfiles.reader import read_ads
-from poolstream.producers.files import saved_poll
+from poolstream.producers.files.dumps import saved_poll
 from poolstream.producers.outbox.pseudonyms import Pseudonyms
 from tests.helpers import DATA, RECORDINGS, job
 from tests.services.site import Site

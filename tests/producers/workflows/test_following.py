@@ -9,12 +9,12 @@ import time
 import pytest
 
 from poolstream.core import raw
-from poolstream.core.config import OpenSearch
 from poolstream.core.errors import BadMessage
 from poolstream.core.kafka import records
 from poolstream.core.points import as_dicts
 from poolstream.core.workflows.document_types import WORKFLOW_TYPES
 from poolstream.producers.outbox.pseudonyms import Pseudonyms
+from poolstream.sinks.opensearch.config import OpenSearch
 from poolstream.sinks.opensearch.sink import OpenSearchSink
 from poolstream.streams.engine import Engine
 from tests.helpers import cli, loaded

@@ -7,8 +7,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from poolstream.core import config, documents
+from poolstream.core import documents
 from poolstream.core.raw import Gap, Header, Summary
+from poolstream.sinks.opensearch.config import OpenSearch
 from poolstream.sinks.opensearch.sink import OpenSearchSink
 from poolstream.streams.engine.documents import gap_documents
 from tests.helpers import cli, fault, job, write
@@ -125,7 +126,7 @@ def test_usage_sums_a_month_and_lists_its_gaps(store):
     for _ in range(2):
         store.load_ads(*jobs, ran(5, MARCH - 1, 50, "cms", "A"), ran(6, april, 50, "cms", "A"))
     gaps = Summary(gaps=(Gap("ap1", MARCH - 60, MARCH + 60), Gap("ap2", april, april + 60)))
-    sink = OpenSearchSink(config.OpenSearch(endpoint=store.opensearch.url, index_prefix=store.prefix))
+    sink = OpenSearchSink(OpenSearch(endpoint=store.opensearch.url, index_prefix=store.prefix))
     assert sink.deliver(*gap_documents(Header("north", "history", "s", april, 0), gaps), Waits(most=0)) == (2, [])
     store.opensearch.call("POST", f"{store.prefix}-*/_refresh")
 
@@ -162,7 +163,7 @@ def test_prune_deletes_only_our_indices_that_are_wholly_beyond_their_retention(s
 
 
 def test_a_kind_from_a_newer_release_is_rejected_and_not_guessed_at(opensearch, unique):
-    sink = OpenSearchSink(config.OpenSearch(endpoint=opensearch.url, index_prefix=unique))
+    sink = OpenSearchSink(OpenSearch(endpoint=opensearch.url, index_prefix=unique))
     batch = documents.Documents("north", "s", "novel", [documents.Document("0" * 32, 1, {})])
     written, [rejection] = sink.deliver(documents.decode(*documents.encode(batch)), Waits(most=0))
     assert (written, rejection.count) == (0, 1)

@@ -1,26 +1,24 @@
 """How many indices there are, which one a document goes to, and when they are deleted."""
 
-from typing import get_args
-
 import pytest
 
-from poolstream.core import config
-from poolstream.core.config import DAY
-from poolstream.core.config_values import FOREVER
+from poolstream.core.ads.types import DOCUMENT_KIND_NAMES
+from poolstream.core.config_values import DAY, FOREVER
 from poolstream.core.documents import HISTORY_GAP, Document, Documents, document_id
 from poolstream.core.workflows.document_types import WORKFLOW_TYPES
 from poolstream.sinks.opensearch import periods, schema
+from poolstream.sinks.opensearch.config import OpenSearch
 from poolstream.sinks.opensearch.retention import expired
 from poolstream.sinks.opensearch.sink import OpenSearchSink
 from tests.sinks import Waits, gauges
 
 MARCH_FIRST = 1772323200
-DEFAULTS = config.OpenSearch(endpoint="http://127.0.0.1:9200")
-KINDS = ("metrics", HISTORY_GAP, *get_args(config.AdKind), *WORKFLOW_TYPES)
+DEFAULTS = OpenSearch(endpoint="http://127.0.0.1:9200")
+KINDS = ("metrics", HISTORY_GAP, *DOCUMENT_KIND_NAMES, *WORKFLOW_TYPES)
 
 
 def sink(opensearch, prefix, **settings):
-    return OpenSearchSink(config.OpenSearch(endpoint=opensearch.url, index_prefix=prefix, **settings))
+    return OpenSearchSink(OpenSearch(endpoint=opensearch.url, index_prefix=prefix, **settings))
 
 
 def ads(kind, times, value=1, **more):

@@ -3,10 +3,10 @@ import json
 
 import pytest
 
-from poolstream.core import config
 from poolstream.core.config_values import Secret, Tls
 from poolstream.core.errors import Failure
 from poolstream.core.points import Batch, Family, Metric
+from poolstream.sinks.opensearch.config import OpenSearch
 from poolstream.sinks.opensearch.sink import OpenSearchSink
 from tests.services.certificates import Certificates
 from tests.services.gate import HttpGate
@@ -16,7 +16,7 @@ MARCH_FIRST = 1772323200
 
 
 def sink(endpoint, prefix, **settings):
-    return OpenSearchSink(config.OpenSearch(endpoint=endpoint, index_prefix=prefix, **settings))
+    return OpenSearchSink(OpenSearch(endpoint=endpoint, index_prefix=prefix, **settings))
 
 
 def store(opensearch, prefix, *batches, **settings):

@@ -5,8 +5,8 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 import pytest
 
-from poolstream.core import config
-from poolstream.core.config import DAY
+from poolstream.core.config_values import DAY
+from poolstream.sinks.opensearch.config import IndexRetention, OpenSearch
 from poolstream.sinks.opensearch.sink import OpenSearchSink
 from tests.services.gate import HttpGate
 from tests.sinks import Waits, gauges
@@ -81,8 +81,8 @@ def ism(opensearch, unique):
 
         def start(index_period=None, **retention):
             plugin.changes.clear()
-            more = {"index_period": index_period, "retention": config.IndexRetention(**retention)}
-            sink = OpenSearchSink(config.OpenSearch(endpoint=gate.url, index_prefix=unique, **more))
+            more = {"index_period": index_period, "retention": IndexRetention(**retention)}
+            sink = OpenSearchSink(OpenSearch(endpoint=gate.url, index_prefix=unique, **more))
             assert sink.send(gauges("north", {"a": 1}), Waits(most=0)) == []
             return sink
 

@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from poolstream.core import config
 from poolstream.core.config_values import Secret, Tls
 from poolstream.sinks.opensearch.client import Client, Refused
+from poolstream.sinks.opensearch.config import OpenSearch
 from poolstream.sinks.opensearch.sink import OpenSearchSink
 from tests.conftest import running
 from tests.helpers import cli_here, job, schedd, write
@@ -34,7 +34,7 @@ def password(monkeypatch):
 
 def settings(secured, username, **more):
     password, tls = Secret(env="OPENSEARCH_PASSWORD"), Tls(ca_file=str(secured.ca))
-    return config.OpenSearch(endpoint=secured.url, username=username, password=password, tls=tls, **more)
+    return OpenSearch(endpoint=secured.url, username=username, password=password, tls=tls, **more)
 
 
 def test_every_command_works_with_the_role(secured, tmp_path):

@@ -5,11 +5,11 @@ import re
 import pytest
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 
-from poolstream.core import config
 from poolstream.core.config_values import Secret, Tls
 from poolstream.core.errors import Failure, SetupError
 from poolstream.core.points import Batch, Family, Metric
 from poolstream.sinks.otlp import naming
+from poolstream.sinks.otlp.config import Otlp
 from poolstream.sinks.otlp.encoding import encode
 from poolstream.sinks.otlp.settings import resolve
 from poolstream.sinks.otlp.sink import OtlpSink
@@ -21,7 +21,7 @@ LAST_YEAR = NOW - 365 * 86400
 
 
 def sink(endpoint, protocol="http/protobuf", **settings):
-    return OtlpSink(config.Otlp(endpoint=endpoint, protocol=protocol, **settings))
+    return OtlpSink(Otlp(endpoint=endpoint, protocol=protocol, **settings))
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
@@ -121,7 +121,7 @@ def test_mutual_tls_from_the_standard_variables(otel_collector, victoria, unique
             given | {"CLIENT_CERTIFICATE": certificates.client, "CLIENT_KEY": certificates.client}
         ).items():
             monkeypatch.setenv(f"OTEL_EXPORTER_OTLP_{name}", str(value))
-        return OtlpSink(config.Otlp()).send(gauges(unique, {"a": 1}), Waits(most=0))
+        return OtlpSink(Otlp()).send(gauges(unique, {"a": 1}), Waits(most=0))
 
     with pytest.raises(Failure, match=r"(?i)verif"):
         send(certificates.other_ca)
@@ -158,12 +158,12 @@ def variables(**given):
     ],
 )
 def test_the_endpoint(given, url):
-    assert resolve(config.Otlp(), variables(**given)).url == url
+    assert resolve(Otlp(), variables(**given)).url == url
 
 
 def test_the_config_wins_over_the_variables():
     environment = variables(ENDPOINT="http://env", TIMEOUT="2500", COMPRESSION="none", CERTIFICATE="/env")
-    found = resolve(config.Otlp(endpoint="http://config", tls=Tls(ca_file="/config")), environment)
+    found = resolve(Otlp(endpoint="http://config", tls=Tls(ca_file="/config")), environment)
     assert (found.url, found.timeout, found.gzip, found.tls.ca_file) == (
         "http://config/v1/metrics",
         2.5,
@@ -184,5 +184,5 @@ def test_the_config_wins_over_the_variables():
 )
 def test_a_bad_variable_is_refused_without_showing_a_secret(given):
     with pytest.raises(SetupError, match=f"(?i){next(iter(given))[:6]}") as caught:
-        resolve(config.Otlp(), variables(**given))
+        resolve(Otlp(), variables(**given))
     assert "hunter2" not in str(caught.value)

@@ -1,13 +1,16 @@
-"""What `doctor` knows of Prometheus as an OTLP receiver."""
+"""What `doctor` tries of an OTLP receiver, and what it knows of Prometheus as one."""
 
+import os
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from urllib.parse import urlsplit
 
 from poolstream.core.findings import Finding
 from poolstream.sinks import web
 from poolstream.sinks.otlp import transport
-from poolstream.sinks.otlp.settings import Settings
+from poolstream.sinks.otlp.config import Otlp
+from poolstream.sinks.otlp.settings import Settings, resolve
 from poolstream.sinks.sink import TooLarge, TryLater
 
 _OTLP_PATH = "/api/v1/otlp"
@@ -54,3 +57,21 @@ def failed_writes(settings: Settings) -> Finding | None:
     problem = f"{count} writes to Prometheus's log have failed since it started, and it acknowledged those points"
     fix = "see to its disk, and then fill the hole with `poolstream replay --sink otlp`"
     return Finding("warning", "sinks/otlp", problem, fix)
+
+
+def check(config: Otlp) -> Iterator[Finding]:
+    settings = resolve(config.model_copy(update={"timeout": min(config.timeout or 15, 15)}), os.environ)
+    try:
+        (transport.over_grpc if settings.protocol == "grpc" else transport.over_http)(settings)(b"")
+    except (TryLater, TooLarge, transport.Refused) as trouble:
+        fix = (
+            "check sinks.otlp.endpoint and protocol; by custom, HTTP is on port 4318 and gRPC on 4317, "
+            "and Prometheus takes only HTTP, at http://HOST:9090/api/v1/otlp"
+        )
+        if str(trouble).startswith("HTTP "):  # something answers there
+            fix = fix_for_prometheus(settings) or fix
+        yield Finding("failed", "sinks/otlp", f"{settings.url}: {trouble}", fix)
+    else:
+        yield Finding("ok", "sinks/otlp", f"{settings.url} takes an empty request over {settings.protocol}")
+        if finding := failed_writes(settings):
+            yield finding

@@ -1,0 +1,121 @@
+"""Saved dumps as a source: each file is one snapshot."""
+
+import glob
+import hashlib
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from threading import Event
+
+from poolstream.core import ads
+from poolstream.core.adfiles.reader import read_ads
+from poolstream.core.ads.catalog_records import RECORD_TYPES, once_each
+from poolstream.core.ads.types import ad_type_named
+from poolstream.core.errors import Failure, SetupError
+from poolstream.core.raw import CATALOG, COLLECTOR, HISTORY, QUEUE, Chunk, Summary
+from poolstream.producers.files.dump_time import dump_time
+from poolstream.producers.poll import Poll, pack
+
+log = logging.getLogger("poolstream")
+
+
+def _named(time: int, chunks: list[Chunk], source: str) -> Poll:
+    """The snapshot is named by its content, so that publishing it twice counts once."""
+    name = hashlib.blake2b(b"".join(chunk.body for chunk in chunks), digest_size=16).hexdigest()
+    return Poll(name, time, chunks, Summary(), source=source)
+
+
+def _source_of(found: list[ads.Ad]) -> str:
+    """Return the source that would have polled these ads."""
+    listed = (ad for ad in found if str(ad.get("type")) in (*RECORD_TYPES, "catalog"))
+    if any(ads.type_of(ad) in (*RECORD_TYPES, "") for ad in listed):  # a catalog lists much else too
+        return CATALOG
+    sources = {ad_type_named(name).source for name in set(map(ads.type_of, found))}
+    if sources == {HISTORY}:
+        return HISTORY
+    return QUEUE if QUEUE in sources else COLLECTOR
+
+
+def saved_poll(found: list[ads.Ad], time: int, redacted: Sequence[str] = ()) -> Poll:
+    """A saved file's ads are published whole."""
+    source = _source_of(found)
+    if source == CATALOG:
+        records = once_each([[record for record in found if str(record.get("type")) in RECORD_TYPES]])
+        return _named(time, pack(records, None, redacted), CATALOG)
+    for ad in found:
+        if type(job := ads.lookup(ad, "GlobalJobId")) is str and ads.type_of(ad).lower().startswith("job"):
+            ad.setdefault("ScheddName", job.partition("#")[0])
+    return _named(time, pack(found, None, redacted), source)
+
+
+def find_files(patterns: Sequence[str], required: bool = True) -> list[str]:
+    """Expand files, folders and globs."""
+    files: list[Path] = []
+    for pattern in patterns:
+        named = [Path(pattern)] if Path(pattern).exists() else map(Path, glob.glob(pattern, recursive=True))
+        inside = (file for path in named for file in (path.rglob("*") if path.is_dir() else [path]))
+        found = [file for file in inside if file.is_file() and not file.name.startswith(".")]
+        if required and not found:
+            raise SetupError(f"{pattern}: no such files")
+        files += found
+    return sorted(set(map(str, files)))
+
+
+def find_folders(pattern: str) -> list[Path]:
+    named = [pattern] if os.path.isdir(pattern) else sorted(glob.glob(pattern))
+    return [Path(name) for name in named if os.path.isdir(name)]
+
+
+@dataclass(frozen=True, order=True)
+class Dump:
+    time: int
+    file: str
+    source: str
+
+
+def inspect_dump(file: str) -> Dump | None:
+    found = read_ads(file, log.warning)
+    if not found:
+        log.warning("%s: holds no ads, and is left out", file)  # a dump that failed must not read as an empty pool
+        return None
+    written = Path(file).stat().st_mtime
+    made = dump_time(found, written, lambda problem: log.warning("%s: %s", file, problem))
+    return Dump(made, file, _source_of(found))
+
+
+def read_dump(dump: Dump, redacted: Sequence[str]) -> Poll:
+    return saved_poll(read_ads(dump.file, log.debug), dump.time, redacted)
+
+
+class FileSource:
+    """The files that are there at the start, in the order of their times."""
+
+    name, endless, perishable = COLLECTOR, False, False
+
+    def __init__(self, pool: str, patterns: Sequence[str], redacted: Sequence[str] = ()) -> None:
+        self.pool, self._files, self._redacted = pool, find_files(patterns), redacted
+
+    def problem(self) -> None:
+        return None
+
+    def timeline(self) -> list[tuple[int, str]]:
+        """Read every file, so that a damaged one is found before anything is sent, and order them by time."""
+        dumps = sorted(filter(None, map(inspect_dump, self._files)))
+        if not dumps:
+            raise Failure(f"{self.pool}: none of its files holds an ad")
+        for first, second in pairwise(dumps):
+            if first.time == second.time:
+                problem = "of two dumps of one kind, only the first gives points"
+                log.warning("%s has the same time as %s; %s", second.file, first.file, problem)
+        return [(dump.time, dump.file) for dump in dumps]
+
+    def poll(self, time: int, file: str) -> Poll:
+        return saved_poll(read_ads(file, log.debug), time, self._redacted)
+
+    def polls(self, stopping: Event, once: bool) -> Iterator[Poll]:
+        for time, file in self.timeline():
+            if not stopping.is_set():
+                yield self.poll(time, file)
