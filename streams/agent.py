@@ -1,10 +1,11 @@
-"""The stream worker's handler: raw messages through the engine to the metrics and documents topics."""
+"""The stream's Faust agent: raw messages through the engine to the metrics and documents topics."""
 
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 from poolstream.core.backoff import QuietLog
 from poolstream.core.errors import BadMessage
@@ -186,6 +187,11 @@ class StreamAgent:
         followed.looked_for = max(followed.looked_for, header.time)
         followed.cadence.note(header)
         return state
+
+    async def consume(self, stream: Any) -> None:
+        """Faust commits each message when this loop moves on."""
+        async for event in stream.events():
+            await self._worker.process(event.message, self)
 
     def handle(self, delivery: Delivery) -> None:
         worker = self._worker
