@@ -13,10 +13,16 @@ from poolstream.core.errors import SetupError
 log = logging.getLogger("poolstream")
 
 
+def host_and_port(address: str) -> tuple[str, int]:
+    """Read [HOST:]PORT, in which no host means loopback. Raise ValueError for anything else."""
+    host, _, port = address.rpartition(":")
+    if not (port.isascii() and port.isdigit() and int(port) < 2**16):
+        raise ValueError(f"{port!r} is not a port number")
+    return host.strip("[]") or "127.0.0.1", int(port)
+
+
 def serve_health(address: str, problems: Callable[[], list[str]]) -> None:
     """Answer GET /health at [HOST:]PORT until the process ends: 200 while there are no problems, else 503."""
-    host, _, port = address.rpartition(":")
-    host = host.strip("[]") or "127.0.0.1"
 
     class Handler(BaseHTTPRequestHandler):
         timeout = 10
@@ -36,11 +42,13 @@ def serve_health(address: str, problems: Callable[[], list[str]]) -> None:
         def log_message(self, format: str, *args: object) -> None:
             log.debug(format, *args)
 
-    class Server(ThreadingHTTPServer):
-        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    class Ipv6Server(ThreadingHTTPServer):
+        address_family = socket.AF_INET6
 
     try:
-        server = Server((host, int(port)), Handler)
-    except (OSError, ValueError, OverflowError) as error:
+        host, port = host_and_port(address)
+        server_class = Ipv6Server if ":" in host else ThreadingHTTPServer
+        server = server_class((host, port), Handler)
+    except (OSError, ValueError) as error:
         raise SetupError(f"can't serve health at {address!r}, which should be [HOST:]PORT: {error}") from None
     threading.Thread(target=server.serve_forever, name="health", daemon=True).start()

@@ -165,7 +165,9 @@ class Source:
                 aggregates += snapshot.series.endings(earlier, set(snapshot.blind))
                 self._earlier = []
             own = own_points.complete_poll(header, summary, snapshot.ad_count, snapshot.drops, len(snapshot.blind))
-            output.batches = _batches(header, per_ad + own + daemons) + _batches(header, aggregates, coverage)
+            output.batches = _batches(header, per_ad)
+            output.batches += _batches(header, aggregates, coverage)
+            output.batches += _batches(header, own + daemons)  # last, so that a reader knows that it has the whole poll
             output.complete = snapshot
         self._close()
 
