@@ -74,7 +74,7 @@ class SinkAgent:
         return _Attempt(written, rejected, BadMessage("rejected", f"{rejected} of {written + rejected}: {details}"))
 
     def _deliver(self, delivery: Delivery) -> _Attempt:
-        """While too much of the recent input is rejected, keep trying this message, so that the topic is not drained."""
+        """While too much of the recent input is rejected, keep trying this message, and drain no more."""
         limit = self._sink.max_reject_share
         self._shares_rejected.popleft()
         while True:

@@ -3,6 +3,8 @@
 import base64
 import json
 import shutil
+import subprocess
+import sys
 
 from poolstream.core import documents, points, raw
 from poolstream.core.config import Pool
@@ -14,7 +16,7 @@ from poolstream.producers.outbox.spool import Spool
 from poolstream.sinks.opensearch.config import OpenSearch
 from poolstream.sinks.opensearch.sink import OpenSearchSink
 from poolstream.streams.engine import Engine
-from tests.helpers import DATA, loaded, points_of, pool_points, values
+from tests.helpers import DATA, RECORDINGS, loaded, points_of, pool_points, values, write
 from tests.sinks import Waits
 
 FORMATS = DATA / "formats"
@@ -103,3 +105,9 @@ def test_an_index_of_version_1_is_overwritten_in_place(opensearch, unique):
     assert opensearch.documents(f"{unique}-*") == before and len(pool_points(before)) == len(EXPECTED)
     digests = {point["definition"] for point in points_of(DEFINITIONS, map(raw.decode, messages("raw-1.jsonl")))}
     assert digests == {document["definition"] for document in pool_points(before)}
+
+
+def test_a_script_that_imports_the_modules_of_the_first_release(tmp_path):
+    config = write(tmp_path / "site.toml", "")
+    script = [sys.executable, FORMATS / "uses-modules.py", config, RECORDINGS / "collector-1.long.gz"]
+    assert subprocess.run(script, capture_output=True, text=True, check=True).stdout == "16\n"
