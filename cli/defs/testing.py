@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from poolstream.cli.defs.cases import Test, read_tests
 from poolstream.cli.defs.inputs import Options, log, point_text, show, show_json, value_text
 from poolstream.core.errors import SetupError, nearest
 from poolstream.core.times import format_time
 from poolstream.metric_defs.definition import Definition
 from poolstream.metric_defs.loading import BUILTIN, NOTHING_TO_APPLY, Survey, survey
 from poolstream.metric_defs.reference import could_give, fixed_name
-from poolstream.streams.defs_tools.cases import Test, read_tests
 from poolstream.streams.defs_tools.expectations import Mismatch, judge
 from poolstream.streams.defs_tools.trials import OWN, counted
 
