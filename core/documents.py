@@ -39,7 +39,7 @@ class Document(msgspec.Struct, omit_defaults=True):
     ad: WholeAd = None
 
 
-class Documents(msgspec.Struct, omit_defaults=True):
+class DocumentBatch(msgspec.Struct, omit_defaults=True):
     """Documents of one kind, from one message of a source."""
 
     pool: str
@@ -55,7 +55,7 @@ class Documents(msgspec.Struct, omit_defaults=True):
     def size(self) -> int:
         return len(self.documents)
 
-    def halves(self) -> tuple["Documents", "Documents"]:
+    def halves(self) -> tuple["DocumentBatch", "DocumentBatch"]:
         middle = self.size() // 2
         first, second = self.documents[:middle], self.documents[middle:]
         return msgspec.structs.replace(self, documents=first), msgspec.structs.replace(self, documents=second)
@@ -65,7 +65,7 @@ def document_id(*identity: object) -> str:
     return hashlib.blake2b(msgspec.json.encode(identity), digest_size=16).hexdigest()
 
 
-def as_dicts(batch: Documents) -> Iterator[dict[str, Any]]:
+def as_dicts(batch: DocumentBatch) -> Iterator[dict[str, Any]]:
     """Yield each document as `eval --documents` prints it."""
     for document in batch.documents:
         fixed = {"id": document.id, "kind": batch.kind, "time": document.time, "pool": batch.pool}
@@ -74,12 +74,12 @@ def as_dicts(batch: Documents) -> Iterator[dict[str, Any]]:
         yield fixed | {"attrs": document.attrs, "derived": document.derived} | optional
 
 
-def encode(batch: Documents) -> list[Record]:
+def encode(batch: DocumentBatch) -> list[Record]:
     version = VERSION_WITH_LACKING if batch.lacking else VERSION
     return points.encode_in_pieces(batch, FORMAT, version)
 
 
-def decode(record: Record) -> Documents:
+def decode(record: Record) -> DocumentBatch:
     if ("version", b"%d" % VERSION_WITH_LACKING) in record.headers:
-        return points.decode_as(Documents, record, FORMAT, VERSION_WITH_LACKING)
-    return points.decode_as(Documents, record, FORMAT, VERSION)
+        return points.decode_as(DocumentBatch, record, FORMAT, VERSION_WITH_LACKING)
+    return points.decode_as(DocumentBatch, record, FORMAT, VERSION)

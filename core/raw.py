@@ -161,7 +161,7 @@ def _batches_by_size(some: list[ads.Ad]) -> Iterator[tuple[list[ads.Ad], bytes]]
 
 def _batches(some: list[ads.Ad], plain: bytes | None) -> Iterator[tuple[list[ads.Ad], bytes]]:
     """Yield the ads of each chunk, with their JSON. How many will fit is guessed from those before."""
-    if some and plain and len(plain) <= CHUNK_BYTES and len(data := ads.respelled(plain)) <= CHUNK_BYTES:
+    if some and plain and len(plain) <= CHUNK_BYTES and len(data := ads.as_htcondor_json(plain)) <= CHUNK_BYTES:
         yield some, data
         return
     start, sample = 0, some[:16]

@@ -6,7 +6,7 @@ from typing import Any
 from poolstream.core import documents, points
 from poolstream.core.kafka.records import Record
 
-Result = points.Batch | documents.Documents
+Result = points.Batch | documents.DocumentBatch
 
 
 def encode(result: Result) -> list[Record]:

@@ -18,7 +18,7 @@ from poolstream.metric_defs import patterns
 from poolstream.metric_defs.definition import Definition
 from poolstream.metric_defs.expressions.evaluator import FUNCTIONS
 from poolstream.metric_defs.expressions.expression import Expression
-from poolstream.metric_defs.findings import Finding, Findings, Written
+from poolstream.metric_defs.findings import Diagnostic, Diagnostics, Written
 from poolstream.metric_defs.labels import DUPLICATE, parse_labels
 from poolstream.metric_defs.names import Names
 
@@ -75,7 +75,7 @@ class Checker:
     """Checks one record. `line_at` turns an offset in the file into a line."""
 
     def __init__(self, record: RecordOf, file: str, offset: int, line_at: Callable[[int], int], names: Names) -> None:
-        self.findings = Findings()
+        self.findings = Diagnostics()
         self._file, self._line, self._names = file, line_at(offset), names
         self._spelled = {name.lower(): name for name, _ in record.fields}
         self.written = {name.lower(): Written(member.text, line_at(member.offset)) for name, member in record.fields}
@@ -92,9 +92,9 @@ class Checker:
             except ParseError as error:
                 self._fault(keyword, str(error))
 
-    def _note(self, notes: list[Finding], keyword: str, problem: str) -> None:
+    def _note(self, notes: list[Diagnostic], keyword: str, problem: str) -> None:
         line = self.written[keyword.lower()].line if keyword.lower() in self.written else self._line
-        notes.append(Finding("keyword", problem, self._file, line, self._title))
+        notes.append(Diagnostic("keyword", problem, self._file, line, self._title))
 
     def _fault(self, keyword: str, problem: str) -> None:
         self._note(self.findings.faults, keyword, problem)

@@ -7,7 +7,7 @@ from poolstream.metric_defs.definition import Definition
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnostic:
     code: str  # a short, stable word
     message: str
     file: str = ""
@@ -30,7 +30,7 @@ Wording = dict[Definition, dict[str, Written]]  # by keyword, in lower case
 
 
 @dataclass
-class Findings:
-    faults: list[Finding] = field(default_factory=list)
-    warnings: list[Finding] = field(default_factory=list)
+class Diagnostics:
+    faults: list[Diagnostic] = field(default_factory=list)
+    warnings: list[Diagnostic] = field(default_factory=list)
     wording: Wording = field(default_factory=dict)

@@ -18,7 +18,7 @@ from poolstream.metric_defs.definition import BUILTIN as BUILTIN
 from poolstream.metric_defs.definition import Definition, Ruleset
 from poolstream.metric_defs.document_rules import DocumentRules
 from poolstream.metric_defs.expressions.expression import Expression
-from poolstream.metric_defs.findings import Finding, Findings
+from poolstream.metric_defs.findings import Diagnostic, Diagnostics
 from poolstream.metric_defs.names import Names
 
 DEFAULT_PACKS = ("builtin:htcondor", "builtin:cctools", "builtin:view")
@@ -41,7 +41,7 @@ def _declare(record: RecordOf, names: Names) -> Iterator[tuple[int, str]]:
             yield member.offset, f"Let {name}: {error}"
 
 
-def _checked(checker: Checker, store: str, verbosity: int, findings: Findings) -> list[Definition]:
+def _checked(checker: Checker, store: str, verbosity: int, findings: Diagnostics) -> list[Definition]:
     """Add to the findings, and return the definition if it is sound. `store` is the only one that it is for, if any."""
     definition = checker.definition()
     # condor_gangliad does not look at a definition that is too verbose, so a fault there may be years old.
@@ -60,7 +60,7 @@ def _checked(checker: Checker, store: str, verbosity: int, findings: Findings) -
     return [wanted]
 
 
-def parse_definitions(text: str, file: str, verbosity: int, findings: Findings, names: Names) -> list[Definition]:
+def parse_definitions(text: str, file: str, verbosity: int, findings: Diagnostics, names: Names) -> list[Definition]:
     """Return the sound definitions of one file, at any verbosity."""
     line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
 
@@ -85,11 +85,11 @@ def parse_definitions(text: str, file: str, verbosity: int, findings: Findings, 
             if error.offset >= end and text[start] == "[":  # the parser ran on into the next one
                 line, problem = line_at(start), "the definition is not closed with ']'"
             problem += file_text.hint_for(text[line_starts[line - 1] :].partition("\n")[0])
-            findings.faults.append(Finding("syntax", problem, file, line, name[1].strip() if name else ""))
+            findings.faults.append(Diagnostic("syntax", problem, file, line, name[1].strip() if name else ""))
             parser = Parser(text, end)
             continue
         if [name.lower() for name, _ in record.fields] == ["let"]:
-            findings.faults += (Finding("keyword", why, file, line_at(at)) for at, why in _declare(record, names))
+            findings.faults += (Diagnostic("keyword", why, file, line_at(at)) for at, why in _declare(record, names))
             continue
         for store, fields in back_ends.records_by_store(record).items():
             checker = Checker(fields, file, start, line_at, names)
@@ -107,7 +107,7 @@ def _read_pack(path: str) -> bytes:
     return packs[path].read_bytes()
 
 
-def _files(paths: Iterable[str], findings: Findings) -> Iterator[tuple[str, bytes]]:
+def _files(paths: Iterable[str], findings: Diagnostics) -> Iterator[tuple[str, bytes]]:
     seen = set()
     for path in paths:
         names = [path]
@@ -115,23 +115,23 @@ def _files(paths: Iterable[str], findings: Findings) -> Iterator[tuple[str, byte
             if not path.startswith(BUILTIN) and Path(path).is_dir():
                 names = sorted(str(f) for f in Path(path).iterdir() if not (f.is_dir() or _SKIPPED.fullmatch(f.name)))
                 if not names:
-                    findings.warnings.append(Finding("file", "the folder holds no definition files", path))
+                    findings.warnings.append(Diagnostic("file", "the folder holds no definition files", path))
         except OSError as error:
-            findings.faults.append(Finding("file", str(error.strerror), path))
+            findings.faults.append(Diagnostic("file", str(error.strerror), path))
             continue
         for name in names:
             identity = name if name.startswith(BUILTIN) else Path(name).resolve()
             if identity in seen:  # its sums would come out doubled
-                findings.warnings.append(Finding("file", "named twice, and read once", name))
+                findings.warnings.append(Diagnostic("file", "named twice, and read once", name))
                 continue
             seen.add(identity)
             try:
                 yield name, _read_pack(name) if name.startswith(BUILTIN) else Path(name).read_bytes()
             except OSError as error:
-                findings.faults.append(Finding("file", str(error.strerror), name))
+                findings.faults.append(Diagnostic("file", str(error.strerror), name))
 
 
-def _warn_of_twins(definitions: list[Definition], findings: Findings) -> None:
+def _warn_of_twins(definitions: list[Definition], findings: Diagnostics) -> None:
     """Aggregates of one name share a group, which is meant within a file but seldom between two."""
     first: dict[tuple[str, ...], Definition] = {}
     for definition in definitions:
@@ -143,7 +143,7 @@ def _warn_of_twins(definitions: list[Definition], findings: Findings) -> None:
             if twin.file != definition.file:
                 problem = f"repeats {twin.file}:{twin.line}, so each ad counts twice"
                 findings.warnings.append(
-                    Finding("repeated", problem, definition.file, definition.line, definition.title)
+                    Diagnostic("repeated", problem, definition.file, definition.line, definition.title)
                 )
 
 
@@ -166,12 +166,12 @@ def _document_rules(settings: Documents | None, names: Names) -> DocumentRules |
 
 
 @dataclass(frozen=True)
-class Survey:
+class LoadedFiles:
     """All that was read, faults or none. `definitions` has the sound ones at every verbosity."""
 
     rules: Ruleset
     definitions: list[Definition]
-    findings: Findings
+    findings: Diagnostics
     declared: set[str]  # the names that a `let` can change
 
     def sound(self) -> Self:
@@ -181,36 +181,36 @@ class Survey:
         return self
 
 
-def _read_file(file: str, data: bytes, verbosity: int, findings: Findings, names: Names) -> list[Definition]:
+def _read_file(file: str, data: bytes, verbosity: int, findings: Diagnostics, names: Names) -> list[Definition]:
     try:
         text = file_text.text_of(data)
     except ValueError as error:
-        findings.faults.append(Finding("file", str(error), file))
+        findings.faults.append(Diagnostic("file", str(error), file))
         return []
     lost = "a string has a byte that is not UTF-8, which is read as U+FFFD; save the file as UTF-8"
-    findings.warnings += (Finding("file", lost, file, line) for line in file_text.undecoded_lines(text))
+    findings.warnings += (Diagnostic("file", lost, file, line) for line in file_text.undecoded_lines(text))
     before = len(findings.faults)
     found = parse_definitions(text, file, verbosity, findings, names)
     if all(definition.verbosity > verbosity for definition in found) and len(findings.faults) == before:
         why = f"no definitions at verbosity {verbosity} or lower" if found else "no definitions"
-        findings.warnings.append(Finding("file", f"the file holds {why}", file))
+        findings.warnings.append(Diagnostic("file", f"the file holds {why}", file))
     return found
 
 
-def undeclared(lets: Iterable[str], declared: set[str]) -> Iterator[Finding]:
+def undeclared(lets: Iterable[str], declared: set[str]) -> Iterator[Diagnostic]:
     for name in lets:
         if name.lower() not in map(str.lower, declared):
             close = nearest(name, declared)
             hint = f"did you mean {close}?" if close else f"there are {', '.join(sorted(declared))}"
-            yield Finding("setting", f"definitions.let.{name}: no Let declares this name; {hint}")
+            yield Diagnostic("setting", f"definitions.let.{name}: no Let declares this name; {hint}")
 
 
-def survey(settings: Definitions, documents: Documents | None = None, partial: bool = False) -> Survey:
+def survey(settings: Definitions, documents: Documents | None = None, partial: bool = False) -> LoadedFiles:
     """Read files, folders and packs; with no paths, the default packs.
 
     With `partial`, these are only some of a site's definitions, and its `let` may be meant for the others.
     """
-    findings, definitions, names = Findings(), [], _names(settings.let)
+    findings, definitions, names = Diagnostics(), [], _names(settings.let)
     for file, data in _files(list(settings.paths) or DEFAULT_PACKS, findings):
         definitions += _read_file(file, data, settings.verbosity, findings, names)
     definitions = back_ends.split_where_shared(definitions, findings.wording)
@@ -221,7 +221,7 @@ def survey(settings: Definitions, documents: Documents | None = None, partial: b
         condition = Expression.parse(constraint) if constraint.strip() else None
     except ParseError as error:
         problem = f"the constraint {constraint!r}, at character {error.offset + 1}: {error}"
-        findings.faults.append(Finding("setting", problem))
+        findings.faults.append(Diagnostic("setting", problem))
     wanted = [definition for definition in definitions if definition.verbosity <= settings.verbosity]
     _warn_of_twins(wanted, findings)
     rules = Ruleset(
@@ -233,7 +233,7 @@ def survey(settings: Definitions, documents: Documents | None = None, partial: b
         settings.silent_after,
         tuple(map(str, findings.warnings)),
     )
-    return Survey(rules, definitions, findings, names.declared)
+    return LoadedFiles(rules, definitions, findings, names.declared)
 
 
 def load(settings: Definitions, documents: Documents | None = None, partial: bool = False) -> Ruleset:

@@ -69,7 +69,7 @@ def ad_types(definition: Definition, wording: Wording) -> list[str]:
 
 
 @dataclass
-class Entry:
+class MetricReference:
     """One metric, which several definitions may supply. A label's values are None where the ads decide them."""
 
     name: str
@@ -110,13 +110,13 @@ def _once(items: Iterable[str]) -> list[str]:
     return list(filter(None, dict.fromkeys(items)))
 
 
-def entries(definitions: Iterable[Definition], wording: Wording) -> list[Entry]:
+def entries(definitions: Iterable[Definition], wording: Wording) -> list[MetricReference]:
     alike: dict[tuple[str, tuple[str, ...], str, int], list[Definition]] = defaultdict(list)
     for d in definitions:
         alike[template(d, "Name"), _kinds(d), template(d, "Units"), d.verbosity].append(d)
     found = []
     for (name, kinds, unit, verbosity), some in alike.items():
-        entry = Entry(name, list(kinds), unit, verbosity)
+        entry = MetricReference(name, list(kinds), unit, verbosity)
         entry.aggregates = _once(template(d, "Aggregate").upper() for d in some)
         entry.ad_types = _once(ad_type for d in some for ad_type in ad_types(d, wording))
         entry.descriptions = _once(template(d, "Desc") or template(d, "Title") for d in some)

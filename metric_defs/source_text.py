@@ -40,7 +40,7 @@ def quoted(text: str, quote: str = '"') -> str:
 
 def _operands(source: str) -> list[str]:
     node, tokens = syntax.parse(source), list(_tokens(source))
-    if not (isinstance(node, syntax.Chain) and node.rest[0][0] == "&&"):
+    if not (isinstance(node, syntax.OperatorChain) and node.rest[0][0] == "&&"):
         return [source]
     depth = min(token.depth for token in tokens if token.text == "&&")
     operands: list[list[_Token]] = [[]]
@@ -81,7 +81,7 @@ def _uses(node: syntax.Node, guarded: bool) -> Iterator[tuple[list[str], bool]]:
         yield path[1:] if path[0].lower() == "my" and path[1:] else path, guarded
         return
     tests = isinstance(node, syntax.Call) and node.function.startswith("is")
-    compares = isinstance(node, syntax.Chain) and node.rest[0][0] in ("=?=", "=!=")
+    compares = isinstance(node, syntax.OperatorChain) and node.rest[0][0] in ("=?=", "=!=")
     for child in syntax.children(node):
         yield from _uses(child, guarded or tests or compares or isinstance(node, syntax.Fallback))
 

@@ -17,7 +17,7 @@ JUDGED_MESSAGES = 40
 
 
 @dataclass(frozen=True)
-class _Attempt:
+class _SendResult:
     written: int = 0
     rejected: int = 0
     fault: BadMessage | None = None
@@ -62,18 +62,18 @@ class SinkAgent:
                 with suppress(BadMessage):  # it goes to the dead topic in its turn
                     self._sink.deliver(results.decode(delivery.record), self._backoff)
 
-    def _attempt(self, delivery: Delivery) -> _Attempt:
+    def _attempt(self, delivery: Delivery) -> _SendResult:
         try:
             written, rejections = self._sink.deliver(results.decode(delivery.record), self._backoff)
         except BadMessage as bad:
-            return _Attempt(fault=bad)
+            return _SendResult(fault=bad)
         if not rejections:
-            return _Attempt(written)
+            return _SendResult(written)
         rejected = sum(rejection.count for rejection in rejections)
         details = "; ".join(rejection.detail for rejection in rejections[:3])
-        return _Attempt(written, rejected, BadMessage("rejected", f"{rejected} of {written + rejected}: {details}"))
+        return _SendResult(written, rejected, BadMessage("rejected", f"{rejected} of {written + rejected}: {details}"))
 
-    def _deliver(self, delivery: Delivery) -> _Attempt:
+    def _deliver(self, delivery: Delivery) -> _SendResult:
         """While too much of the recent input is rejected, keep trying this message, and drain no more."""
         limit = self._sink.max_reject_share
         self._shares_rejected.popleft()

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 from poolstream.core.backoff import Backoff
-from poolstream.core.documents import Documents
+from poolstream.core.documents import DocumentBatch
 from poolstream.core.points import Batch
 from poolstream.core.results import Result
 
@@ -48,13 +48,13 @@ class Sink(ABC):
         Only `backoff` raises. Some points may have been stored by then, and sending them again is harmless.
         """
 
-    def send_documents(self, batch: Documents, backoff: Backoff) -> list[Rejection]:
+    def send_documents(self, batch: DocumentBatch, backoff: Backoff) -> list[Rejection]:
         """Like `send`, for a sink that takes documents. One of a `lacking` batch must not replace a stored one."""
         raise TypeError(f"the {self.name} sink takes no documents")
 
     def deliver(self, result: Result, backoff: Backoff) -> tuple[int, list[Rejection]]:
         """Send what is for this sink. Return how many points or documents it stored, and what it rejected."""
-        if isinstance(result, Documents):
+        if isinstance(result, DocumentBatch):
             if not self.takes_documents:
                 return 0, []
             left_before = self.documents_left

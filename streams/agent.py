@@ -117,7 +117,7 @@ class StreamAgent:
         """Say whether a silent source belongs in another partition. Its age is then not ours to report."""
         if is_workflow(key[1]):
             return False
-        return not self._worker.patiently(lambda: self._lookback.is_home(*partition, source_key(*key)))
+        return not self._worker.read_with_retry(lambda: self._lookback.is_home(*partition, source_key(*key)))
 
     def _refold(self, state: _PartitionState, delivery: Delivery, since: int, live: set[SourceKey]) -> None:
         """Rebuild each workflow that is not live and whose chain began since a time, all in one reading."""
@@ -135,7 +135,7 @@ class StreamAgent:
         looked = followed.rebuilt_for is not None and followed.rebuilt_for <= since
         if not (begins or looked or state.engine.workflows.follows(header)):
             live = state.engine.workflows.keys() - {(header.pool, header.source)}
-            self._worker.patiently(lambda: self._refold(state, delivery, since, live))
+            self._worker.read_with_retry(lambda: self._refold(state, delivery, since, live))
             followed.rebuilt_for = since
 
     def _needs_rebuild(self, state: _PartitionState, delivery: Delivery, part: Part) -> bool:
@@ -150,13 +150,13 @@ class StreamAgent:
             return False
         # The source may have been in another partition meanwhile.
         look = partial(self._lookback.elsewhere, (delivery, part), followed.cadence.newest + 1, followed.appended)
-        return bool(self._worker.patiently(look))
+        return bool(self._worker.read_with_retry(look))
 
     def _rebuild(self, state: _PartitionState, delivery: Delivery, part: Part) -> None:
         header = part.header
         key = header.pool, header.source
         oldest = header.time - state.engine.rules.horizon
-        history = self._worker.patiently(lambda: self._lookback.history((delivery, part), oldest))
+        history = self._worker.read_with_retry(lambda: self._lookback.history((delivery, part), oldest))
         state.engine.rebuild(key, history)
         followed = state.followed(header)
         followed.rebuilt_for = header.time

@@ -12,7 +12,7 @@ import msgspec
 
 from poolstream.core.ads.types import JOB
 from poolstream.core.config_values import FOREVER
-from poolstream.core.documents import Documents
+from poolstream.core.documents import DocumentBatch
 from poolstream.core.errors import BadMessage
 from poolstream.core.kafka.clients import LogReader
 from poolstream.core.kafka.topics import Topics
@@ -38,7 +38,7 @@ def _matches(name: str, globs: tuple[str, ...]) -> bool:
 
 
 @dataclass(frozen=True)
-class Request:
+class ReplayRequest:
     start: int
     end: int  # included
     pools: tuple[str, ...] = ()
@@ -74,7 +74,7 @@ class Stretch:
 
 
 @dataclass
-class Survey:
+class ReplayPlan:
     """What the raw topics hold for a request."""
 
     stretches: list[Stretch] = field(default_factory=list)
@@ -109,7 +109,7 @@ def _order_of_arrival(message: tuple[Part, int]) -> tuple[float, int, int]:
 class LogReplay:
     """The messages that a request needs, from the raw topics as they were when it began."""
 
-    def __init__(self, reader: LogReader, topics: Topics, rules: Ruleset, request: Request) -> None:
+    def __init__(self, reader: LogReader, topics: Topics, rules: Ruleset, request: ReplayRequest) -> None:
         self._reader, self._topics, self._rules, self._request = reader, topics, rules, request
         self._oldest = request.start - rules.horizon
         self._lacking = lru_cache(maxsize=1000)(self._find_lacking)
@@ -124,7 +124,7 @@ class LogReplay:
         wanted = filter(self._request.may_want, self._rules.for_type(ad_type))
         return {definition: self._rules.lacks(definition, projection) for definition in wanted}
 
-    def _note_unpublished(self, part: Part, survey: Survey) -> None:
+    def _note_unpublished(self, part: Part, survey: ReplayPlan) -> None:
         header, ad_type = part.header, part.header.ad_type.lower()
         lacking = {d: missing for d, missing in self._lacking(ad_type, part.projection).items() if missing}
         # Slots after the first are published with fewer attributes, which is no loss to a definition about hosts.
@@ -142,7 +142,7 @@ class LogReplay:
         retention = self._topics.kafka.retention.raw
         return int(time.time()) - (0 if retention == FOREVER else retention)
 
-    def _survey_partition(self, topic: str, partition: int, survey: Survey) -> None:
+    def _survey_partition(self, topic: str, partition: int, survey: ReplayPlan) -> None:
         request, (first, end) = self._request, self._reader.extent(topic, partition)
         lost_until, warm_from = self._lost_until(topic, partition, first, end), 0
         if lost_until is not None and lost_until > self._oldest:
@@ -179,7 +179,7 @@ class LogReplay:
             stretches = survey.stretches if reaches_range else survey.warm_ups
             stretches.append(Stretch(topic, partition, start, last + 1, warm_from))
 
-    def _survey_workflows(self, topic: str, partition: int, survey: Survey) -> None:
+    def _survey_workflows(self, topic: str, partition: int, survey: ReplayPlan) -> None:
         """The stretch goes back to the start of each chain that reaches into the range."""
         request, (_, end) = self._request, self._reader.extent(topic, partition)
         start, since, last = self._reader.offset_at(topic, partition, request.start - MAX_AHEAD), request.start, None
@@ -190,8 +190,8 @@ class LogReplay:
         if last is not None and (start := self._reader.offset_at(topic, partition, since - MAX_AHEAD)) is not None:
             survey.stretches.append(Stretch(topic, partition, start, last + 1, 0))
 
-    def survey(self) -> Survey:
-        survey = Survey()
+    def survey(self) -> ReplayPlan:
+        survey = ReplayPlan()
         for topic in self._topics.raw(self._request.pools):
             for partition in self._reader.partitions(topic):
                 self._survey_partition(topic, partition, survey)
@@ -209,7 +209,7 @@ class LogReplay:
             for _, part in list(self._parts(stretch.topic, stretch.partition, start, end)):
                 yield part, stretch.warm_from
 
-    def messages(self, survey: Survey) -> Generator[tuple[Part, int], None, None]:
+    def messages(self, survey: ReplayPlan) -> Generator[tuple[Part, int], None, None]:
         """Yield each message, with the time from which its rates are sound. A source's messages come in order."""
         if any(len(partitions) > 1 for partitions in survey.partitions.values()):  # the topic has gained partitions
             streams = map(self._in_pieces, survey.stretches + survey.warm_ups)
@@ -221,7 +221,7 @@ class LogReplay:
 
 
 @dataclass(frozen=True)
-class Step:
+class ReplayStep:
     header: Header
     results: list[Result]
     read: bool  # the message was not refused
@@ -246,7 +246,7 @@ class _Projections:
         supplied = _SUPPLIED_TO_AUTOCLUSTERS if kind == "autocluster" else ()
         return frozenset(name for name in needed if name.lower() not in projection and name.lower() not in supplied)
 
-    def mark(self, part: Part, batches: list[Documents]) -> list[Documents]:
+    def mark(self, part: Part, batches: list[DocumentBatch]) -> list[DocumentBatch]:
         """`batches` is what the engine made of `part`."""
         header = part.header
         snapshot = header.pool, header.source, header.snapshot
@@ -267,7 +267,7 @@ class _Projections:
 class Recomputation:
     """Feeds the engine as a live worker would have, and keeps the results that the request asks for."""
 
-    def __init__(self, rules: Ruleset, request: Request) -> None:
+    def __init__(self, rules: Ruleset, request: ReplayRequest) -> None:
         self._engine, self._request = Engine(rules), request
         self._has_rates = any((d.derivative or d.on_history) and request.may_want(d) for d in rules.definitions)
         self._on_history = {definition.digest for definition in rules.definitions if definition.on_history}
@@ -291,7 +291,7 @@ class Recomputation:
             cold and (metric.kind == "rate" or metric.definition in self._on_history)
         )
 
-    def step(self, part: Part, warm_from: int = 0) -> Step | None:
+    def step(self, part: Part, warm_from: int = 0) -> ReplayStep | None:
         """Return None for a message that only warms the engine up."""
         header, request = part.header, self._request
         in_range, cold = request.start <= header.time <= request.end, header.time < warm_from
@@ -302,7 +302,7 @@ class Recomputation:
             )
         except BadMessage as bad:
             self.passed_over[f"{bad.reason} messages"] += in_range
-            return Step(header, [], read=False, recomputed=False) if in_range else None
+            return ReplayStep(header, [], read=False, recomputed=False) if in_range else None
         if not in_range:
             return None
         if output.ignored:
@@ -317,4 +317,4 @@ class Recomputation:
             self._note_blind(header, output.complete.blind)
         documents = self._projections.mark(part, output.documents) if self._projections else output.documents
         results: list[Result] = [*documents, *(batch for batch in batches if batch.families)]
-        return Step(header, results, read=True, recomputed=recomputed)
+        return ReplayStep(header, results, read=True, recomputed=recomputed)

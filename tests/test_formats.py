@@ -60,8 +60,8 @@ def test_a_state_folder_of_version_1(tmp_path):
     folder = shutil.copytree(FORMATS / "state-1", tmp_path / "state")
     assert Spool(folder / "spool/north/collector", 10**6).oldest(0)[1] == messages("raw-1.jsonl")[:3]
     assert Checkpoint(folder, "north", "collector", int).load() == 1700000040
-    remote = Checkpoint(folder, "north", "history", dict[str, harvest.Position]).load()
-    assert remote == {"ap1": harvest.Position("ap1#2.0#1", 1700001002, "ap1#1.0#1")}
+    remote = Checkpoint(folder, "north", "history", dict[str, harvest.ScheddPosition]).load()
+    assert remote == {"ap1": harvest.ScheddPosition("ap1#2.0#1", 1700001002, "ap1#1.0#1")}
     pool = Pool(history_files={"ap1": str(DATA / "faults/10-history-cap-gap/history")})
     poll = history_file.HistoryFileSource("north", "ap1", pool, loaded, folder).poll(60)
     assert [ad["ClusterId"] for ad in poll.parts("north", "history")[0].ads()] == [3, 4, 5, 6]

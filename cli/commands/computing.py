@@ -122,4 +122,4 @@ def replay(config: str, start: int | None, **options: Any) -> None:
         raise click.UsageError("give --from, such as --from 7d")
     if options["files"] and options["catalog_history"]:
         raise click.UsageError("give either --files or --catalog-history")
-    replaying.replay(config, replaying.Options(start=start or 0, **options))
+    replaying.replay(config, replaying.ReplayOptions(start=start or 0, **options))

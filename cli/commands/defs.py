@@ -88,11 +88,11 @@ def check(paths: tuple[str, ...], files: tuple[str, ...], everything: bool, form
     Exit status: 0 fine, 1 warnings, 2 errors.
     """
     from poolstream.cli.defs import check
-    from poolstream.cli.defs.inputs import Options
+    from poolstream.cli.defs.inputs import DefsOptions
 
     if not (paths or options["config"]):
         raise click.UsageError("name the definitions: a file, a folder, builtin:NAME or --config")
-    sys.exit(check.check(paths, files, Options(**options), everything, form == "json"))
+    sys.exit(check.check(paths, files, DefsOptions(**options), everything, form == "json"))
 
 
 @defs.command()
@@ -120,9 +120,9 @@ def explain(
     Exit status: 0 it has a point, 1 it has none, 2 wrong usage or invalid definitions.
     """
     from poolstream.cli.defs import explain
-    from poolstream.cli.defs.inputs import Options
+    from poolstream.cli.defs.inputs import DefsOptions
 
-    sys.exit(explain.explain(name, files, defs, Options(**options), ad, everything, form == "json"))
+    sys.exit(explain.explain(name, files, defs, DefsOptions(**options), ad, everything, form == "json"))
 
 
 @defs.command()
@@ -163,9 +163,9 @@ def test(
     Exit status: 0 passed, 1 failed, 2 wrong usage, or invalid tests or definitions.
     """
     from poolstream.cli.defs import testing
-    from poolstream.cli.defs.inputs import Options
+    from poolstream.cli.defs.inputs import DefsOptions
 
-    sys.exit(testing.run_tests(paths, defs, Options(**options), globs, cover, form == "json"))
+    sys.exit(testing.run_tests(paths, defs, DefsOptions(**options), globs, cover, form == "json"))
 
 
 @defs.command()
@@ -188,9 +188,9 @@ def diff(old: str, new: str, files: tuple[str, ...], form: str, **options: Any) 
     Exit status: 0 no series differs, 1 some do, 2 wrong usage or invalid definitions.
     """
     from poolstream.cli.defs import diff
-    from poolstream.cli.defs.inputs import Options
+    from poolstream.cli.defs.inputs import DefsOptions
 
-    sys.exit(diff.diff(old, new, files, Options(**options), form == "json"))
+    sys.exit(diff.diff(old, new, files, DefsOptions(**options), form == "json"))
 
 
 @defs.command("list")
@@ -213,6 +213,6 @@ def list_command(paths: tuple[str, ...], globs: tuple[str, ...], form: str, **op
     Exit status: 0 done, 1 there is no such metric, 2 wrong usage or invalid definitions.
     """
     from poolstream.cli.defs import listing
-    from poolstream.cli.defs.inputs import Options
+    from poolstream.cli.defs.inputs import DefsOptions
 
-    sys.exit(listing.list_metrics(paths, Options(**options), globs, form))
+    sys.exit(listing.list_metrics(paths, DefsOptions(**options), globs, form))

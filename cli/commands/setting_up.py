@@ -99,9 +99,9 @@ def status(
     poolstream status site.toml
     poolstream status site.toml --max-lag 15m --format json
     """
-    from poolstream.cli.checks.status.report import Limits, show
+    from poolstream.cli.checks.status.report import StatusLimits, show
 
-    ctx.exit(show(config, pools, Limits(max_age, max_lag, since), as_json=form == "json"))
+    ctx.exit(show(config, pools, StatusLimits(max_age, max_lag, since), as_json=form == "json"))
 
 
 COMMANDS: list[click.Command] = [init, doctor, status]

@@ -21,7 +21,7 @@ from poolstream.core.errors import Failure, SetupError, nearest
 from poolstream.core.points import Kind
 from poolstream.core.text import decode
 from poolstream.core.times import LATEST_TIME, parse_duration, parse_time
-from poolstream.streams.defs_tools.expectations import Expected, Wanted
+from poolstream.streams.defs_tools.expectations import Expected, PointSelector
 from poolstream.streams.engine.own_points import DROP_REASONS
 
 VERSION = 1
@@ -63,7 +63,7 @@ class _Point(_Absent):
     tolerance: _Tolerance = None
 
 
-class _Snapshot(Section):
+class _SnapshotTable(Section):
     time: Annotated[str, PlainValidator(_time)] | None = None
     ads: str | None = None
     file: LocalPath | None = None
@@ -81,7 +81,7 @@ class _Snapshot(Section):
         return self
 
 
-class _Settings(Section):
+class _SettingsTable(Section):
     """Those of a file hold for each of its tests that has none of its own."""
 
     defs: list[LocalPath] = []
@@ -94,9 +94,9 @@ class _Settings(Section):
     tolerance: _Tolerance = None
 
 
-class _Test(_Settings):
+class _TestTable(_SettingsTable):
     name: Annotated[str, Field(min_length=1)]
-    snapshot: list[_Snapshot] = []
+    snapshot: list[_SnapshotTable] = []
 
     @model_validator(mode="after")
     def _can_fail(self) -> Self:
@@ -105,16 +105,21 @@ class _Test(_Settings):
         return self
 
 
-class _File(_Settings):
+class _FileTable(_SettingsTable):
     version: int
-    test: list[_Test] = []
+    test: list[_TestTable] = []
 
 
-_TABLES: dict[str, type[Section]] = {"test": _Test, "snapshot": _Snapshot, "expect": _Point, "absent": _Absent}
+_TABLES: dict[str, type[Section]] = {
+    "test": _TestTable,
+    "snapshot": _SnapshotTable,
+    "expect": _Point,
+    "absent": _Absent,
+}
 
 
 @dataclass(frozen=True)
-class Test:
+class DefinitionTest:
     file: str
     line: int
     name: str
@@ -156,7 +161,7 @@ class _Lines:
 def _fault(error: Any) -> str:
     keys = [step for step in error["loc"] if isinstance(step, str)]
     if error["type"] == "extra_forbidden":
-        valid = list((_TABLES[keys[-2]] if len(keys) > 1 else _File).model_fields)
+        valid = list((_TABLES[keys[-2]] if len(keys) > 1 else _FileTable).model_fields)
         close = nearest(keys[-1], valid)
         problem = "unknown key; " + (f"did you mean {close}?" if close else f"use {', '.join(valid)}")
     elif error["type"] == "missing":
@@ -168,14 +173,14 @@ def _fault(error: Any) -> str:
     return f"{'.'.join(keys)}: {problem}"
 
 
-def _parsed(path: str) -> tuple[_File, _Lines]:
+def _parsed(path: str) -> tuple[_FileTable, _Lines]:
     try:
         lines = _Lines(text := decode(Path(path).read_bytes()))
         content = parse_toml(text, path)
         if type(version := content.get("version")) is not int or version != VERSION:
             found = "it has no version" if version is None else f"its version is {version!r}"
             raise SetupError(f"{path}:{lines.of('version')}: {found}; this release reads tests of version = {VERSION}")
-        return _File.model_validate(content, context=Path(path).parent), lines
+        return _FileTable.model_validate(content, context=Path(path).parent), lines
     except OSError as error:
         raise SetupError(f"{path}: {error.strerror}") from None
     except ValidationError as invalid:
@@ -183,7 +188,7 @@ def _parsed(path: str) -> tuple[_File, _Lines]:
         raise SetupError(*(f"{path}:{line}: {fault}" for line, fault in faults)) from None
 
 
-def _ads(snapshot: _Snapshot, path: str, lines: _Lines, place: tuple[str | int, ...]) -> list[ads.Ad]:
+def _ads(snapshot: _SnapshotTable, path: str, lines: _Lines, place: tuple[str | int, ...]) -> list[ads.Ad]:
     try:
         if snapshot.file:
             return read_ads(str(Path(snapshot.file).absolute()) if snapshot.file == "-" else snapshot.file, log.warning)
@@ -202,7 +207,7 @@ def _moment(given: str | None, found: list[ads.Ad], before: int | None) -> int:
     return parse_time(given) if given else ads.newest_time(found) or (_FIRST_TIME if before is None else before + _STEP)
 
 
-def _steps(test: _Test, number: int, path: str, lines: _Lines) -> Iterator[Expected]:
+def _steps(test: _TestTable, number: int, path: str, lines: _Lines) -> Iterator[Expected]:
     moment, inherited = None, dict[str, Any](tolerance=test.tolerance)
     for index, snapshot in enumerate(test.snapshot):
         place = "test", number, "snapshot", index
@@ -212,15 +217,17 @@ def _steps(test: _Test, number: int, path: str, lines: _Lines) -> Iterator[Expec
             problem = "is not after the one before" if moment < LATEST_TIME else "is too late"
             raise SetupError(f'{path}:{line}: this snapshot\'s time {problem}; give it a `time`, such as "+60s"')
         points = [
-            Wanted(lines.of(*place, "expect", n), **inherited | point.model_dump(exclude_none=True))
+            PointSelector(lines.of(*place, "expect", n), **inherited | point.model_dump(exclude_none=True))
             for n, point in enumerate(snapshot.expect)
         ]
-        absent = [Wanted(lines.of(*place, "absent", n), **dict(point)) for n, point in enumerate(snapshot.absent)]
+        absent = [
+            PointSelector(lines.of(*place, "absent", n), **dict(point)) for n, point in enumerate(snapshot.absent)
+        ]
         ready = saved(snapshot.file or "the snapshot", found, moment, test.pool)
         yield Expected(line, ready, points, absent, snapshot.only, snapshot.dropped)
 
 
-def read_tests(path: str) -> list[Test]:
+def read_tests(path: str) -> list[DefinitionTest]:
     """Raise SetupError, with the file and line of each fault."""
     content, lines = _parsed(path)
     if not content.test:
@@ -230,9 +237,15 @@ def read_tests(path: str) -> list[Test]:
         names[own.name] += 1
         if names[own.name] > 1:
             raise SetupError(f"{path}:{lines.of('test', number)}: another test is called {own.name!r}")
-        inherited = {key: getattr(content, key) for key in _Settings.model_fields if key not in own.model_fields_set}
+        inherited = {
+            key: getattr(content, key) for key in _SettingsTable.model_fields if key not in own.model_fields_set
+        }
         test = own.model_copy(update=inherited | {"let": content.let | own.let})
-        shared = {key: getattr(test, key) for key in Definitions.model_fields.keys() & _Settings.model_fields.keys()}
+        shared = {
+            key: getattr(test, key) for key in Definitions.model_fields.keys() & _SettingsTable.model_fields.keys()
+        }
         settings = Definitions.model_construct(paths=test.defs, **shared)
-        tests.append(Test(path, lines.of("test", number), test.name, settings, list(_steps(test, number, path, lines))))
+        tests.append(
+            DefinitionTest(path, lines.of("test", number), test.name, settings, list(_steps(test, number, path, lines)))
+        )
     return tests

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from poolstream.cli.defs.inputs import EVERY_VERBOSITY, Options, read_snapshots, show, show_json
+from poolstream.cli.defs.inputs import EVERY_VERBOSITY, DefsOptions, read_snapshots, show, show_json
 from poolstream.core.text import printable, table
 from poolstream.metric_defs.definition import Definition
-from poolstream.metric_defs.findings import Finding
+from poolstream.metric_defs.findings import Diagnostic
 from poolstream.metric_defs.loading import NOTHING_TO_APPLY, survey
 from poolstream.streams.defs_tools.review import Review, review
 from poolstream.streams.defs_tools.trials import counted
@@ -13,7 +13,7 @@ from poolstream.streams.defs_tools.trials import counted
 _LARGEST = 10  # definitions whose series are counted in the text, without --all
 
 
-def _line(level: str, finding: Finding) -> str:
+def _line(level: str, finding: Diagnostic) -> str:
     """As a compiler writes it, which editors can jump to."""
     place = finding.file if finding.line is None else f"{finding.file}:{finding.line}"
     return ": ".join(filter(None, (place, level, finding.definition, finding.message)))
@@ -28,7 +28,7 @@ def _series_table(found: Review, everything: bool) -> list[str]:
     return [*table(["SERIES", "DEFINITION"], rows, right=[0]).splitlines(), *more, ""] if rows else []
 
 
-def _not_applied(definitions: Sequence[Definition], verbosity: int) -> list[Finding]:
+def _not_applied(definitions: Sequence[Definition], verbosity: int) -> list[Diagnostic]:
     count = sum(definition.verbosity > verbosity for definition in definitions)
     if not count:
         return []
@@ -36,10 +36,10 @@ def _not_applied(definitions: Sequence[Definition], verbosity: int) -> list[Find
         f"this includes {counted(count, 'definition')} above the config's verbosity, which the roles don't apply;"
         f" --verbosity {verbosity} checks and counts only what they do"
     )
-    return [Finding("not_applied", message)]
+    return [Diagnostic("not_applied", message)]
 
 
-def check(paths: Sequence[str], files: Sequence[str], options: Options, everything: bool, as_json: bool) -> int:
+def check(paths: Sequence[str], files: Sequence[str], options: DefsOptions, everything: bool, as_json: bool) -> int:
     settings = options.settings(paths, EVERY_VERBOSITY)
     applied_verbosity = settings.verbosity
     if options.verbosity is None:  # a mistake above the config's verbosity would lie in wait until that is raised
@@ -49,7 +49,7 @@ def check(paths: Sequence[str], files: Sequence[str], options: Options, everythi
     found.notes += _not_applied(read.rules.definitions, applied_verbosity)
     errors = read.findings.faults
     if not errors and all(definition.verbosity > applied_verbosity for definition in read.rules.definitions):
-        errors = [Finding("file", NOTHING_TO_APPLY)]  # no role would start
+        errors = [Diagnostic("file", NOTHING_TO_APPLY)]  # no role would start
     levels = {"error": errors, "warning": read.findings.warnings + found.warnings, "note": found.notes}
     findings = [(level, finding) for level, some in levels.items() for finding in some]
     findings.sort(key=lambda pair: (pair[0] == "note", not pair[1].file, pair[1].file, pair[1].line or 0))

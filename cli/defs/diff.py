@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from poolstream.cli.defs.inputs import Options, log, read_snapshots, show, show_json, surveyed, value_text
+from poolstream.cli.defs.inputs import DefsOptions, log, read_snapshots, show, show_json, surveyed, value_text
 from poolstream.core.errors import SetupError
 from poolstream.core.text import printable, table
 from poolstream.core.times import format_time
-from poolstream.metric_defs.loading import Survey, undeclared
+from poolstream.metric_defs.loading import LoadedFiles, undeclared
 from poolstream.streams.defs_tools.comparison import Difference, compare
 from poolstream.streams.defs_tools.trials import Point, Saved, run_apart
 
@@ -28,7 +28,7 @@ def _row(difference: Difference, last: int) -> list[str]:
     return [printable(cell) for cell in (_SIGNS[difference.change], str(series), series.machine, series.kind, text)]
 
 
-def _unseen(side: Survey, other: Survey, snapshots: Sequence[Saved]) -> list[dict[str, object]]:
+def _unseen(side: LoadedFiles, other: LoadedFiles, snapshots: Sequence[Saved]) -> list[dict[str, object]]:
     """Return the definitions that only this side has and that these ads don't show at work, wholly or in part."""
     theirs, rules = {definition.digest for definition in other.definitions}, side.rules
     own = [definition for definition in side.definitions if definition.digest not in theirs]
@@ -50,7 +50,7 @@ def _unseen(side: Survey, other: Survey, snapshots: Sequence[Saved]) -> list[dic
     return unseen
 
 
-def _sides(old: str, new: str, options: Options) -> tuple[Survey, Survey]:
+def _sides(old: str, new: str, options: DefsOptions) -> tuple[LoadedFiles, LoadedFiles]:
     """A `let` may be meant for one side alone, but not for neither."""
     settings = options.settings([old]), options.settings([new])
     before, after = (surveyed(side, partial=True) for side in settings)
@@ -59,7 +59,7 @@ def _sides(old: str, new: str, options: Options) -> tuple[Survey, Survey]:
     return before, after
 
 
-def diff(old: str, new: str, files: Sequence[str], options: Options, as_json: bool) -> int:
+def diff(old: str, new: str, files: Sequence[str], options: DefsOptions, as_json: bool) -> int:
     before, after = _sides(old, new, options)
     snapshots = read_snapshots(files, options)
     differences, same = compare(before.rules, after.rules, snapshots)

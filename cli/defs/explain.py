@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from poolstream.cli.defs.inputs import Options, read_snapshots, show, show_json, surveyed, value_text
+from poolstream.cli.defs.inputs import DefsOptions, read_snapshots, show, show_json, surveyed, value_text
 from poolstream.core.text import printable, table
 from poolstream.core.times import format_time
 from poolstream.core.units import printed_unit
 from poolstream.streams.defs_tools import explanation
 from poolstream.streams.defs_tools.explanation import Explanation, Trace
-from poolstream.streams.defs_tools.funnel import Case, Step
+from poolstream.streams.defs_tools.funnel import Case, FunnelStep
 from poolstream.streams.defs_tools.trials import Point, counted, series_of
 
 _CASES, _POINTS, _TRACES = 5, 20, 12  # shown without --all
@@ -28,7 +28,7 @@ def _case_line(case: Case) -> str:
     return f"      {case.ad}{times}: {case.outcome}" + f"  [{attributes}]" * bool(attributes)
 
 
-def _step_lines(step: Step, everything: bool) -> Iterator[str]:
+def _step_lines(step: FunnelStep, everything: bool) -> Iterator[str]:
     yield f"  {step.keyword:<13} {step.text}"
     for passed in (True, False):
         cases = [case for case in step.cases if case.passed is passed]
@@ -70,7 +70,13 @@ def _about(one: Trace, glob: str) -> Trace:
 
 
 def explain(
-    name: str, files: Sequence[str], paths: Sequence[str], options: Options, ad: str, everything: bool, as_json: bool
+    name: str,
+    files: Sequence[str],
+    paths: Sequence[str],
+    options: DefsOptions,
+    ad: str,
+    everything: bool,
+    as_json: bool,
 ) -> int:
     survey = surveyed(options.settings(paths))
     snapshots = read_snapshots(files, options)

@@ -18,7 +18,7 @@ from poolstream.core.errors import Failure, SetupError
 from poolstream.core.raw import COLLECTOR
 from poolstream.core.text import printable
 from poolstream.core.times import format_time
-from poolstream.metric_defs.loading import NOTHING_TO_APPLY, Survey, survey
+from poolstream.metric_defs.loading import NOTHING_TO_APPLY, LoadedFiles, survey
 from poolstream.producers.files.dumps import saved_poll
 from poolstream.streams.defs_tools.trials import Point, Saved, series_of
 
@@ -28,7 +28,7 @@ EVERY_VERBOSITY = 2**63
 
 
 @dataclass(frozen=True)
-class Options:
+class DefsOptions:
     """Those of `eval`. What is given wins over the config's."""
 
     config: str | None = None
@@ -50,7 +50,7 @@ class Options:
         return base.model_copy(update={key: value for key, value in given.items() if value is not None})
 
 
-def surveyed(settings: Definitions, partial: bool = False) -> Survey:
+def surveyed(settings: Definitions, partial: bool = False) -> LoadedFiles:
     """Raise SetupError for any fault. Definitions that are all too verbose are none."""
     found = survey(settings, partial=partial).sound()
     if not found.definitions:
@@ -69,7 +69,7 @@ def saved(name: str, found: list[ads.Ad], moment: int, pool: str) -> Saved:
     return Saved(name, moment, parts, types, dict(attributes))
 
 
-def read_snapshots(files: Sequence[str], options: Options, in_order: bool = True) -> list[Saved]:
+def read_snapshots(files: Sequence[str], options: DefsOptions, in_order: bool = True) -> list[Saved]:
     """Time them as `eval` does. A file that is of no use is wrong usage here, since 1 is the status of a finding."""
     if len(options.times) > len(files):
         raise click.UsageError("there are more --at times than files")

@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from poolstream.cli.defs.inputs import EVERY_VERBOSITY, Options, log, show, show_json, surveyed
+from poolstream.cli.defs.inputs import EVERY_VERBOSITY, DefsOptions, log, show, show_json, surveyed
 from poolstream.core.text import printable, table
-from poolstream.metric_defs.reference import Entry, entries
+from poolstream.metric_defs.reference import MetricReference, entries
 
 
-def _kind(entry: Entry) -> str:
+def _kind(entry: MetricReference) -> str:
     return ", ".join(entry.kinds) + f" ({', '.join(entry.aggregates)})" * bool(entry.aggregates)
 
 
-def _table(listed: list[Entry]) -> list[str]:
+def _table(listed: list[MetricReference]) -> list[str]:
     heading = ["METRIC", "KIND", "UNIT", "VERBOSITY", "ADS", "LABELS", "DESCRIPTION"]
     rows = [
         [
@@ -40,8 +40,8 @@ def _prose(text: str) -> str:
     return re.sub(r"([\\`*\[\]<>|&~]|\b_|_\b)", r"\\\1", text)
 
 
-def _markdown(listed: list[Entry]) -> Iterator[str]:
-    def labels(entry: Entry) -> Iterator[str]:
+def _markdown(listed: list[MetricReference]) -> Iterator[str]:
+    def labels(entry: MetricReference) -> Iterator[str]:
         for name, values in entry.labels.items():
             yield _code(name) + (f" ({', '.join(map(_code, values))})" if values else "")
 
@@ -60,7 +60,7 @@ def _markdown(listed: list[Entry]) -> Iterator[str]:
     yield from (f"| {' | '.join(row)} |" for row in zip(*columns.values()))
 
 
-def list_metrics(paths: Sequence[str], options: Options, globs: Sequence[str], form: str) -> int:
+def list_metrics(paths: Sequence[str], options: DefsOptions, globs: Sequence[str], form: str) -> int:
     survey = surveyed(options.settings(paths, EVERY_VERBOSITY))
     every = entries(survey.rules.definitions, survey.findings.wording)
     listed = [entry for entry in every if not globs or any(fnmatchcase(entry.name, glob) for glob in globs)]

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from poolstream.cli.defs.cases import Test, read_tests
-from poolstream.cli.defs.inputs import Options, log, point_text, show, show_json, value_text
+from poolstream.cli.defs.cases import DefinitionTest, read_tests
+from poolstream.cli.defs.inputs import DefsOptions, log, point_text, show, show_json, value_text
 from poolstream.core.errors import SetupError, nearest
 from poolstream.core.times import format_time
 from poolstream.metric_defs.definition import Definition
-from poolstream.metric_defs.loading import BUILTIN, NOTHING_TO_APPLY, Survey, survey
+from poolstream.metric_defs.loading import BUILTIN, NOTHING_TO_APPLY, LoadedFiles, survey
 from poolstream.metric_defs.reference import could_give, fixed_name
 from poolstream.streams.defs_tools.expectations import Mismatch, judge
 from poolstream.streams.defs_tools.trials import OWN, counted
@@ -25,7 +25,7 @@ def _files(paths: Sequence[str]) -> Iterator[str]:
         yield from map(str, found)
 
 
-def _vacuous(test: Test, found: Survey) -> Iterator[str]:
+def _vacuous(test: DefinitionTest, found: LoadedFiles) -> Iterator[str]:
     """A misspelled name would be absent whatever the definitions did."""
     for wanted in (wanted for step in test.steps for wanted in step.absent):
         if not (wanted.name.startswith(OWN) or any(could_give(d, wanted.name) for d in found.definitions)):
@@ -34,9 +34,11 @@ def _vacuous(test: Test, found: Survey) -> Iterator[str]:
             yield f"{test.file}:{wanted.line}: no definition can give {wanted.name}, so it is always absent{hint}"
 
 
-def _prepared(paths: Sequence[str], defs: Sequence[str], options: Options) -> list[tuple[Test, Survey]]:
+def _prepared(
+    paths: Sequence[str], defs: Sequence[str], options: DefsOptions
+) -> list[tuple[DefinitionTest, LoadedFiles]]:
     """Read everything before any test runs, and raise SetupError with all the faults."""
-    prepared, faults, surveys = [], list[str](), dict[str, Survey]()
+    prepared, faults, surveys = [], list[str](), dict[str, LoadedFiles]()
     for file in dict.fromkeys(_files(paths)):
         try:
             for test in read_tests(file):
@@ -63,7 +65,7 @@ def _place(definition: Definition) -> tuple[str, int, str]:
     return file, definition.line, definition.title
 
 
-def _failure_lines(test: Test, mismatches: list[Mismatch]) -> Iterator[str]:
+def _failure_lines(test: DefinitionTest, mismatches: list[Mismatch]) -> Iterator[str]:
     yield f"FAIL  {test.name}"
     for mismatch in mismatches:
         yield f"  {test.file}:{mismatch.line}: at {format_time(mismatch.time)}, {mismatch.problem}"
@@ -76,14 +78,14 @@ def _failure_lines(test: Test, mismatches: list[Mismatch]) -> Iterator[str]:
 
 
 def run_tests(
-    paths: Sequence[str], defs: Sequence[str], options: Options, globs: Sequence[str], cover: bool, as_json: bool
+    paths: Sequence[str], defs: Sequence[str], options: DefsOptions, globs: Sequence[str], cover: bool, as_json: bool
 ) -> int:
     prepared = _prepared(paths, defs, options)
     chosen = [pair for pair in prepared if not globs or any(fnmatchcase(pair[0].name, glob) for glob in globs)]
     if not chosen:
         raise SetupError(f"no test's name fits {' or '.join(globs)}; a pattern such as '*rate*' must fit all of it")
     every = {_place(definition): definition for _, found in chosen for definition in found.definitions}
-    unreached, results = dict(every), list[tuple[Test, list[Mismatch]]]()
+    unreached, results = dict(every), list[tuple[DefinitionTest, list[Mismatch]]]()
     for test, found in chosen:
         mismatches, reached = judge(found, test.steps)
         results.append((test, mismatches))

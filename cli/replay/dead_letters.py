@@ -26,7 +26,7 @@ log = logging.getLogger("poolstream")
 
 
 @dataclass(frozen=True)
-class _Entry:
+class _ListedLetter:
     """A letter without its message, which may be megabytes, and where to find that."""
 
     id: str
@@ -56,16 +56,16 @@ class DeadLetters:
     def close(self) -> None:
         self._reader.close()
 
-    def _open_entries(self) -> list[_Entry]:
+    def _open_entries(self) -> list[_ListedLetter]:
         """A message that was rejected twice, as after a restart, is listed once."""
-        topic, entries, foreign = self._topics.dead, dict[str, _Entry](), 0
+        topic, entries, foreign = self._topics.dead, dict[str, _ListedLetter](), 0
         for partition in self._reader.partitions(topic):
             for delivery in self._reader.read(topic, partition, *self._reader.extent(topic, partition)):
                 match dead.decode(delivery):
                     case dead.Letter() as letter:
                         name = f"{partition}.{delivery.offset}" if partition else str(delivery.offset)
                         light = replace(letter, record=Record(letter.record.key, [], b""))
-                        entries.setdefault(letter.id, _Entry(name, partition, delivery.offset, light))
+                        entries.setdefault(letter.id, _ListedLetter(name, partition, delivery.offset, light))
                     case str(resolved):
                         entries.pop(resolved, None)
                     case None:
@@ -74,7 +74,7 @@ class DeadLetters:
             log.warning("%d messages in %s are in no format that this release reads", foreign, topic)
         return list(entries.values())
 
-    def _chosen(self, ids: tuple[str, ...], reason: str | None, stage: str | None) -> list[_Entry]:
+    def _chosen(self, ids: tuple[str, ...], reason: str | None, stage: str | None) -> list[_ListedLetter]:
         entries = self._open_entries()
         if unknown := set(ids) - {entry.id for entry in entries}:
             raise SetupError(f"there is no dead letter {', '.join(sorted(unknown))}; `poolstream dead list` shows them")
@@ -86,7 +86,7 @@ class DeadLetters:
             and stage in (None, entry.letter.stage)
         ]
 
-    def _message(self, entry: _Entry) -> Record:
+    def _message(self, entry: _ListedLetter) -> Record:
         for delivery in list(self._reader.read(self._topics.dead, entry.partition, entry.offset, entry.offset + 1)):
             if isinstance(letter := dead.decode(delivery), dead.Letter):
                 return letter.record

@@ -23,7 +23,7 @@ from poolstream.core.registry import source_type_of
 from poolstream.core.times import format_time
 from poolstream.core.workflows.messages import events_in
 from poolstream.streams.admission import admit
-from poolstream.streams.replay import LogReplay, Recomputation, Request
+from poolstream.streams.replay import LogReplay, Recomputation, ReplayRequest
 
 Outcome = tuple[str, str | BadMessage]  # a letter's name, and what became of it
 
@@ -88,7 +88,7 @@ class Retrier:
             raise BadMessage("rejected", why)
         return f"delivered to {sink}"
 
-    def _recompute(self, request: Request) -> Iterator[Header]:
+    def _recompute(self, request: ReplayRequest) -> Iterator[Header]:
         rules = load_rules(self._config.definitions, self._config.documents)
         recomputation = Recomputation(rules, request)
         with closing(LogReader(self._topics.kafka, "dead")) as reader:
@@ -110,7 +110,7 @@ class Retrier:
         """Recompute the raw messages that can be read now. The stream has moved on, and would ignore a copy."""
         for pool, headers in self._readable.items():
             times = [header.time for header in headers.values()]
-            read = set(headers.values()).intersection(self._recompute(Request(min(times), max(times), (pool,))))
+            read = set(headers.values()).intersection(self._recompute(ReplayRequest(min(times), max(times), (pool,))))
             gone = BadMessage("unusable", "the raw topic no longer has it, or the engine fails on it")
             for name, header in headers.items():
                 yield name, "recomputed, and on its way to the sinks" if header in read else gone

@@ -32,7 +32,7 @@ from poolstream.producers.cctools.catalogs import CatalogSource
 from poolstream.producers.files.dumps import FileSource
 from poolstream.producers.outbox.pseudonyms import Pseudonyms
 from poolstream.producers.poll import Poll
-from poolstream.streams.replay import LogReplay, Recomputation, Request
+from poolstream.streams.replay import LogReplay, Recomputation, ReplayRequest
 
 if TYPE_CHECKING:
     from poolstream.sinks.opensearch.replacing import Replacer
@@ -43,7 +43,7 @@ Feed = tuple[int, Iterator[tuple[Part, int]]]  # how many snapshots; each messag
 
 
 @dataclass(frozen=True)
-class Options:
+class ReplayOptions:
     start: int
     end: int
     pools: tuple[str, ...]
@@ -57,7 +57,7 @@ class Options:
     dry_run: bool
 
 
-def _from_log(config: Config, rules: Ruleset, request: Request, stack: ExitStack, shortfalls: Shortfalls) -> Feed:
+def _from_log(config: Config, rules: Ruleset, request: ReplayRequest, stack: ExitStack, shortfalls: Shortfalls) -> Feed:
     topics = Topics(config)
     source = LogReplay(stack.enter_context(closing(LogReader(topics.kafka, "replay"))), topics, rules, request)
     survey = source.survey()
@@ -67,7 +67,7 @@ def _from_log(config: Config, rules: Ruleset, request: Request, stack: ExitStack
     return survey.snapshots, stack.enter_context(closing(source.messages(survey)))
 
 
-def _one_pool(config: Config, request: Request, option: str) -> tuple[str, Pool]:
+def _one_pool(config: Config, request: ReplayRequest, option: str) -> tuple[str, Pool]:
     if len(request.pools) != 1:
         raise SetupError(f"{option} needs exactly one --pool, to say whose past it is")
     return request.pools[0], config.pools.get(request.pools[0], Pool())
@@ -79,7 +79,7 @@ def _parts_of(polls: Iterator[Poll], pool: str, source: str, settings: Pool) -> 
     return ((part, 0) for poll in polls for part in poll.parts(pool, source))
 
 
-def _from_files(config: Config, rules: Ruleset, request: Request, patterns: tuple[str, ...]) -> Feed:
+def _from_files(config: Config, rules: Ruleset, request: ReplayRequest, patterns: tuple[str, ...]) -> Feed:
     pool, settings = _one_pool(config, request, "--files")
     source = FileSource(pool, patterns, settings.redact)
     needed = [(t, file) for t, file in source.timeline() if request.start - rules.horizon <= t <= request.end]
@@ -87,7 +87,7 @@ def _from_files(config: Config, rules: Ruleset, request: Request, patterns: tupl
     return sum(t >= request.start for t, _ in needed), _parts_of(polls, pool, source.name, settings)
 
 
-def _from_catalogs(config: Config, rules: Ruleset, request: Request) -> Feed:
+def _from_catalogs(config: Config, rules: Ruleset, request: ReplayRequest) -> Feed:
     pool, settings = _one_pool(config, request, "--catalog-history")
     catalogs = settings.table(CATALOG)
     if catalogs is None:
@@ -103,7 +103,9 @@ def _from_catalogs(config: Config, rules: Ruleset, request: Request) -> Feed:
     return len(source.ticks_between(request.start, end)), _parts_of(polls, pool, source.name, settings)
 
 
-def _replacer(config: Config, rules: Ruleset, options: Options, outlets: list[Outlet], backoff: Backoff) -> "Replacer":
+def _replacer(
+    config: Config, rules: Ruleset, options: ReplayOptions, outlets: list[Outlet], backoff: Backoff
+) -> "Replacer":
     from poolstream.sinks.opensearch.replacing import Replacer
     from poolstream.sinks.opensearch.sink import OpenSearchSink
 
@@ -139,14 +141,14 @@ class _Throttle:
 
 
 class _Replay:
-    def __init__(self, config: Config, options: Options) -> None:
+    def __init__(self, config: Config, options: ReplayOptions) -> None:
         self._options, stopping = options, stop_on_signals()
         self._stopping = stopping
         paths = list(options.defs) or config.definitions.paths
         self.rules = load_rules(
             config.definitions.model_copy(update={"paths": paths}), config.documents, partial=bool(options.defs)
         )
-        self.request = Request(options.start, options.end, options.pools, options.metrics, not options.defs)
+        self.request = ReplayRequest(options.start, options.end, options.pools, options.metrics, not options.defs)
         if not (self.request.wants_workflows or any(map(self.request.may_want, self.rules.definitions))):
             raise SetupError(f"no definition gives a metric called {' or '.join(options.metrics)}")
         names = dict.fromkeys(
@@ -218,7 +220,7 @@ class _Replay:
             raise Failure("some points were rejected; once the cause is mended, the same replay can be run again")
 
 
-def replay(config_path: str, options: Options) -> None:
+def replay(config_path: str, options: ReplayOptions) -> None:
     if options.start > options.end:
         raise SetupError(f"--from ({format_time(options.start)}) is after --to ({format_time(options.end)})")
     config, began = load_config(config_path), time.monotonic()

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 from poolstream.core.ads.catalog_records import CCTOOLS_TYPES
 from poolstream.core.ads.types import AUTOCLUSTER
-from poolstream.core.documents import Documents
+from poolstream.core.documents import DocumentBatch
 from poolstream.core.errors import BadMessage
 from poolstream.core.raw import Part
 from poolstream.core.results import Result
 from poolstream.metric_defs.definition import Definition, Ruleset
 from poolstream.metric_defs.loading import BUILTIN
-from poolstream.streams.replay import Request, describe_unpublished
+from poolstream.streams.replay import ReplayRequest, describe_unpublished
 
 Blind = dict[tuple[str, Definition], tuple[list[str], set[int]]]
 
@@ -25,7 +25,7 @@ _PUBLISH_MORE = (
 
 
 class Shortfalls:
-    def __init__(self, rules: Ruleset, request: Request, from_files: bool) -> None:
+    def __init__(self, rules: Ruleset, request: ReplayRequest, from_files: bool) -> None:
         self._rules = rules
         self._request = request
         self._from_files = from_files
@@ -47,7 +47,7 @@ class Shortfalls:
     def observe(self, part: Part, results: list[Result]) -> None:
         """Take a message in the range, and what it gave."""
         for result in results:
-            if isinstance(result, Documents):
+            if isinstance(result, DocumentBatch):
                 continue
             for family in result.families:
                 self._digests.add(family.metric.definition)
@@ -55,7 +55,7 @@ class Shortfalls:
         if self._from_files and not part.header.last and self._without_points():
             self._note_attributes(part)
 
-    def note_left(self, batch: Documents, count: int) -> None:
+    def note_left(self, batch: DocumentBatch, count: int) -> None:
         """Say that a sink kept `count` stored documents rather than take those of this batch."""
         if count:
             self._documents_left += count

@@ -22,7 +22,7 @@ from poolstream.cli.running.runtime import LiveRules, run_threads, stop_on_signa
 from poolstream.core.ads.types import JOB_HISTORY
 from poolstream.core.backoff import QuietLog
 from poolstream.core.config.loading import load_config
-from poolstream.core.documents import Documents
+from poolstream.core.documents import DocumentBatch
 from poolstream.core.errors import BadMessage, Failure
 from poolstream.core.health import serve_health
 from poolstream.core.raw import Part, is_workflow
@@ -46,13 +46,13 @@ def _has_finished_jobs(part: Part) -> bool:
 
 def _as_one(results: list[Result]) -> list[Result]:
     """Join the documents of some chunks of finished jobs, since each result is a request."""
-    batches = [result for result in results if isinstance(result, Documents) and result.kind == "job"]
+    batches = [result for result in results if isinstance(result, DocumentBatch) and result.kind == "job"]
     if not batches or len(batches) < len(results):
         return results
     return [msgspec.structs.replace(batches[0], documents=[d for batch in batches for d in batch.documents])]
 
 
-class _Wanted(enum.Enum):
+class _WantedResults(enum.Enum):
     EVERYTHING = enum.auto()
     DOCUMENTS = enum.auto()
     POINTS = enum.auto()
@@ -61,7 +61,7 @@ class _Wanted(enum.Enum):
 class _Work:
     """A poll on its way, or some parts of one. It is acknowledged when the last sink has it."""
 
-    def __init__(self, parts: list[Part], wanted: _Wanted, acknowledge: Callable[[], None], sinks: int) -> None:
+    def __init__(self, parts: list[Part], wanted: _WantedResults, acknowledge: Callable[[], None], sinks: int) -> None:
         self.parts = parts
         self.wanted = wanted
         self.batches: list[Result] = []
@@ -97,7 +97,7 @@ class LocalPipeline:
         found = [source.problem() for source in self._sources] + [outlet.backoff.problem for outlet in self._outlets]
         return [problem for problem in found if problem]
 
-    def _take(self, source: Source, once: bool, wanted: _Wanted) -> bool:
+    def _take(self, source: Source, once: bool, wanted: _WantedResults) -> bool:
         """Pass on a source's polls. Return whether every daemon answered each."""
         all_answered = True
         polls = source.polls(self._stopping, once)
@@ -114,10 +114,10 @@ class LocalPipeline:
 
     def _catch_up(self, source: Source, backlog: Backlog) -> None:
         log.info("%s/%s: reading the jobs again that no sink has stored as documents", source.pool, source.name)
-        is_whole = self._take(source, True, _Wanted.DOCUMENTS)
-        self._take(backlog.counted, True, _Wanted.POINTS)
+        is_whole = self._take(source, True, _WantedResults.DOCUMENTS)
+        self._take(backlog.counted, True, _WantedResults.POINTS)
         if is_whole and not self._stopping.is_set():
-            self._polls.put(_Work([], _Wanted.EVERYTHING, backlog.clear, len(self._outlets)))
+            self._polls.put(_Work([], _WantedResults.EVERYTHING, backlog.clear, len(self._outlets)))
 
     def _poll(self, source: Source, once: bool) -> None:
         backlog = self._backlogs.get((source.pool, source.name))
@@ -125,7 +125,7 @@ class LocalPipeline:
             if backlog:
                 self._catch_up(source, backlog)
             if not (backlog and once):
-                self._take(source, once, _Wanted.EVERYTHING)
+                self._take(source, once, _WantedResults.EVERYTHING)
         except Failure as failure:  # such as a file that can't be read; the other sources go on
             log.error("%s", failure)
             self._failed_sources.append(source)
@@ -137,7 +137,7 @@ class LocalPipeline:
     def _a_sink_is_down(self) -> bool:
         return any(outlet.backoff.problem for outlet in self._outlets)
 
-    def _after_finished_jobs(self, parts: list[Part], wanted: _Wanted) -> list[Part]:
+    def _after_finished_jobs(self, parts: list[Part], wanted: _WantedResults) -> list[Part]:
         """Pass on a history's chunks at the sinks' pace, and return the other parts.
 
         As documents, the jobs of a long history would not all fit in memory. But a sink that is down holds up no other.
@@ -175,17 +175,19 @@ class LocalPipeline:
             self._recent[key] = [part for part in self._recent[key] if part.header.time >= oldest]
         self._recent[key] += [replace(part, body=bytes(part.body)) for part in parts]
 
-    def _evaluate(self, parts: list[Part], wanted: _Wanted) -> list[Result]:
-        if wanted is _Wanted.DOCUMENTS:
-            return [result for result in self._process(self._backlog_engine, parts) if isinstance(result, Documents)]
+    def _evaluate(self, parts: list[Part], wanted: _WantedResults) -> list[Result]:
+        if wanted is _WantedResults.DOCUMENTS:
+            return [
+                result for result in self._process(self._backlog_engine, parts) if isinstance(result, DocumentBatch)
+            ]
         if (rules := self._rules()) is not self._engine.rules:
             self._engine = Engine(rules, self._engine.workflows)
             for key, recent in self._recent.items():
                 self._engine.rebuild(key, recent)
         results = self._process(self._engine, parts)
         self._remember(parts)
-        if wanted is _Wanted.POINTS:
-            return [result for result in results if not isinstance(result, Documents)]
+        if wanted is _WantedResults.POINTS:
+            return [result for result in results if not isinstance(result, DocumentBatch)]
         return results
 
     def _stream(self) -> None:

@@ -21,7 +21,7 @@ from poolstream.core.text import as_cell, printable, table
 from poolstream.sinks.opensearch.client import Client
 from poolstream.sinks.opensearch.config import OpenSearch, opensearch_settings
 from poolstream.sinks.opensearch.retention import expired
-from poolstream.sinks.opensearch.usage import GROUPINGS, SUMS, Usage
+from poolstream.sinks.opensearch.usage import GROUPINGS, SUMS, UsageQuery
 from poolstream.sinks.sink import TryLater
 from poolstream.streams.reporting import describe_gap
 
@@ -79,7 +79,7 @@ def usage(config_path: str, month: str, by: str, pools: tuple[str, ...], form: s
     config, names = load_config(config_path), [name.strip() for name in by.split(",")]
     fields = [_field(name, config) for name in names]
     with _opensearch(config) as settings:
-        stored = Usage(settings, *_period(month), pools)
+        stored = UsageQuery(settings, *_period(month), pools)
         found, gaps = sorted(stored.rows(fields), key=lambda row: -(row["core_hours"] or 0)), stored.gaps()
     heading, digits = [*names, "jobs", *SUMS], ".6f" if form == "csv" else ",.2f"
 

@@ -34,16 +34,16 @@ def _rewritten(data: bytes, expression: re.Pattern[bytes], form: bytes) -> bytes
     return b"".join(pieces)
 
 
-def marked(data: bytes) -> bytes:
+def as_plain_json(data: bytes) -> bytes:
     """Turn HTCondor's JSON, in which only the escaped slashes tell an expression from a string, into plain JSON."""
     return _rewritten(data, _JSON_EXPRESSION, b'\\u0000%b"')
 
 
 def from_json(data: bytes) -> Any:
-    return orjson.loads(marked(data))
+    return orjson.loads(as_plain_json(data))
 
 
-def respelled(plain: bytes) -> bytes:
+def as_htcondor_json(plain: bytes) -> bytes:
     """Turn the plain JSON of ads into HTCondor's."""
     return _rewritten(plain, _MARKED_EXPRESSION, b'\\/Expr(%b)\\/"')
 
@@ -54,7 +54,7 @@ def count_rare(byte: bytes, data: bytes) -> int:
 
 
 def to_json(value: Any) -> bytes:
-    return respelled(orjson.dumps(value))
+    return as_htcondor_json(orjson.dumps(value))
 
 
 def from_real(number: float) -> float | str:

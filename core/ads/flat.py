@@ -69,6 +69,6 @@ def flat_ads(data: bytes, names: tuple[str, ...]) -> FlatAds | None:
     if (made := _decoder(names)) is None:
         return None
     try:
-        return FlatAds(made[0].decode(ads.marked(data)), made[1])
+        return FlatAds(made[0].decode(ads.as_plain_json(data)), made[1])
     except (msgspec.DecodeError, UnicodeError):
         return None

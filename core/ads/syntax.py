@@ -51,7 +51,7 @@ class Unary:
 
 
 @dataclass(frozen=True, slots=True)
-class Chain:
+class OperatorChain:
     """Binary operators of one precedence. It is flat, since real START expressions join thousands of terms."""
 
     first: "Node"
@@ -98,7 +98,9 @@ class RecordOf:
     fields: tuple[tuple[str, Member], ...]
 
 
-Node = Literal | Attribute | Select | Subscript | Unary | Chain | Conditional | Fallback | Call | ListOf | RecordOf
+Node = (
+    Literal | Attribute | Select | Subscript | Unary | OperatorChain | Conditional | Fallback | Call | ListOf | RecordOf
+)
 
 
 class ParseError(Exception):
@@ -233,7 +235,7 @@ class Parser:
             while _PRECEDENCE.get(operator := self.token) == level:
                 self.advance()
                 rest.append((operator, self._binary(level + 1)))
-            node = Chain(node, tuple(rest))
+            node = OperatorChain(node, tuple(rest))
         self._depth = depth
         return node
 
@@ -339,7 +341,7 @@ def children(node: Node) -> tuple[Node, ...]:
             return (base,)
         case Subscript(left, right) | Fallback(left, right):
             return left, right
-        case Chain(first, rest):
+        case OperatorChain(first, rest):
             return first, *(operand for _, operand in rest)
         case Conditional(condition, then, otherwise):
             return condition, then, otherwise

@@ -213,7 +213,7 @@ class Publisher:
             raise KafkaException(error)
         return int(message.partition())
 
-    def insist(self, topic: str, record: Record, backoff: Backoff) -> None:
+    def publish_with_retry(self, topic: str, record: Record, backoff: Backoff) -> None:
         while True:
             try:
                 self.publish(topic, record)

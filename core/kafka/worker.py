@@ -74,7 +74,7 @@ class Worker:
         return self._watchdog.owns(partition)
 
     def publish(self, topic: str, record: Record) -> None:
-        self._publisher.insist(topic, record, self._bus_backoff)
+        self._publisher.publish_with_retry(topic, record, self._bus_backoff)
 
     def reject(self, delivery: Delivery, reason: str, detail: str) -> None:
         """Put a message in the dead topic."""
@@ -88,7 +88,7 @@ class Worker:
             self.publish(self.topics.dead, dead.encode(bare, self.role, reason, detail))
         self.telemetry.dropped("message", reason)
 
-    def patiently(self, read: Callable[[], T]) -> T:
+    def read_with_retry(self, read: Callable[[], T]) -> T:
         """Repeat something that uses `reader` until Kafka answers."""
         while True:
             try:
@@ -152,7 +152,7 @@ class Worker:
 
     def _deliver(self, handler: Handler, delivery: Delivery) -> None:
         if delivery.offset != self._expected.get((delivery.topic, delivery.partition)):
-            self.patiently(lambda: self._catch_up(handler, delivery))
+            self.read_with_retry(lambda: self._catch_up(handler, delivery))
         self._handle(handler, delivery)
 
     def _watch(self) -> None:

@@ -1,13 +1,13 @@
 """The attributes of workflows' documents, and their types."""
 
-from poolstream.core.workflows.statistics import Counts, Summary, Times
+from poolstream.core.workflows.statistics import Counts, Times, WorkflowSummary
 
 
 def _typed(**names: str) -> dict[str, str]:
     return {name: type_name for type_name, some in names.items() for name in some.split()}
 
 
-_COUNTS = " ".join(f"{what}_{count}" for what in Summary._fields for count in Counts._fields)
+_COUNTS = " ".join(f"{what}_{count}" for what in WorkflowSummary._fields for count in Counts._fields)
 _SPREADS = "seconds_min seconds_max seconds_mean seconds_total failed_seconds_total memory_mb_max"
 _OWNER = _typed(string="workflow root label user")
 

@@ -18,7 +18,7 @@ class Counts(NamedTuple):
     total_run: int
 
 
-class Summary(NamedTuple):
+class WorkflowSummary(NamedTuple):
     tasks: Counts
     jobs: Counts
     sub_workflows: Counts
@@ -95,9 +95,9 @@ def _task_counts(workflow: Workflow) -> Counts:
     return _counts(len(succeeded), len(failed), declared, len(runs) - len(set(runs)))
 
 
-def summary(workflows: Sequence[Workflow]) -> Summary:
+def summary(workflows: Sequence[Workflow]) -> WorkflowSummary:
     jobs = [job for workflow in workflows for job in workflow.jobs.values()]
-    return Summary(
+    return WorkflowSummary(
         Counts(*map(sum, zip(*map(_task_counts, workflows)))),
         _job_counts([job for job in jobs if not job.is_sub_workflow]),
         _job_counts([job for job in jobs if job.is_sub_workflow]),

@@ -16,7 +16,7 @@ Column = list[Value]
 _TRUTHS = {bool, type(None)}
 
 
-class Table(Protocol):
+class ColumnSource(Protocol):
     now: int
 
     def __len__(self) -> int: ...
@@ -35,7 +35,7 @@ def _truths(column: Column) -> Column:
     return column if kinds_of(column) <= _TRUTHS else list(map(operators.truth, column))
 
 
-def _reached(table: Table, reached: list[bool], operand: Expression) -> Column:
+def _reached(table: ColumnSource, reached: list[bool], operand: Expression) -> Column:
     """Return the operand's values in the rows that reach it."""
     if True not in reached:
         return []
@@ -44,7 +44,7 @@ def _reached(table: Table, reached: list[bool], operand: Expression) -> Column:
     return table.keeping(reached).operand(operand)
 
 
-def _where(table: Table, column: Column, reached: list[bool], operand: Expression) -> Column:
+def _where(table: ColumnSource, column: Column, reached: list[bool], operand: Expression) -> Column:
     """Return `column`, with the operand's values in the rows that reach it."""
     if not (found := _reached(table, reached, operand)):
         return column
@@ -54,7 +54,7 @@ def _where(table: Table, column: Column, reached: list[bool], operand: Expressio
     return [take() if here else value for here, value in zip(reached, column)]
 
 
-def _conditional(table: Table, condition: Expression, then: Expression, otherwise: Expression) -> Column:
+def _conditional(table: ColumnSource, condition: Expression, then: Expression, otherwise: Expression) -> Column:
     chosen = _truths(table.operand(condition))
     if len(first := _reached(table, where_true(chosen), then)) == len(chosen):
         return first
@@ -62,7 +62,7 @@ def _conditional(table: Table, condition: Expression, then: Expression, otherwis
     return second if len(second) == len(chosen) else merged(chosen, {True: first, False: second})
 
 
-def _logic(table: Table, decisive: bool, operands: Sequence[Expression]) -> Column:
+def _logic(table: ColumnSource, decisive: bool, operands: Sequence[Expression]) -> Column:
     column, passing = _truths(table.operand(operands[0])), not decisive
     for operand in operands[1:]:
         if True not in (reached := [value is not decisive and value is not ERROR for value in column]):
@@ -72,24 +72,24 @@ def _logic(table: Table, decisive: bool, operands: Sequence[Expression]) -> Colu
     return column
 
 
-def _mapped(apply: Callable[..., Value], table: Table, *columns: object) -> Column:
+def _mapped(apply: Callable[..., Value], table: ColumnSource, *columns: object) -> Column:
     return list(map(apply, *columns, repeat(_Unmetered(table.now))))  # type: ignore[call-overload]
 
 
-def _combined(symbol: str, table: Table, left: Column, right: Column) -> Column:
+def _combined(symbol: str, table: ColumnSource, left: Column, right: Column) -> Column:
     apply = operators.BINARY[symbol]
     if is_uniform(left) and is_uniform(right):
         return repeated(apply(left[0], right[0], _Unmetered(table.now)), len(table))
     return (left and symbol in AT_ONCE and AT_ONCE[symbol](left, right)) or _mapped(apply, table, left, right)
 
 
-def evaluate(expression: Expression, table: Table) -> Column:
+def evaluate(expression: Expression, table: ColumnSource) -> Column:
     """`expression` is one that has operands. This may raise LimitExceeded."""
     node, operands = expression.node, expression.operands
     match node:
         case syntax.Conditional() | syntax.Call("ifthenelse"):
             return _conditional(table, *operands)
-        case syntax.Chain(_, (("&&" | "||" as joiner, _), *_)):
+        case syntax.OperatorChain(_, (("&&" | "||" as joiner, _), *_)):
             return _logic(table, joiner == "||", operands)
     column = table.operand(operands[0])
     match node:
@@ -100,7 +100,7 @@ def evaluate(expression: Expression, table: Table) -> Column:
             return _mapped(operators.unary, table, repeat(symbol), column)
         case syntax.Call(function):
             return _mapped(operators.call, table, repeat(function), ([value] for value in column))
-        case syntax.Chain(_, rest):
+        case syntax.OperatorChain(_, rest):
             for (symbol, _), operand in zip(rest, operands[1:]):
                 column = _combined(symbol, table, column, table.operand(operand))
     return column

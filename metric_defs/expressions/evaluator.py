@@ -207,7 +207,7 @@ def _logic(decisive: bool, operands: list[Evaluator]) -> Evaluator:
     return evaluate
 
 
-def _chain(node: syntax.Chain) -> Evaluator:
+def _chain(node: syntax.OperatorChain) -> Evaluator:
     first, symbol = compile_node(node.first), node.rest[0][0]
     if symbol in ("&&", "||"):
         return _logic(symbol == "||", [first, *(compile_node(operand) for _, operand in node.rest)])
@@ -310,7 +310,7 @@ def compile_node(node: Node) -> Evaluator:
         case syntax.RecordOf():
             record = ads.from_syntax(node, "")
             return lambda scope: scope.nested(record)
-        case syntax.Chain():
+        case syntax.OperatorChain():
             return _chain(node)
         case syntax.Call():
             return _call(node)

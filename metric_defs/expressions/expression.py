@@ -54,7 +54,7 @@ class Expression:
     def operands(self) -> list["Expression"]:
         """Its parts, if it can be evaluated over columns."""
         node = self.node
-        splits = isinstance(node, syntax.Chain | syntax.Conditional | syntax.Fallback | syntax.Unary) or (
+        splits = isinstance(node, syntax.OperatorChain | syntax.Conditional | syntax.Fallback | syntax.Unary) or (
             isinstance(node, syntax.Call) and (node.function, len(node.arguments)) in _OVER_COLUMNS
         )
         return [Expression(part, "") for part in syntax.children(node)] if splits and not self.reads_any else []

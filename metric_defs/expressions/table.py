@@ -37,7 +37,7 @@ _LONGEST_KEPT = 200  # characters of what an expression remembers
 _NUMBERS = frozenset({int, float, bool})
 
 
-class _Limits:
+class _SharedLimits:
     """Shared by a table and those cut from it."""
 
     def __init__(self, accounts: DaemonAccounts, over_limit: set[str]) -> None:
@@ -46,8 +46,8 @@ class _Limits:
         self.were_hit = False
         self.named: dict[int, Ad] = {}  # by id, the ads that are in `over_limit`
 
-    def for_copies(self) -> "_Limits":
-        return _Limits(self.accounts.for_copies(), self.over_limit)
+    def for_copies(self) -> "_SharedLimits":
+        return _SharedLimits(self.accounts.for_copies(), self.over_limit)
 
 
 class AdTable:
@@ -60,7 +60,7 @@ class AdTable:
         spellings: Spellings,
         now: int,
         drops: Counter[str],
-        limits: _Limits | None = None,
+        limits: _SharedLimits | None = None,
     ) -> None:
         self.ads, self.rows, self.spellings, self.now, self.drops = ads, rows, spellings, now, drops
         self._columns: dict[Hashable, Column] = {}
@@ -70,12 +70,12 @@ class AdTable:
         self._wider: tuple[dict[Hashable, Column], Sequence[bool]] = ({}, ())
         self._selections: dict[str, AdTable] = {}
         self._groupings: dict[Hashable, dict[Any, Sequence[int]]] = {}
-        self._limits = limits or _Limits(DaemonAccounts(), set())
+        self._limits = limits or _SharedLimits(DaemonAccounts(), set())
 
     @classmethod
     def of(cls, ads: Sequence[Ad], now: int, drops: Counter[str], over_limit: set[str] | None = None) -> "AdTable":
         """`over_limit` gets the name of each ad for which an evaluation is given up."""
-        limits = _Limits(DaemonAccounts(), set() if over_limit is None else over_limit)
+        limits = _SharedLimits(DaemonAccounts(), set() if over_limit is None else over_limit)
         return cls(ads, range(len(ads)), spellings_of(names_in(ads)), now, drops, limits)
 
     @classmethod
@@ -86,7 +86,7 @@ class AdTable:
         spellings = spellings_of(names_in(jobs))
         # The accounts look through a twin, since the table itself would make a cycle. No column is read twice.
         twin = cls(jobs, range(len(jobs)), spellings, now, drops)
-        limits = _Limits(JobAccounts(named, partial(twin._not_plain, named)), over_limit)
+        limits = _SharedLimits(JobAccounts(named, partial(twin._not_plain, named)), over_limit)
         table = cls(jobs, range(len(jobs)), spellings, now, drops, limits)
         table._plain_columns = twin._plain_columns
         return table

@@ -27,7 +27,7 @@ log = logging.getLogger("poolstream")
 _SAVE_EVERY = 100  # dumps of a backlog; the position lists every file, so it may be long
 
 
-class Position(msgspec.Struct):
+class FolderPosition(msgspec.Struct):
     files: dict[str, str] = {}  # each file that has been dealt with, and its size and time of modification then
     newest: dict[str, Time] = {}  # by kind of dump
 
@@ -49,14 +49,14 @@ class FollowedFiles:
     def __init__(self, pool: str, settings: Pool, folder: Path) -> None:
         self.pool = pool
         self._settings = settings
-        self.checkpoint = Checkpoint(folder, pool, "files", Position)
+        self.checkpoint = Checkpoint(folder, pool, "files", FolderPosition)
         self._first_release = Checkpoint[int](folder, pool, COLLECTOR, int)
         self._go_to(self.checkpoint.load())
         self._broken: dict[str, str] = {}  # like Position.files
         self._log = QuietLog(3600)
 
-    def _go_to(self, position: Position | None) -> None:
-        self._position = position or Position()
+    def _go_to(self, position: FolderPosition | None) -> None:
+        self._position = position or FolderPosition()
         self._done_until = 0
         if position is None and (newest := self._first_release.load()):
             # That checkpoint is one time for all dumps, which a single ad could move far into the future.
@@ -130,7 +130,7 @@ class FollowedFiles:
             self._position.files[_key(dump.file)] = signature
             self._position.newest[dump.source] = dump.time
             if number == len(wanted) or number % _SAVE_EVERY == 0:
-                reached = Position(dict(self._position.files), dict(self._position.newest))
+                reached = FolderPosition(dict(self._position.files), dict(self._position.newest))
                 poll = replace(poll, acknowledge=partial(self.checkpoint.save, reached))
             yield poll
 

@@ -24,14 +24,14 @@ _MOST_PAGES = 8
 _NEARLY = 0.99
 
 
-class Position(msgspec.Struct, frozen=True):
+class ScheddPosition(msgspec.Struct, frozen=True):
     last: str  # the GlobalJobId of the newest job that was delivered; empty if all are to be read again
     finished: Time
     before: str | None = None  # that of the job before it, at which the next scan stops
     oldest: Time = 0  # when the oldest job that was ever delivered had finished
 
 
-class History(Protocol):
+class ScheddHistory(Protocol):
     """A schedd's history. Each query stops at the job `until`, and raises Failure if there is no answer."""
 
     page_size: int
@@ -50,7 +50,7 @@ class History(Protocol):
 
 @dataclass
 class Harvest:
-    position: Position | None = None
+    position: ScheddPosition | None = None
     chunks: list[Chunk] = field(default_factory=list)
     gaps: list[tuple[int, int]] = field(default_factory=list)
     skipped: list[Listed] = field(default_factory=list)  # they lie in a gap too
@@ -68,7 +68,9 @@ def _newer_than(jobs: Sequence[Listed], last: str | None) -> Sequence[Listed]:
     return [job for job in jobs[: places[-1]] if job.name != last]
 
 
-def _fetch_in_pages(history: History, until: str | None, wanted: Sequence[Listed], now: int, result: Harvest) -> None:
+def _fetch_in_pages(
+    history: ScheddHistory, until: str | None, wanted: Sequence[Listed], now: int, result: Harvest
+) -> None:
     page_size = max(history.page_size, math.ceil(len(wanted) / _MOST_PAGES))
     sifter = Sifter(partial(history.fetch, until), partial(history.names, until))
     sifted = sifter.run(wanted, page_size)
@@ -83,7 +85,7 @@ def _fetch_in_pages(history: History, until: str | None, wanted: Sequence[Listed
         result.gaps.append((min(missing), max(missing)))
 
 
-def _read(history: History, position: Position | None, now: int, result: Harvest) -> list[Listed]:
+def _read(history: ScheddHistory, position: ScheddPosition | None, now: int, result: Harvest) -> list[Listed]:
     """Put the new jobs' ads into `result`. Return the jobs that were seen, newest first."""
     last = position.last if position else None
     until = position.before if position else None
@@ -106,7 +108,7 @@ def _read(history: History, position: Position | None, now: int, result: Harvest
 
 
 def _gap_before(
-    history: History, seen: Sequence[Listed], position: Position | None, now: int
+    history: ScheddHistory, seen: Sequence[Listed], position: ScheddPosition | None, now: int
 ) -> tuple[int, int] | None:
     """Return the time from which jobs may be missing, and the time of the oldest one that was seen."""
     reached = min((job.time for job in seen if job.time), default=now)
@@ -120,7 +122,7 @@ def _gap_before(
     return position.finished, max(position.finished, reached)
 
 
-def _position_after(seen: Sequence[Listed], position: Position | None) -> Position | None:
+def _position_after(seen: Sequence[Listed], position: ScheddPosition | None) -> ScheddPosition | None:
     if not seen:
         return None
     newest = seen[0]
@@ -128,10 +130,10 @@ def _position_after(seen: Sequence[Listed], position: Position | None) -> Positi
         return position
     before = next((job.name for job in seen if job.name != newest.name), None)
     oldest = position.oldest if position else min(job.time for job in seen)
-    return Position(newest.name, newest.time, before, oldest)
+    return ScheddPosition(newest.name, newest.time, before, oldest)
 
 
-def harvest(history: History, position: Position | None, now: int) -> Harvest:
+def harvest(history: ScheddHistory, position: ScheddPosition | None, now: int) -> Harvest:
     result = Harvest()
     seen = _read(history, position, now, result)
     if gap := _gap_before(history, seen, position, now):

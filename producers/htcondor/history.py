@@ -15,7 +15,7 @@ from poolstream.metric_defs.definition import Ruleset
 from poolstream.producers.child import DeadlinePassed
 from poolstream.producers.htcondor import bindings
 from poolstream.producers.htcondor.bindings import HistoryPage, HistoryQuery, Schedd
-from poolstream.producers.htcondor.harvest import Harvest, Position, harvest
+from poolstream.producers.htcondor.harvest import Harvest, ScheddPosition, harvest
 from poolstream.producers.htcondor.projection import Projection, history_projection
 from poolstream.producers.htcondor.schedds import ScheddPoller
 from poolstream.producers.htcondor.sifting import Listed, describe_skipped, may_be_an_ad
@@ -91,11 +91,11 @@ class HistorySource(TimedSource):
         longest_query = _LONG_SCAN * poller.settings.timeout
         super().__init__(pool, HISTORY, poller.settings.interval, longest_query + settings.interval)
         self._settings, self._rules, self._poller = settings, rules, poller
-        self.checkpoint = Checkpoint(folder, pool, HISTORY, dict[str, Position])
+        self.checkpoint = Checkpoint(folder, pool, HISTORY, dict[str, ScheddPosition])
         self.positions = self.checkpoint.load() or {}
 
     def rewind(self) -> None:
-        from_the_start = {name: Position("", p.oldest, oldest=p.oldest) for name, p in self.positions.items()}
+        from_the_start = {name: ScheddPosition("", p.oldest, oldest=p.oldest) for name, p in self.positions.items()}
         self.positions = from_the_start | (self.checkpoint.load_fallback() or {})
         self.checkpoint.save_or_raise(self.positions)
 

@@ -31,7 +31,7 @@ _MARK_BYTES = 256
 _ROTATED = r"\.\d{8}T\d{6}"
 
 
-class Position(msgspec.Struct, frozen=True):
+class FilePosition(msgspec.Struct, frozen=True):
     """The end of the last job that was delivered. A file is known by its content: names and inodes are reused."""
 
     offset: Annotated[int, msgspec.Meta(ge=0, le=2**62)]
@@ -73,7 +73,7 @@ class _Files:
             return nullcontext(self._current)
         return path.open("rb")
 
-    def index_of(self, position: Position) -> int | None:
+    def index_of(self, position: FilePosition) -> int | None:
         """Return which of the files holds a position."""
         for index in reversed(range(len(self.paths))):
             with self.open(self.paths[index]) as file:
@@ -121,7 +121,7 @@ class HistoryFileSource(TimedSource):
         self._path = Path(settings.history_files[schedd])
         self._settings = settings
         self._rules = rules
-        self.checkpoint = Checkpoint(folder, pool, self.name, Position)
+        self.checkpoint = Checkpoint(folder, pool, self.name, FilePosition)
         self._position = self.checkpoint.load()
         self._log = QuietLog(600)
 
@@ -129,7 +129,7 @@ class HistoryFileSource(TimedSource):
         if fallback := self.checkpoint.load_fallback():
             self._position = fallback
         elif self._position:
-            self._position = Position(0, "", self._position.oldest, self._position.oldest)
+            self._position = FilePosition(0, "", self._position.oldest, self._position.oldest)
         self.checkpoint.save_or_raise(self._position)
 
     def _pieces_from(self, files: _Files, index: int, offset: int, tick: int) -> Iterator[_Piece]:
@@ -148,7 +148,7 @@ class HistoryFileSource(TimedSource):
         wanted = [projected(job, projection) for job in jobs]
         return pack_jobs(wanted, JOB_HISTORY.name, self._schedd, projection, self._settings.redact, keep_open=True)
 
-    def _gaps(self, lost: Position | None, reached: int) -> tuple[Gap, ...]:
+    def _gaps(self, lost: FilePosition | None, reached: int) -> tuple[Gap, ...]:
         """`lost` is a position that no file holds, and `reached` is when the oldest job that was read had finished."""
         if lost is None or (not lost.mark and reached <= lost.finished):
             return ()
@@ -169,7 +169,7 @@ class HistoryFileSource(TimedSource):
         for piece in pieces:
             chunks += piece.chunks
             reached = reached or piece.first_finished
-            position = Position(piece.end, piece.mark, piece.last_finished, before.oldest if before else reached)
+            position = FilePosition(piece.end, piece.mark, piece.last_finished, before.oldest if before else reached)
             if len(chunks) >= _INSTALMENT:
                 # Only the summary tells of a gap. Were the position to move before that, a crash would hide it.
                 acknowledge = empty.acknowledge if lost else self._move_to(position)
@@ -179,7 +179,7 @@ class HistoryFileSource(TimedSource):
         summary = Summary(answered=(self._schedd,), gaps=self._gaps(lost, reached or tick))
         yield replace(empty, chunks=chunks, summary=summary, acknowledge=self._move_to(position), first_part=given)
 
-    def _move_to(self, position: Position | None) -> Callable[[], None]:
+    def _move_to(self, position: FilePosition | None) -> Callable[[], None]:
         """Go on from there, and return what saves that."""
         self._position = position
         return partial(self.checkpoint.save, position)

@@ -39,7 +39,7 @@ class Round(Generic[T]):
 
 
 @dataclass
-class _Standing:
+class _ScheddState:
     asking: threading.Lock = field(default_factory=threading.Lock)
     timeouts: int = 0
     rest: range = range(0)  # the ticks at which it is not asked
@@ -52,7 +52,7 @@ class ScheddPoller:
     def __init__(self, pool: str, settings: Pool, schedds: Schedds, collectors: Collectors) -> None:
         self._pool, self._token, self.settings, self._collectors = pool, settings.token, schedds, collectors
         self._slots = threading.Semaphore(schedds.concurrency)
-        self._standings: dict[str, _Standing] = defaultdict(_Standing)
+        self._standings: dict[str, _ScheddState] = defaultdict(_ScheddState)
         self._last_seen: dict[str, int] = {}
         self._log = QuietLog(3600)
 
@@ -73,7 +73,7 @@ class ScheddPoller:
         except (OSError, SetupError) as error:
             raise NotStarted(f"can't hand the token to the query: {error}") from None
 
-    def _excuse(self, schedd: Schedd, standing: _Standing, tick: int) -> str | None:
+    def _excuse(self, schedd: Schedd, standing: _ScheddState, tick: int) -> str | None:
         if tick in standing.rest:
             return "it is left alone after a timeout"
         if schedd.duty_cycle <= self.settings.max_duty_cycle:

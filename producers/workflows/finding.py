@@ -11,7 +11,7 @@ from poolstream.core.text import decode
 from poolstream.producers.workflows.dagman import BRAINDUMPS, LOG_SUFFIX
 from poolstream.producers.workflows.database import MAGIC, Database
 from poolstream.producers.workflows.event_file import EventFile, is_event_file
-from poolstream.producers.workflows.reader import Reader
+from poolstream.producers.workflows.reader import RunReader
 
 log = logging.getLogger("poolstream")
 
@@ -32,40 +32,40 @@ def _opening(path: Path, size: int) -> bytes:
         raise Failure(f"can't read {path}: {error.strerror}") from None
 
 
-def _event_files(folder: Path, names: list[str]) -> list[Reader]:
+def _event_files(folder: Path, names: list[str]) -> list[RunReader]:
     return [EventFile(path) for path in _regular(folder, names, *_EVENT_SUFFIXES) if is_event_file(path)]
 
 
-def _databases(folder: Path, names: list[str]) -> list[Reader]:
+def _databases(folder: Path, names: list[str]) -> list[RunReader]:
     return [Database(path) for path in _regular(folder, names, "stampede.db")]
 
 
-def _dag_run(path: Path, named: bool = False) -> Reader:
+def _dag_run(path: Path, named: bool = False) -> RunReader:
     from poolstream.producers.workflows.dagman.run import DagRun  # slow to load, and no Pegasus run needs it
 
     return DagRun(path, named=named)
 
 
-def _top_dags(folder: Path, names: list[str]) -> list[Reader]:
+def _top_dags(folder: Path, names: list[str]) -> list[RunReader]:
     from poolstream.producers.workflows.dagman.survey import is_sub_dag
 
     return [_dag_run(path) for path in _regular(folder, names, LOG_SUFFIX) if not is_sub_dag(path)]
 
 
-def _pegasus_run(folder: Path, names: list[str]) -> list[Reader]:
+def _pegasus_run(folder: Path, names: list[str]) -> list[RunReader]:
     settings = "\n".join(decode(_opening(path, 2**20)) for path in _regular(folder, names, ".properties"))
     named = [name.replace("\\", "") for name in _FILE_SINK.findall(settings)]
     return (_event_files(folder, named + names) or _databases(folder, names))[:1]
 
 
-def runs_in(folder: Path, names: list[str]) -> list[Reader]:
+def runs_in(folder: Path, names: list[str]) -> list[RunReader]:
     """Return the runs in one folder, given its files' names."""
     if BRAINDUMPS.intersection(names):
         return _pegasus_run(folder, names)
     return _event_files(folder, names) or _databases(folder, names) or _top_dags(folder, names)
 
 
-def runs_below(top: Path, depth: int, problems: list[str]) -> Iterator[Reader]:
+def runs_below(top: Path, depth: int, problems: list[str]) -> Iterator[RunReader]:
     """A Pegasus run's own folders are not entered: its sub-workflows are in its events."""
 
     def note(error: OSError) -> None:
@@ -81,13 +81,13 @@ def runs_below(top: Path, depth: int, problems: list[str]) -> Iterator[Reader]:
             problems.append(str(failure))
 
 
-def _named_dag(path: Path) -> Reader:
+def _named_dag(path: Path) -> RunReader:
     if any(os.path.exists(path.with_name(name)) for name in BRAINDUMPS):
         log.warning("reading DAGMan's log %s; tasks and kickstart times need monitord's event file or database", path)
     return _dag_run(path, named=True)
 
 
-def _run_of_file(path: Path) -> Reader:
+def _run_of_file(path: Path) -> RunReader:
     opening = _opening(path, 2**12)
     if opening.startswith(MAGIC):
         return Database(path)
@@ -102,7 +102,7 @@ def _run_of_file(path: Path) -> Reader:
     return EventFile(path)
 
 
-def _run_of_folder(path: Path) -> Reader:
+def _run_of_folder(path: Path) -> RunReader:
     names = os.listdir(path)
     found = runs_in(path, names) or [_dag_run(log) for log in _regular(path, names, LOG_SUFFIX)]
     if not found:
@@ -112,7 +112,7 @@ def _run_of_folder(path: Path) -> Reader:
     return _named_dag(found[0].path) if found[0].path.name.endswith(LOG_SUFFIX) else found[0]
 
 
-def run_at(path: Path) -> Reader:
+def run_at(path: Path) -> RunReader:
     """Return the reader for a file or a folder that a user named."""
     if path.exists() and not (path.is_file() or path.is_dir()):
         raise Failure(f"{path} is neither a file nor a folder")

@@ -11,15 +11,15 @@ from poolstream.core.workflows import events, messages
 from poolstream.core.workflows.events import Event
 from poolstream.core.workflows.model import Workflow
 from poolstream.producers.poll import Poll
-from poolstream.producers.workflows.reader import Reader, Warn
+from poolstream.producers.workflows.reader import RunReader, Warn
 
 # Starting over bounds what a worker must read after a crash, whatever the topic's retention and the run's length.
 CHAIN_SECONDS = 86400
 LINGER_SECONDS = 600  # after its end, for late events, and for its last values to be seen
 
 
-class Chain:
-    def __init__(self, reader: Reader, tick: int) -> None:
+class PollChain:
+    def __init__(self, reader: RunReader, tick: int) -> None:
         self._reader, self._name, self.since = reader, uuid.uuid4().hex, tick
         self._sequence = 0
         self._root_of: dict[str, str] = {}

@@ -10,7 +10,7 @@ from poolstream.core.workflows.events import Event
 Warn = Callable[[str], None]  # is told, with file and line, of what had to be left out
 
 
-class Reader(Protocol):
+class RunReader(Protocol):
     path: Path
 
     def signature(self) -> str:

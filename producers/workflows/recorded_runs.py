@@ -15,8 +15,8 @@ from poolstream.producers.poll import Poll
 from poolstream.producers.timed import new_poll
 from poolstream.producers.workflows.config import Workflows
 from poolstream.producers.workflows.finding import runs_below
-from poolstream.producers.workflows.following import LINGER_SECONDS, Chain
-from poolstream.producers.workflows.reader import Reader
+from poolstream.producers.workflows.following import LINGER_SECONDS, PollChain
+from poolstream.producers.workflows.reader import RunReader
 
 log = logging.getLogger("poolstream")
 
@@ -50,8 +50,8 @@ class RecordedRuns:
     def problem(self) -> None:
         return None
 
-    def _play(self, run: Reader) -> Iterator[Poll]:
-        chain, end = Chain(run, 0), self._end or int(time.time())
+    def _play(self, run: RunReader) -> Iterator[Poll]:
+        chain, end = PollChain(run, 0), self._end or int(time.time())
         if not (timed := _in_order(chain.read(log.warning) or {})):
             return
         first, last = max(self._start, int(timed[0][0])), int(timed[-1][0]) + 1

@@ -16,8 +16,8 @@ from poolstream.producers.timed import TimedSource, new_poll
 from poolstream.producers.workflows import WORKFLOWS
 from poolstream.producers.workflows.config import Workflows
 from poolstream.producers.workflows.finding import runs_below
-from poolstream.producers.workflows.following import CHAIN_SECONDS, Chain
-from poolstream.producers.workflows.reader import Reader
+from poolstream.producers.workflows.following import CHAIN_SECONDS, PollChain
+from poolstream.producers.workflows.reader import RunReader
 
 
 class WorkflowSource(TimedSource):
@@ -29,7 +29,7 @@ class WorkflowSource(TimedSource):
         self.checkpoint = Checkpoint(folder, pool, self.name, dict[str, str])
         self._settled = self.checkpoint.load() or {}  # by path: the signature that it was last published with
         self._saved = dict(self._settled)
-        self._chains: dict[str, Chain] = {}
+        self._chains: dict[str, PollChain] = {}
         self._answered: list[str] = []
         self._unanswered: list[str] = []
         self._unreadable = 0
@@ -44,8 +44,8 @@ class WorkflowSource(TimedSource):
         self._unreadable += 1
         self._log.warn(kind, f"{self.pool}: {problem}")
 
-    def _search(self) -> dict[str, Reader]:
-        found, self._answered, self._unanswered = dict[str, Reader](), [], []
+    def _search(self) -> dict[str, RunReader]:
+        found, self._answered, self._unanswered = dict[str, RunReader](), [], []
         for pattern in self._settings.folders:
             folders = find_folders(pattern)
             problems = [] if folders else [f"{pattern}: there is no such folder"]
@@ -56,13 +56,13 @@ class WorkflowSource(TimedSource):
             (self._answered if folders else self._unanswered).append(_key_text(pattern))
         return found
 
-    def _follow(self, key: str, fresh: Reader, tick: int) -> Iterator[Poll]:
+    def _follow(self, key: str, fresh: RunReader, tick: int) -> Iterator[Poll]:
         warn, chain = partial(self._warn, key), self._chains.pop(key, None)
         events = None
         if chain is not None and 0 <= tick - chain.since < CHAIN_SECONDS:  # below 0, the clock has gone back
             events = chain.read(warn)
         if chain is None or events is None:
-            chain = Chain(fresh, tick)
+            chain = PollChain(fresh, tick)
             events = chain.read(warn) or {}
         over = chain.is_over(tick, self._settings.abandoned_after)
         yield from chain.polls(tick, events, closes=over)
@@ -101,7 +101,7 @@ def _key_text(path: str) -> str:
     return printable(path.encode(errors="backslashreplace").decode())
 
 
-def _key(run: Reader) -> str:
+def _key(run: RunReader) -> str:
     return _key_text(str(run.path.resolve()))
 
 

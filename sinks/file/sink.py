@@ -8,7 +8,7 @@ import orjson
 
 from poolstream.core.backoff import Backoff
 from poolstream.core.config import Config
-from poolstream.core.documents import Documents
+from poolstream.core.documents import DocumentBatch
 from poolstream.core.errors import SetupError
 from poolstream.core.points import Batch
 from poolstream.core.results import Result, as_dicts
@@ -32,7 +32,7 @@ class JsonLinesSink(Sink):
         except OSError as error:
             raise SetupError(f"can't write to {path}: {error.strerror}") from None
 
-    def send_documents(self, batch: Documents, backoff: Backoff) -> list[Rejection]:
+    def send_documents(self, batch: DocumentBatch, backoff: Backoff) -> list[Rejection]:
         return self.send(batch, backoff)
 
     def send(self, batch: Result, backoff: Backoff) -> list[Rejection]:
@@ -94,7 +94,7 @@ class TableSink(Sink):
             self._rows.setdefault((batch.pool, batch.time), []).extend(rows)
         return []
 
-    def send_documents(self, batch: Documents, backoff: Backoff) -> list[Rejection]:
+    def send_documents(self, batch: DocumentBatch, backoff: Backoff) -> list[Rejection]:
         for document in batch.documents:
             fields = document.attrs | {f"derived.{name}": value for name, value in document.derived.items()}
             rows = [[name, printable(_value(value))] for name, value in fields.items()]

@@ -7,7 +7,7 @@ import msgspec
 import orjson
 
 from poolstream.core.config_values import FOREVER
-from poolstream.core.documents import DERIVED_TYPES, HISTORY_GAP, Document, Documents
+from poolstream.core.documents import DERIVED_TYPES, HISTORY_GAP, Document, DocumentBatch
 from poolstream.core.points import Batch, series_id
 from poolstream.core.times import format_time
 from poolstream.core.workflows.document_types import WORKFLOW_TYPES
@@ -78,7 +78,7 @@ class _Stored(msgspec.Struct, omit_defaults=True, rename={"timestamp": "@timesta
     ad: Any = None
 
 
-def document_action(batch: Documents, document: Document) -> bytes:
+def document_action(batch: DocumentBatch, document: Document) -> bytes:
     parts = document.attrs, document.derived, document.mismatched, document.ad or None
     body = _Stored(format_time(document.time), batch.pool, batch.source, batch.kind, *parts)
     rank = b"" if batch.version is None else b',"version_type":"external_gte","version":%d' % batch.version

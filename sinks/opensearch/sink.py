@@ -8,7 +8,7 @@ from poolstream.core import config
 from poolstream.core.backoff import Backoff, QuietLog
 from poolstream.core.config.attribute_lists import attribute_lists
 from poolstream.core.config_values import DAY
-from poolstream.core.documents import GAP_TYPES, HISTORY_GAP, Documents
+from poolstream.core.documents import GAP_TYPES, HISTORY_GAP, DocumentBatch
 from poolstream.core.points import Batch
 from poolstream.core.workflows.document_types import WORKFLOW_TYPES
 from poolstream.sinks.opensearch import schema
@@ -50,7 +50,7 @@ class OpenSearchSink(Sink):
     def send(self, batch: Batch, backoff: Backoff) -> list[Rejection]:
         return self._store("metrics", {batch.time // DAY: schema.point_actions(batch)}, backoff)
 
-    def send_documents(self, batch: Documents, backoff: Backoff) -> list[Rejection]:
+    def send_documents(self, batch: DocumentBatch, backoff: Backoff) -> list[Rejection]:
         if batch.kind not in self._mappings or batch.kind == "metrics":
             return [Rejection(batch.size(), f"this release knows no documents of the kind {batch.kind}")]
         by_day = defaultdict(list)

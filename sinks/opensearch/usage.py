@@ -22,7 +22,7 @@ GROUPINGS = {
 }
 
 
-class Usage:
+class UsageQuery:
     """The period includes its start and not its end."""
 
     def __init__(self, settings: OpenSearch, start: int, end: int, pools: tuple[str, ...]) -> None:

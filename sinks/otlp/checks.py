@@ -10,7 +10,7 @@ from poolstream.core.findings import Finding
 from poolstream.sinks import web
 from poolstream.sinks.otlp import transport
 from poolstream.sinks.otlp.config import Otlp
-from poolstream.sinks.otlp.settings import Settings, resolve
+from poolstream.sinks.otlp.settings import ExportSettings, resolve
 from poolstream.sinks.sink import TooLarge, TryLater
 
 _OTLP_PATH = "/api/v1/otlp"
@@ -26,7 +26,7 @@ def _root(url: str) -> str:
     return parts._replace(path=path.rstrip("/"), query="", fragment="").geturl()
 
 
-def fix_for_prometheus(settings: Settings) -> str | None:
+def fix_for_prometheus(settings: ExportSettings) -> str | None:
     """Return what to change if the server that refused an empty request is a Prometheus."""
     if settings.protocol == "grpc":
         return None
@@ -34,14 +34,14 @@ def fix_for_prometheus(settings: Settings) -> str | None:
     setting = f'set sinks.otlp.endpoint = "{endpoint}"'
     try:
         transport.over_http(replace(settings, url=endpoint + _SIGNAL_PATH))(b"")
-    except (TryLater, TooLarge, transport.Refused) as trouble:
+    except (TryLater, TooLarge, transport.RequestRejected) as trouble:
         if _RECEIVER_FLAG in str(trouble):
             return f"start Prometheus with {_RECEIVER_FLAG}, and {setting}"
         return None
     return f"this is Prometheus's kind of receiver: {setting}"
 
 
-def failed_writes(settings: Settings) -> Finding | None:
+def failed_writes(settings: ExportSettings) -> Finding | None:
     """Prometheus answers 200 even if it could not commit the points. Only its own counter shows that."""
     if not urlsplit(settings.url).path.endswith(_OTLP_PATH + _SIGNAL_PATH):
         return None
@@ -63,7 +63,7 @@ def check(config: Otlp) -> Iterator[Finding]:
     settings = resolve(config.model_copy(update={"timeout": min(config.timeout or 15, 15)}), os.environ)
     try:
         (transport.over_grpc if settings.protocol == "grpc" else transport.over_http)(settings)(b"")
-    except (TryLater, TooLarge, transport.Refused) as trouble:
+    except (TryLater, TooLarge, transport.RequestRejected) as trouble:
         fix = (
             "check sinks.otlp.endpoint and protocol; by custom, HTTP is on port 4318 and gRPC on 4317, "
             "and Prometheus takes only HTTP, at http://HOST:9090/api/v1/otlp"

@@ -14,7 +14,7 @@ _PATH = "/v1/metrics"
 
 
 @dataclass(frozen=True)
-class Settings:
+class ExportSettings:
     protocol: str
     url: str
     gzip: bool
@@ -74,7 +74,7 @@ def _headers(config: Otlp, variables: _Variables) -> dict[str, str]:
     return {name.lower(): value.strip() for name, value in given.items()}
 
 
-def resolve(config: Otlp, environment: Mapping[str, str]) -> Settings:
+def resolve(config: Otlp, environment: Mapping[str, str]) -> ExportSettings:
     variables = _Variables(environment)
     protocol = config.protocol or variables.choice("PROTOCOL", "http/protobuf", "grpc")
     milliseconds = variables.get("TIMEOUT") or "30000"
@@ -84,7 +84,7 @@ def resolve(config: Otlp, environment: Mapping[str, str]) -> Settings:
     paths = {key: getattr(config.tls, key) or variables.get(setting) or None for key, setting in files.items()}
     if protocol == "grpc" and not config.tls.verify:
         raise SetupError("sinks.otlp.tls.verify: gRPC always verifies; give the server's CA as ca_file")
-    return Settings(
+    return ExportSettings(
         protocol=protocol,
         url=_url(config, protocol, variables),
         gzip=(config.compression or variables.choice("COMPRESSION", "gzip", "none")) == "gzip",

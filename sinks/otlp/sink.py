@@ -46,7 +46,7 @@ class OtlpSink(Sink):
                 if size > 1:
                     return self._in_halves(batch, backoff)
                 rejected, words = 1, "the point is larger than the receiver takes"
-            except transport.Refused as refused:
+            except transport.RequestRejected as refused:
                 rejected, words = size, str(refused)
             backoff.succeeded()
             if rejected > 0:  # the protocol forbids sending these again

@@ -11,7 +11,7 @@ from google.rpc import error_details_pb2, status_pb2
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceResponse
 
 from poolstream.sinks import web
-from poolstream.sinks.otlp.settings import Settings
+from poolstream.sinks.otlp.settings import ExportSettings
 from poolstream.sinks.sink import TooLarge, TryLater
 
 # Takes a request, and returns how many points were rejected and the receiver's words on that.
@@ -20,7 +20,7 @@ _PROTOBUF = "application/x-protobuf"
 _EXPORT = "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export"
 
 
-class Refused(Exception):
+class RequestRejected(Exception):
     """The receiver will never take this request."""
 
 
@@ -32,7 +32,7 @@ def _outcome(reply: bytes) -> tuple[int, str]:
     return partial.rejected_data_points, partial.error_message
 
 
-def over_http(settings: Settings) -> Transport:
+def over_http(settings: ExportSettings) -> Transport:
     headers = settings.headers | ({"content-encoding": "gzip"} if settings.gzip else {})
     session = web.client(settings.url, settings.tls, settings.timeout, headers)
 
@@ -51,7 +51,7 @@ def over_http(settings: Settings) -> Transport:
         if reply.status_code == 400 and "too large" in detail:  # the Collector's answer to an oversized body
             raise TooLarge
         if reply.status_code in (400, 409, 422, 500):
-            raise Refused(str(web.try_later(reply, detail)))
+            raise RequestRejected(str(web.try_later(reply, detail)))
         raise web.try_later(reply, detail)
 
     return send
@@ -65,7 +65,7 @@ def _retry_delay(error: Any) -> float | None:
     return None
 
 
-def over_grpc(settings: Settings) -> Transport:
+def over_grpc(settings: ExportSettings) -> Transport:
     import grpc  # it takes a tenth of a second, and starts threads
 
     url, tls = urlsplit(settings.url), settings.tls
@@ -91,7 +91,7 @@ def over_grpc(settings: Settings) -> Transport:
             if code == "RESOURCE_EXHAUSTED" and delay is None and "larger than" in detail:
                 raise TooLarge from None
             if code in ("INVALID_ARGUMENT", "FAILED_PRECONDITION", "ALREADY_EXISTS", "INTERNAL"):
-                raise Refused(f"gRPC {code}: {detail[:300]}") from None
+                raise RequestRejected(f"gRPC {code}: {detail[:300]}") from None
             raise TryLater(f"gRPC {code}: {detail[:300]}", delay) from None
 
     return send

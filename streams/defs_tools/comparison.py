@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from poolstream.metric_defs.definition import Ruleset, store_of
-from poolstream.streams.defs_tools.trials import OWN, Point, Saved, Series, run, series_of
+from poolstream.streams.defs_tools.trials import OWN, Point, Saved, SeriesName, run, series_of
 
 FIELDS = ("value", "unit", "group", "title", "description", "cluster", "ip", "sinks")
 
@@ -13,14 +13,14 @@ FIELDS = ("value", "unit", "group", "title", "description", "cluster", "ip", "si
 @dataclass(frozen=True)
 class Difference:
     change: Literal["appears", "vanishes", "changes"]
-    series: Series
+    series: SeriesName
     old: Point | None
     new: Point | None
     fields: tuple[str, ...] = ()  # those that change
 
 
 _Timeline = dict[int, Point]
-_SeriesInStore = tuple[Series, str]  # the store is "" unless overrides give each store a series of its own
+_SeriesInStore = tuple[SeriesName, str]  # the store is "" unless overrides give each store a series of its own
 
 
 def _timelines(rules: Ruleset, snapshots: Sequence[Saved]) -> dict[_SeriesInStore, _Timeline]:
@@ -32,7 +32,7 @@ def _timelines(rules: Ruleset, snapshots: Sequence[Saved]) -> dict[_SeriesInStor
     return found
 
 
-def _differences(series: Series, before: _Timeline, after: _Timeline) -> Iterator[Difference]:
+def _differences(series: SeriesName, before: _Timeline, after: _Timeline) -> Iterator[Difference]:
     """Yield one for each time at which there is any, the newest first."""
     change: Literal["appears", "vanishes", "changes"] = (
         "changes" if before and after else "appears" if after else "vanishes"

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from poolstream.metric_defs.definition import Definition
-from poolstream.metric_defs.loading import Survey
+from poolstream.metric_defs.loading import LoadedFiles
 from poolstream.streams.defs_tools.explanation import explain
 from poolstream.streams.defs_tools.trials import (
     OWN,
     Point,
     Result,
     Saved,
-    Series,
+    SeriesName,
     label_text,
     run,
     run_apart,
@@ -24,7 +24,7 @@ _EXPLAINED = 5  # missing points in a snapshot; each takes several runs of the e
 
 
 @dataclass(frozen=True)
-class Wanted:
+class PointSelector:
     """What picks some points: all that is given must fit. A label that is "" must be missing."""
 
     line: int
@@ -65,8 +65,8 @@ class Expected:
 
     line: int
     snapshot: Saved
-    points: list[Wanted]
-    absent: list[Wanted]
+    points: list[PointSelector]
+    absent: list[PointSelector]
     only: list[str]  # globs of the names that may have no further points
     dropped: dict[str, int]
 
@@ -76,18 +76,18 @@ class Mismatch:
     line: int
     time: int
     problem: str
-    expected: Wanted | None = None
+    expected: PointSelector | None = None
     got: list[Point] = field(default_factory=list)
     reasons: list[str] = field(default_factory=list)
 
 
-def _missing(survey: Survey, snapshots: Sequence[Saved], name: str) -> list[str]:
+def _missing(survey: LoadedFiles, snapshots: Sequence[Saved], name: str) -> list[str]:
     found = explain(survey, snapshots, name)
     obstacles = [f"{one.definition}: {one.obstacle}" for one in found.traces if one.obstacle]
     return [*obstacles[:3], *found.notes]
 
 
-def _mismatches(survey: Survey, steps: Sequence[Expected], result: Result, met: list[Point]) -> Iterator[Mismatch]:
+def _mismatches(survey: LoadedFiles, steps: Sequence[Expected], result: Result, met: list[Point]) -> Iterator[Mismatch]:
     step, explained = steps[-1], 0
     time, accounted = step.snapshot.time, set[int]()
     for wanted in step.points:
@@ -119,10 +119,10 @@ def _mismatches(survey: Survey, steps: Sequence[Expected], result: Result, met: 
             yield Mismatch(step.line, time, f"dropped.{reason} is {result.drops[reason]}, and should be {count}")
 
 
-def _authors(survey: Survey, snapshots: Sequence[Saved], met: list[Point]) -> set[Definition]:
+def _authors(survey: LoadedFiles, snapshots: Sequence[Saved], met: list[Point]) -> set[Definition]:
     """A point names one definition, but an aggregate may be fed by several."""
 
-    def group(point: Point) -> tuple[int, Series]:
+    def group(point: Point) -> tuple[int, SeriesName]:
         return point["time"], series_of(point, numbered=False)._replace(machine="")
 
     digests, definitions = {point.get("definition") for point in met}, survey.rules.definitions
@@ -134,7 +134,7 @@ def _authors(survey: Survey, snapshots: Sequence[Saved], met: list[Point]) -> se
     return named | {d for d, found in own.items() if any(group(p) in groups for points in found for p in points)}
 
 
-def judge(survey: Survey, steps: Sequence[Expected]) -> tuple[list[Mismatch], set[Definition]]:
+def judge(survey: LoadedFiles, steps: Sequence[Expected]) -> tuple[list[Mismatch], set[Definition]]:
     """Return what is not as expected, and the definitions that gave a point which is."""
     snapshots, met, mismatches = [step.snapshot for step in steps], list[Point](), list[Mismatch]()
     for number, result in enumerate(run(survey.rules, snapshots), 1):

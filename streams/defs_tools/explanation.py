@@ -8,11 +8,11 @@ from poolstream.core.errors import nearest
 from poolstream.metric_defs.definition import Definition, Ruleset
 from poolstream.metric_defs.findings import Wording
 from poolstream.metric_defs.labels import DUPLICATE
-from poolstream.metric_defs.loading import Survey
+from poolstream.metric_defs.loading import LoadedFiles
 from poolstream.metric_defs.reference import could_give, fixed_name
 from poolstream.metric_defs.source_text import one_line
 from poolstream.streams.defs_tools import probes
-from poolstream.streams.defs_tools.funnel import Step, funnels
+from poolstream.streams.defs_tools.funnel import FunnelStep, funnels
 from poolstream.streams.defs_tools.probes import Sighting
 from poolstream.streams.defs_tools.tracing import Tracer, total
 from poolstream.streams.defs_tools.trials import OWN, Point, Result, Saved, counted, run, run_apart, series_of
@@ -23,7 +23,7 @@ class Trace:
     """The way of the ads through a definition; for one with a Regex, through one attribute that it matches."""
 
     definition: Definition
-    steps: list[Step]
+    steps: list[FunnelStep]
     values: list[Point] = field(default_factory=list)  # each ad's own, before any aggregate
 
     @property
@@ -62,13 +62,13 @@ def _matched(
     return matched
 
 
-def _regex_step(text: str, matched: dict[str, set[str]], followed: list[str]) -> Step:
+def _regex_step(text: str, matched: dict[str, set[str]], followed: list[str]) -> FunnelStep:
     text += f": matches {counted(len(matched.keys() - {''}), 'attribute')}"
     text += ", and is passed over where it is empty" * ("" in matched)
     if matched and not followed:
         names = sorted(set().union(*matched.values()))
         text += f", of which none gives this name; they give {', '.join(names[:3])}" + " and more" * (len(names) > 3)
-    return Step("Regex", text, len(followed))
+    return FunnelStep("Regex", text, len(followed))
 
 
 def trace(
@@ -100,15 +100,15 @@ def trace(
     return [one for d in definitions for one in traces[d] or [Trace(d, before[d])]]
 
 
-def _multiplied(tracer: Tracer, wording: Wording, seen: list[Sighting]) -> Iterator[Step]:
+def _multiplied(tracer: Tracer, wording: Wording, seen: list[Sighting]) -> Iterator[FunnelStep]:
     if tracer.attribute:
-        yield Step("Regex", f"{tracer.attribute}: in {counted(total(seen), 'ad')}", total(seen))
+        yield FunnelStep("Regex", f"{tracer.attribute}: in {counted(total(seen), 'ad')}", total(seen))
     if tracer.definition.for_each:
         text = one_line(wording[tracer.definition]["foreach"].source)
-        yield Step("ForEach", f"{text}: {counted(total(seen), 'item')}", total(seen))
+        yield FunnelStep("ForEach", f"{text}: {counted(total(seen), 'item')}", total(seen))
 
 
-def _candidates(survey: Survey, name: str) -> list[Definition]:
+def _candidates(survey: LoadedFiles, name: str) -> list[Definition]:
     """An AggregateGroup can bring in the values of any aggregate, whatever its own name."""
     named = [definition for definition in survey.definitions if could_give(definition, name)]
     active = survey.rules.definitions
@@ -146,7 +146,7 @@ def _hint(name: str, known: Iterable[str | None]) -> Iterator[str]:
         yield f"Did you mean {close}?"
 
 
-def explain(survey: Survey, snapshots: Sequence[Saved], name: str) -> Explanation:
+def explain(survey: LoadedFiles, snapshots: Sequence[Saved], name: str) -> Explanation:
     rules, candidates = survey.rules, _candidates(survey, name)
     result = run(rules, snapshots)[-1]
     points = sorted((point for point in result.points if point["name"] == name), key=series_of)
@@ -155,7 +155,7 @@ def explain(survey: Survey, snapshots: Sequence[Saved], name: str) -> Explanatio
     traces = [one for one in traces if one.values or could_give(one.definition, name)]
     for definition in (definition for definition in candidates if definition not in active):
         text = f"it applies only at verbosity {definition.verbosity} and above"
-        traces.append(Trace(definition, [Step("Verbosity", text, 0)]))
+        traces.append(Trace(definition, [FunnelStep("Verbosity", text, 0)]))
     notes = list(_notes(points, traces, result))
     if points and not any(one.values for one in traces) and name.startswith(OWN):
         notes.append("This is one of poolstream's own metrics, which no definition gives.")

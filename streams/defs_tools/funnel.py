@@ -28,7 +28,7 @@ class Case:
 
 
 @dataclass
-class Step:
+class FunnelStep:
     keyword: str
     text: str
     left: int  # how many ads go on
@@ -44,12 +44,12 @@ def _unfiltered(definition: Definition) -> Definition:
     return replace(_whole_ads(definition), target_types=types, value=Expression.parse("silent =?= true ? 1 : 1"))
 
 
-def _of_type(definition: Definition, wording: Wording, count: int, snapshots: Sequence[Saved]) -> Step:
+def _of_type(definition: Definition, wording: Wording, count: int, snapshots: Sequence[Saved]) -> FunnelStep:
     text = f"{', '.join(ad_types(definition, wording))}: {counted(count, 'ad')}"
     if not count:
         held = ", ".join(f"{number} {name or 'with no MyType'}" for name, number in snapshots[-1].types.most_common())
         text += f"; {snapshots[-1].name} has {held or 'none at all'}"
-    return Step("TargetType", text, count)
+    return FunnelStep("TargetType", text, count)
 
 
 def _by_its_type(definition: Definition, rules: Ruleset, time: int) -> tuple[str, str]:
@@ -62,7 +62,7 @@ def _by_its_type(definition: Definition, rules: Ruleset, time: int) -> tuple[str
 
 def funnels(
     rules: Ruleset, definitions: Sequence[Definition], wording: Wording, snapshots: Sequence[Saved]
-) -> list[list[Step]]:
+) -> list[list[FunnelStep]]:
     """Return for each definition the steps that come before its own expressions. The last has what is left."""
     unlimited, own = replace(rules, constraint=None, per_node=True), list(map(_whole_ads, definitions))
     counts = probes.totals(unlimited, [*map(_unfiltered, definitions), *own], snapshots)
@@ -81,6 +81,6 @@ def funnels(
         ]
         for (keyword, text), left in zip(limits, later):
             if left != steps[-1].left:
-                steps.append(Step(keyword, f"{left} of {steps[-1].left} {text}", left))
+                steps.append(FunnelStep(keyword, f"{left} of {steps[-1].left} {text}", left))
         found.append(steps)
     return found

@@ -10,14 +10,14 @@ from poolstream.core.errors import nearest
 from poolstream.metric_defs.checking import source_of
 from poolstream.metric_defs.definition import ITEM, Definition
 from poolstream.metric_defs.expressions.expression import Expression
-from poolstream.metric_defs.findings import Finding, Wording
+from poolstream.metric_defs.findings import Diagnostic, Wording
 from poolstream.metric_defs.labels import DUPLICATE
-from poolstream.metric_defs.loading import Survey
+from poolstream.metric_defs.loading import LoadedFiles
 from poolstream.metric_defs.reference import ad_types, fixed_name
 from poolstream.metric_defs.source_text import references
 from poolstream.streams.defs_tools import probes
 from poolstream.streams.defs_tools.explanation import Trace, trace
-from poolstream.streams.defs_tools.trials import Point, Saved, Series, counted, run, run_apart, series_of
+from poolstream.streams.defs_tools.trials import Point, Saved, SeriesName, counted, run, run_apart, series_of
 from poolstream.streams.engine.own_points import DROP_REASONS
 
 _TYPES = ("Any", "Machine_slot1", *(ad_type.name for ad_type in AD_TYPES))
@@ -26,17 +26,17 @@ _MISTAKEN = {ad_type.nickname: ad_type.name for ad_type in AD_TYPES if ad_type.n
 
 @dataclass
 class Review:
-    warnings: list[Finding] = field(default_factory=list)
-    notes: list[Finding] = field(default_factory=list)
+    warnings: list[Diagnostic] = field(default_factory=list)
+    notes: list[Diagnostic] = field(default_factory=list)
     series: dict[Definition, int] = field(default_factory=dict)  # of those that the ads could try
     total: int = 0
 
 
-def _about(definition: Definition, code: str, message: str, line: int | None = None) -> Finding:
-    return Finding(code, message, definition.file, line or definition.line, definition.title)
+def _about(definition: Definition, code: str, message: str, line: int | None = None) -> Diagnostic:
+    return Diagnostic(code, message, definition.file, line or definition.line, definition.title)
 
 
-def _on_sight(survey: Survey, present: set[str]) -> Iterator[Finding]:
+def _on_sight(survey: LoadedFiles, present: set[str]) -> Iterator[Diagnostic]:
     wording, first = survey.findings.wording, dict[str, Definition]()
     reported = {(finding.file, finding.line) for finding in survey.findings.warnings if finding.code == "repeated"}
     for definition in survey.rules.definitions:
@@ -51,7 +51,7 @@ def _on_sight(survey: Survey, present: set[str]) -> Iterator[Finding]:
 
 
 def _attribute_names(
-    survey: Survey, definitions: list[Definition], given: Sequence[Saved]
+    survey: LoadedFiles, definitions: list[Definition], given: Sequence[Saved]
 ) -> dict[Definition, set[str]]:
     """Return the attributes in each definition's types of ad. The engine adds some, so it is asked."""
     everything, asked = Expression.parse('"."'), dict[frozenset[str], Definition]()
@@ -112,10 +112,10 @@ def _missing(definition: Definition, wording: Wording, names: set[str], fruitful
         review.notes.append(_about(definition, "optional_attribute", message))
 
 
-def _collisions(definitions: Sequence[Definition], points: list[Point]) -> Iterator[Finding]:
+def _collisions(definitions: Sequence[Definition], points: list[Point]) -> Iterator[Diagnostic]:
     by_digest = {definition.digest: definition for definition in definitions}
     owners = {series_of(p): p.get("definition") for p in points if DUPLICATE not in p["labels"]}
-    clashes: dict[tuple[str, str], list[Series]] = defaultdict(list)
+    clashes: dict[tuple[str, str], list[SeriesName]] = defaultdict(list)
     for point in (point for point in points if DUPLICATE in point["labels"]):
         series = series_of(point, numbered=False)
         clashes[point["definition"], owners.get(series) or point["definition"]].append(series)
@@ -128,7 +128,7 @@ def _collisions(definitions: Sequence[Definition], points: list[Point]) -> Itera
         yield _about(by_digest[digest], "collision", message)
 
 
-def _mixed_aggregates(own: dict[Definition, list[Point]]) -> Iterator[Finding]:
+def _mixed_aggregates(own: dict[Definition, list[Point]]) -> Iterator[Diagnostic]:
     def method(definition: Definition) -> object:
         return (definition.constant_text("Aggregate") or "").upper(), definition.scale
 
@@ -147,13 +147,13 @@ def _sources(snapshot: Saved) -> set[str]:
     return {source_of(name.lower()) for name in snapshot.types}
 
 
-def _try(survey: Survey, given: Sequence[Saved], review: Review) -> None:
+def _try(survey: LoadedFiles, given: Sequence[Saved], review: Review) -> None:
     """Each snapshot stands alone, so that the dumps of a collector and of a queue can be given together."""
     rules, wording = survey.rules, survey.findings.wording
     fitting = {d: [s for s in given if source_of(min(d.target_types)) in _sources(s)] for d in rules.definitions}
     tried = [definition for definition, some in fitting.items() if some]
     as_levels = {definition: replace(definition, derivative=False) for definition in tried}  # one snapshot has no rate
-    series: dict[Definition, set[Series]] = {definition: set() for definition in tried}
+    series: dict[Definition, set[SeriesName]] = {definition: set() for definition in tried}
     for snapshot in given:
         found = run_apart(rules, list(as_levels.values()), [snapshot])
         own = {definition: found[level][0] for definition, level in as_levels.items()}
@@ -165,7 +165,7 @@ def _try(survey: Survey, given: Sequence[Saved], review: Review) -> None:
         result = run(rules, [snapshot])[0]
         review.warnings += [*_collisions(tried, result.points), *_mixed_aggregates(own)]
         review.notes += (
-            Finding("dropped", f"no point in {counted(result.drops[reason], 'case')}: {words}", snapshot.name)
+            Diagnostic("dropped", f"no point in {counted(result.drops[reason], 'case')}: {words}", snapshot.name)
             for reason, words in DROP_REASONS.items()
             if result.drops[reason]
         )
@@ -175,7 +175,7 @@ def _try(survey: Survey, given: Sequence[Saved], review: Review) -> None:
                 review.warnings.append(_about(definition, "series_limit", message))
     review.series = {definition: len(some) for definition, some in series.items()}
     uses = Counter(one for d, some in series.items() if not d.is_aggregate for one in some)
-    review.total = uses.total() + len(set[Series]().union(*(some for d, some in series.items() if d.is_aggregate)))
+    review.total = uses.total() + len(set[SeriesName]().union(*(some for d, some in series.items() if d.is_aggregate)))
     for definition, names in _attribute_names(survey, tried, given).items():
         if names:
             _missing(definition, wording, names, bool(series[definition]), review)
@@ -183,10 +183,10 @@ def _try(survey: Survey, given: Sequence[Saved], review: Review) -> None:
     untried = Counter(source_of(min(d.target_types)) for d, some in fitting.items() if not some)
     for source, count in untried.items():
         message = f"{counted(count, 'definition')} could not be tried, as none of the ads is from a {source}"
-        (review.notes if tried else review.warnings).append(Finding("not_tried", message))
+        (review.notes if tried else review.warnings).append(Diagnostic("not_tried", message))
 
 
-def _barren(survey: Survey, barren: dict[Definition, list[Saved]], given: Sequence[Saved]) -> Iterator[Finding]:
+def _barren(survey: LoadedFiles, barren: dict[Definition, list[Saved]], given: Sequence[Saved]) -> Iterator[Diagnostic]:
     """Each is explained by the snapshot in which its ads got furthest."""
     furthest: dict[Definition, Trace] = {}
     for snapshot in given:
@@ -198,7 +198,7 @@ def _barren(survey: Survey, barren: dict[Definition, list[Saved]], given: Sequen
         yield _about(definition, "no_points", f"gives no point. {one.obstacle or 'Its aggregate is not finite'}")
 
 
-def review(survey: Survey, given: Sequence[Saved]) -> Review:
+def review(survey: LoadedFiles, given: Sequence[Saved]) -> Review:
     found = Review(list(_on_sight(survey, {name.lower() for snapshot in given for name in snapshot.types})))
     if given:
         _try(survey, given, found)

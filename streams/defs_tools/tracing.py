@@ -12,7 +12,7 @@ from poolstream.metric_defs.definition import ITEM, TYPES, Definition
 from poolstream.metric_defs.findings import Written
 from poolstream.metric_defs.reference import fixed_name
 from poolstream.metric_defs.source_text import clauses, members, one_line, quoted, references, renamed
-from poolstream.streams.defs_tools.funnel import Case, Step
+from poolstream.streams.defs_tools.funnel import Case, FunnelStep
 from poolstream.streams.defs_tools.probes import LONGEST_FACT, Inquiry, Sighting, pinned, string_in
 from poolstream.streams.defs_tools.trials import counted, label_text
 
@@ -111,7 +111,7 @@ class Tracer:
     def is_named(self, sighting: Sighting) -> bool:
         return self._name is None or self.name_of(sighting) == self._name[:LONGEST_FACT]
 
-    def _naming(self, seen: list[Sighting], kept: list[Sighting]) -> Step:
+    def _naming(self, seen: list[Sighting], kept: list[Sighting]) -> FunnelStep:
         named = [sighting for sighting in kept if self.is_named(sighting)]
         text = f"{self._wrote('Name') if 'Name' in self._texts else self.attribute}: "
         text += f"{total(named)} of {total(seen)} give this name"
@@ -121,7 +121,7 @@ class Tracer:
         others = Counter(s.facts.get(self._texts.get("Name", ""), "") for s in seen if id(s) not in taken)
         if listed := [name for name, _ in others.most_common(4) if name]:
             text += f"; the others give {', '.join(listed[:3])}" + " and more" * (len(listed) > 3)
-        return Step("Name", text, total(kept))
+        return FunnelStep("Name", text, total(kept))
 
     def _meets(self, sighting: Sighting) -> bool:
         sources = filter(None, [self._before_matching, *(source for _, source in self._conditions)])
@@ -203,7 +203,7 @@ class Tracer:
         outcome += f" {label_text(sighting.point['labels'])}"
         return Case(self._who(sighting), sighting.count, True, outcome.rstrip(), attributes)
 
-    def _value_step(self, sightings: list[Sighting]) -> Step:
+    def _value_step(self, sightings: list[Sighting]) -> FunnelStep:
         left = total([sighting for sighting in sightings if sighting.point])
         stand_in = self.attribute or fixed_name(self.definition) or "that Name gives"
         if self._value:
@@ -214,7 +214,7 @@ class Tracer:
             text = "none, so each ad counts"
         else:
             text = f"none, so the attribute {stand_in} is read"
-        return Step(
+        return FunnelStep(
             "Value", f"{text}: {left} of {total(sightings)} give a value", left, [*map(self._valued, sightings)]
         )
 
@@ -246,17 +246,21 @@ class Tracer:
         shown = dict.fromkeys(f"{self._raw_value(s)} at {format_time(taken(at, s))}" for at, s in samples)
         return Case(self._who(sighting), sighting.count, bool(sighting.rates), f"{outcome} ({', '.join(shown)})")
 
-    def _rate_step(self, now: list[Sighting], history: list[tuple[int, list[Sighting]]], horizon: int) -> Step:
+    def _rate_step(self, now: list[Sighting], history: list[tuple[int, list[Sighting]]], horizon: int) -> FunnelStep:
         if len(history) == 1:
-            return Step("Derivative", "a rate needs two snapshots, and there is one; give an earlier one first", 0)
+            return FunnelStep(
+                "Derivative", "a rate needs two snapshots, and there is one; give an earlier one first", 0
+            )
         earlier: dict[str, list[tuple[int, Sighting]]] = {sighting.ad: [] for sighting in now}
         for time, sighting in ((time, s) for time, some in history[:-1] for s in some if s.point and s.ad in earlier):
             earlier[sighting.ad].append((time, sighting))
         cases = [self._rated(sighting, earlier[sighting.ad], history[-1][0], horizon) for sighting in now]
         left = sum(case.count for case in cases if case.passed)
-        return Step("Derivative", f"{left} of {total(now)} have a rate over {self.definition.window} s", left, cases)
+        return FunnelStep(
+            "Derivative", f"{left} of {total(now)} have a rate over {self.definition.window} s", left, cases
+        )
 
-    def _shaping(self, left: int) -> Iterator[Step]:
+    def _shaping(self, left: int) -> Iterator[FunnelStep]:
         definition = self.definition
         if definition.is_aggregate:
             written = members(self._written["labels"].source) if definition.labels else {}
@@ -264,13 +268,15 @@ class Tracer:
             text = f"{self._wrote('Aggregate')} of {counted(left, 'value')}" + f", by {by}" * bool(by)
             if "AggregateGroup" in self._texts:
                 text += f", in the AggregateGroup {self._wrote('AggregateGroup')}, which its first ad names"
-            yield Step("Aggregate", text, left)
+            yield FunnelStep("Aggregate", text, left)
         if definition.scale != 1:
-            yield Step("Scale", f"times {definition.scale}", left)
+            yield FunnelStep("Scale", f"times {definition.scale}", left)
         if definition.derivative and definition.on_history:
-            yield Step("Derivative", f"divided by the Window of {definition.window} s", left)
+            yield FunnelStep("Derivative", f"divided by the Window of {definition.window} s", left)
 
-    def steps(self, history: list[tuple[int, list[Sighting]]], groups: set[object], horizon: int) -> Iterator[Step]:
+    def steps(
+        self, history: list[tuple[int, list[Sighting]]], groups: set[object], horizon: int
+    ) -> Iterator[FunnelStep]:
         """`history` has each snapshot's time and sightings; `groups` are the aggregates that bear on the name."""
         seen = history[-1][1]
         kept = [sighting for sighting in seen if self.is_named(sighting) or self.group_of(sighting) in groups]
@@ -280,7 +286,7 @@ class Tracer:
             cases = [self._unmet(sighting) for sighting in kept if not self._meets(sighting)]
             seen, kept = kept, list(filter(self._meets, kept))
             text = f"{self._conditions[0][0]}: true for {total(kept)} of {total(seen)}"
-            yield Step("Requirements", text, total(kept), cases)
+            yield FunnelStep("Requirements", text, total(kept), cases)
         if not kept:
             return
         yield (step := self._value_step(kept))

@@ -34,7 +34,7 @@ class Result:
     drops: Counter[str] = field(default_factory=Counter)
 
 
-class Series(NamedTuple):
+class SeriesName(NamedTuple):
     name: str
     labels: Labels
     machine: str
@@ -52,10 +52,10 @@ def counted(number: int, thing: str) -> str:
     return f"{number} {thing}" + "s" * (number != 1 and not thing.endswith("s"))
 
 
-def series_of(point: Point, numbered: bool = True) -> Series:
+def series_of(point: Point, numbered: bool = True) -> SeriesName:
     """Without `numbered`, the points that collide are one series."""
     labels = tuple(sorted(pair for pair in point["labels"].items() if numbered or pair[0] != DUPLICATE))
-    return Series(point["name"], labels, point["machine"], point["kind"])
+    return SeriesName(point["name"], labels, point["machine"], point["kind"])
 
 
 def run(rules: Ruleset, snapshots: Sequence[Saved]) -> list[Result]:

@@ -12,7 +12,7 @@ from poolstream.core import ads
 from poolstream.core.ads import trimming
 from poolstream.core.ads.syntax import ERROR
 from poolstream.core.ads.types import AUTOCLUSTER, JOB
-from poolstream.core.documents import DERIVED_TYPES, HISTORY_GAP, Document, Documents, document_id
+from poolstream.core.documents import DERIVED_TYPES, HISTORY_GAP, Document, DocumentBatch, document_id
 from poolstream.core.raw import Header, Summary
 from poolstream.core.times import LATEST_TIME
 from poolstream.metric_defs.document_rules import DocumentRules, kind_of
@@ -125,7 +125,7 @@ def _jobs(table: AdTable, rules: DocumentRules, chunk: bytes = b"") -> list[Docu
 
 def documents_of(
     table: AdTable, header: Header, rules: DocumentRules, met: Counter[Hashable], chunk: bytes = b""
-) -> list[Documents]:
+) -> list[DocumentBatch]:
     """For finished jobs, `chunk` may be the JSON that the table was made from."""
     ad_type = header.ad_type.lower()
     kind, found = kind_of(ad_type), dict[str, list[Document]]()
@@ -142,13 +142,15 @@ def documents_of(
     elif kind in rules.lists:
         ids = [document_id(header.pool, identity, header.time) for identity in identities(table, ad_type, met)]
         found[kind] = _build(table, kind, rules, ids, [header.time] * len(table))
-    return [Documents(header.pool, header.source, kind, documents) for kind, documents in found.items() if documents]
+    return [
+        DocumentBatch(header.pool, header.source, kind, documents) for kind, documents in found.items() if documents
+    ]
 
 
-def gap_documents(header: Header, summary: Summary) -> list[Documents]:
+def gap_documents(header: Header, summary: Summary) -> list[DocumentBatch]:
     documents = []
     for gap in summary.gaps:
         time = gap.start or gap.end  # a start of 0 is unknown, and would be filed under 1970
         attrs = {"ScheddName": gap.schedd, "From": gap.start, "To": gap.end}
         documents.append(Document(document_id(HISTORY_GAP, gap.schedd, gap.start), time, attrs))
-    return [Documents(header.pool, header.source, HISTORY_GAP, documents)] if documents else []
+    return [DocumentBatch(header.pool, header.source, HISTORY_GAP, documents)] if documents else []

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from poolstream.core import ads
 from poolstream.core.ads import trimming
 from poolstream.core.ads.types import JOB_HISTORY
-from poolstream.core.documents import Documents
+from poolstream.core.documents import DocumentBatch
 from poolstream.core.errors import BadMessage
 from poolstream.core.points import Batch, Family
 from poolstream.core.raw import MAX_AHEAD, Header, Part, Summary, is_workflow
@@ -19,8 +19,8 @@ from poolstream.streams.engine.documents import documents_of, gap_documents
 from poolstream.streams.engine.finished import FinishedJobs
 from poolstream.streams.engine.ordering import Ordering
 from poolstream.streams.engine.points.rates import RateBook
-from poolstream.streams.engine.points.readings import Readers
-from poolstream.streams.engine.points.series import Entry
+from poolstream.streams.engine.points.readings import DefinitionReaders
+from poolstream.streams.engine.points.series import SeriesEntry
 from poolstream.streams.engine.snapshot import Mode, Snapshot
 from poolstream.streams.engine.tables import Tables
 from poolstream.streams.workflows.book import WorkflowBook
@@ -44,7 +44,7 @@ class Output:
     incomplete: int = 0  # snapshots that are now known to lack parts, and so give no aggregates or rates
     summary: Summary | None = None  # of a poll that has just ended
     complete: Snapshot | None = None  # that poll, if it succeeded and is whole
-    documents: list[Documents] = field(default_factory=list)
+    documents: list[DocumentBatch] = field(default_factory=list)
     folded: bool = False  # a workflow's poll has just ended, with nothing missing
     over_limit: list[str] = field(default_factory=list)  # the ads for which an expression was given up
     trimmed: list[TrimmedAd] = field(default_factory=list)
@@ -64,20 +64,20 @@ def _batches(header: Header, families: list[Family], coverage: tuple[int, int] |
     return [Batch(header.pool, header.source, header.time, families, coverage)] if families else []
 
 
-class Source:
+class SourceState:
     """All that is remembered of one source."""
 
     def __init__(self, rules: Ruleset) -> None:
         self._rules = rules
         self.ordering = Ordering()
-        self._rates, self._readers = RateBook(), Readers()
+        self._rates, self._readers = RateBook(), DefinitionReaders()
         self._tables = Tables(rules)
         longest_window = max((definition.window for definition in rules.for_type(JOB_HISTORY.key)), default=0)
         self._finished = FinishedJobs(longest_window, rules.horizon, self._tables)
         self._daemons = own_points.AskedDaemons(rules.horizon)
         self._open: Snapshot | None = None
         # The series of the last complete snapshot and of the partial ones since, with their times.
-        self._earlier: list[tuple[int, list[Entry]]] = []
+        self._earlier: list[tuple[int, list[SeriesEntry]]] = []
 
     def process(self, part: Part, mode: Mode = Mode.LIVE) -> Output:
         """Raise BadMessage if the part's body can't be read. Its snapshot is then incomplete."""
@@ -208,7 +208,7 @@ class Engine:
     def __init__(self, rules: Ruleset, workflows: WorkflowBook | None = None) -> None:
         """`workflows` may be an earlier engine's, since definitions don't bear on them."""
         self.rules, self.workflows = rules, workflows or WorkflowBook()
-        self._sources: dict[SourceKey, Source] = {}
+        self._sources: dict[SourceKey, SourceState] = {}
 
     def newest(self, key: SourceKey) -> int:
         """Return the time of a source's newest snapshot, or -1."""
@@ -230,14 +230,14 @@ class Engine:
             return self._fold(part, mode)
         key = part.header.pool, part.header.source
         if key not in self._sources or _clock_went_back(part, self.newest(key)):
-            self._sources[key] = Source(self.rules)
+            self._sources[key] = SourceState(self.rules)
         return self._sources[key].process(part, mode)
 
     def rebuild(self, key: SourceKey, parts: Sequence[Part]) -> None:
         """Bring a source to the state that it would have after these messages, with no output."""
         parts = _since_clock_went_back(parts)
         for whole_from in (_last_full_time(parts), -1):
-            source, sound = Source(self.rules), whole_from < 0
+            source, sound = SourceState(self.rules), whole_from < 0
             for part in parts:
                 with suppress(BadMessage):  # it went to the dead topic the first time
                     output = source.process(part, Mode.RATES if part.header.time < whole_from else Mode.POINTS)

@@ -12,7 +12,7 @@ from poolstream.streams.engine.identities import finish_times, job_ids
 from poolstream.streams.engine.tables import Tables
 
 
-class _Job(NamedTuple):
+class _FinishedJob(NamedTuple):
     message_time: int
     finished: int
     projection: frozenset[str] | None
@@ -23,7 +23,7 @@ class FinishedJobs:
     def __init__(self, longest_window: int, horizon: int, tables: Tables) -> None:
         self._tables = tables
         self._window, self._horizon = longest_window, horizon
-        self._jobs: dict[Hashable, _Job] = {}
+        self._jobs: dict[Hashable, _FinishedJob] = {}
 
     def add(self, table: AdTable, projection: frozenset[str] | None) -> None:
         for name, finished, ad in zip(job_ids(table), finish_times(table), table.ads) if self._window else ():
@@ -32,7 +32,7 @@ class FinishedJobs:
             if finished > table.now + LATE_FINISH:
                 table.drops["future"] += 1
             elif finished > table.now - self._window and (known is None or known.message_time <= table.now):
-                self._jobs[name] = _Job(table.now, finished, projection, ad)
+                self._jobs[name] = _FinishedJob(table.now, finished, projection, ad)
 
     def forget(self, now: int) -> None:
         earliest, oldest_message = now - self._window, now - self._horizon

@@ -11,7 +11,7 @@ import msgspec
 from poolstream.core.ads import Ad
 from poolstream.core.ads.catalog_records import CATEGORY_OF, CCTOOLS_TYPES, RECORD_TYPES
 from poolstream.core.ads.types import AUTOCLUSTER, JOB, JOB_HISTORY, MACHINE, MASTER, ad_type_named
-from poolstream.core.documents import Documents
+from poolstream.core.documents import DocumentBatch
 from poolstream.core.points import Family
 from poolstream.core.raw import CHUNK_BYTES, Header, Part
 from poolstream.metric_defs.definition import FIRST_SLOT, NOT_OF_A_COLLECTOR, REPORTING, Definition, Ruleset
@@ -25,8 +25,8 @@ from poolstream.streams.engine.identities import finish_times
 from poolstream.streams.engine.managers import as_ad, category_ads
 from poolstream.streams.engine.points.aggregates import Aggregates
 from poolstream.streams.engine.points.rates import RateBook, Sample, Stamps, stamps_of
-from poolstream.streams.engine.points.readings import Readers, Readings
-from poolstream.streams.engine.points.series import Entry, SeriesBook
+from poolstream.streams.engine.points.readings import DefinitionReaders, Readings
+from poolstream.streams.engine.points.series import SeriesBook, SeriesEntry
 from poolstream.streams.engine.tables import Tables
 
 
@@ -48,14 +48,20 @@ class _Gathered:
 
 class Snapshot:
     def __init__(
-        self, rules: Ruleset, time: int, readers: Readers, rates: RateBook, finished: FinishedJobs, tables: Tables
+        self,
+        rules: Ruleset,
+        time: int,
+        readers: DefinitionReaders,
+        rates: RateBook,
+        finished: FinishedJobs,
+        tables: Tables,
     ) -> None:
         self._tables = tables
         self._rules, self.time = rules, time
         self._readers, self._rates, self._finished = readers, rates, finished
         self._decoders: dict[str, Decoder] = {}
         self._gathered: _Gathered | None = None
-        self.documents: list[Documents] = []  # those that are ready; the caller takes them away
+        self.documents: list[DocumentBatch] = []  # those that are ready; the caller takes them away
         self._documented: Counter[Hashable] = Counter()
         self._autoclusters = Autoclusters(rules) if rules.wants_autoclusters else None
         self.ad_count = 0
@@ -64,7 +70,7 @@ class Snapshot:
         # The definitions that need attributes which were not published, and those attributes.
         self.blind: dict[Definition, list[str]] = {}
         self._aggregates = Aggregates()
-        self._rate_entries: list[list[Entry]] = []
+        self._rate_entries: list[list[SeriesEntry]] = []
         self._series_counts: dict[Definition, int] = defaultdict(int)
         self._identities: Counter[Hashable] = Counter()
         self._slot_hosts: set[str] = set()
@@ -175,7 +181,7 @@ class Snapshot:
         ad_type, stamps = header.ad_type.lower(), None
         if ad_type != JOB_HISTORY.key and any(definition.derivative for definition in definitions):
             stamps = stamps_of(table, ad_type, self._identities)
-        entries: list[Entry] = []
+        entries: list[SeriesEntry] = []
         self._rate_entries.append([])
         for order, definition in enumerate(definitions):
             some = self._ads_for(definition, table, ad_type)
@@ -213,7 +219,7 @@ class Snapshot:
         rows, machines, values = readings.rows[:granted], readings.machines[:granted], readings.values[:granted]
         return replace(readings, rows=rows, machines=machines, values=values) if granted else None
 
-    def _route(self, readings: Readings, stamps: Stamps | None, place: tuple[int, ...]) -> list[Entry]:
+    def _route(self, readings: Readings, stamps: Stamps | None, place: tuple[int, ...]) -> list[SeriesEntry]:
         """Send readings on to their aggregate or their rate. Return those that are points already."""
         definition, metric = readings.definition, readings.head.metric
         values, starts = readings.values, None
@@ -225,11 +231,13 @@ class Snapshot:
                 values = [sample.value for sample in samples]
                 starts = [sample.start and min(sample.start, self.time) for sample in samples]
                 family = Family(msgspec.structs.replace(metric, kind="rate"), readings.machines, rates)
-                self._rate_entries[-1].append(Entry(family, readings.scale, readings.rows, (definition,)))
+                self._rate_entries[-1].append(SeriesEntry(family, readings.scale, readings.rows, (definition,)))
         if readings.head.aggregate:
             self._aggregates.add(readings, values, place)
             return []
-        return [Entry(Family(metric, readings.machines, values, starts), readings.scale, readings.rows, (definition,))]
+        return [
+            SeriesEntry(Family(metric, readings.machines, values, starts), readings.scale, readings.rows, (definition,))
+        ]
 
     def _observe(self, readings: Readings, stamps: Stamps) -> tuple[list[Sample], list[Any]]:
         definition, samples, rates = readings.definition, [], []

@@ -14,7 +14,7 @@ _MAX_VERBATIM = 20_000  # bytes; no key or number in so short a text is too long
 _texts = msgspec.json.Decoder(list[msgspec.Raw])
 
 
-class _TooDeep(Exception):
+class _AdTooDeep(Exception):
     """An ad nests lists or records deeper than the limit."""
 
 
@@ -25,7 +25,7 @@ def _written(held: Any, depth: int) -> Any:
     if type(held) not in (dict, list):
         return held
     if depth >= ads.MAX_NESTING:
-        raise _TooDeep
+        raise _AdTooDeep
     if not held:
         return held
     if type(held) is list:
@@ -62,6 +62,6 @@ def whole_ads(table: AdTable, chunk: bytes) -> list[WholeAd]:
     for ad, text in zip(table.ads, _verbatim(b"" if may_have_long_names else chunk, len(table))):
         try:
             found.append(text if text and _is_shallow(bytes(text)) else _record_written(ad, may_have_long_names))
-        except _TooDeep:
+        except _AdTooDeep:
             found.append(None)
     return found

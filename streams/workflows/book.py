@@ -7,13 +7,13 @@ message missing gives results.
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from poolstream.core.documents import Document, Documents
+from poolstream.core.documents import Document, DocumentBatch
 from poolstream.core.points import Batch
 from poolstream.core.raw import Header, Part
 from poolstream.core.workflows.messages import events_in
 from poolstream.streams.workflows import documents, points
 from poolstream.streams.workflows.fold import Fold
-from poolstream.streams.workflows.totals import Totals
+from poolstream.streams.workflows.totals import WorkflowTotals
 
 _OFFSET_BITS = 29
 _FORGET_AFTER = 2 * 86400  # a chain lasts a day at most
@@ -24,7 +24,7 @@ class Outcome:
     """What came of a poll's last message."""
 
     whole: bool
-    documents: list[Documents] = field(default_factory=list)
+    documents: list[DocumentBatch] = field(default_factory=list)
     batches: list[Batch] = field(default_factory=list)
 
 
@@ -34,7 +34,7 @@ class _Root:
         self.chains: dict[str, tuple[int, int]] = {}  # the poll and the part that each expects next
         self.time = self._since = 0
         self._changed: set[str] = set()
-        self._totals: Totals | None = None
+        self._totals: WorkflowTotals | None = None
 
     def take(self, part: Part) -> bool:
         """Return whether nothing is missing up to this message."""
@@ -59,17 +59,17 @@ class _Root:
             found += [other for other in above if other in self.fold.workflows]
         return found
 
-    def totals(self) -> Totals | None:
+    def totals(self) -> WorkflowTotals | None:
         if self._totals is None and (tops := self.fold.tops()):
-            self._totals = Totals(self.fold.family(min(tops, key=lambda top: top.id)))
+            self._totals = WorkflowTotals(self.fold.family(min(tops, key=lambda top: top.id)))
         return self._totals
 
-    def documents(self, part: Part) -> list[Documents]:
+    def documents(self, part: Part) -> list[DocumentBatch]:
         """Each lies in the index of its workflow's start. A newer chain outranks any offset, as in a new topic."""
         fold, header, found = self.fold, part.header, defaultdict[tuple[str, int], list[Document]](list)
         for workflow in (fold.workflows[name] for name in self._with_ancestors(self._changed)):
             filed, of_root = int(workflow.plan.time), self.totals()
-            totals = of_root if of_root and of_root.top is workflow else Totals(fold.family(workflow))
+            totals = of_root if of_root and of_root.top is workflow else WorkflowTotals(fold.family(workflow))
             found["workflow", filed].append(documents.workflow_document(workflow, totals))
             if workflow.id in self._changed:
                 found["workflow_transformation", filed] += documents.transformation_documents(workflow)
@@ -78,7 +78,7 @@ class _Root:
             found["workflow_job", int(workflow.plan.time)] += documents.attempt_documents(workflow, workflow.jobs[job])
         version = (self._since << _OFFSET_BITS) + (header.sequence if part.offset is None else part.offset)
         return [
-            Documents(header.pool, header.source, kind, some, filed, version)
+            DocumentBatch(header.pool, header.source, kind, some, filed, version)
             for (kind, filed), some in found.items()
             if some
         ]

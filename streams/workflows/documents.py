@@ -7,7 +7,7 @@ from typing import Any
 from poolstream.core.documents import Document, document_id
 from poolstream.core.workflows import statistics
 from poolstream.core.workflows.model import Job, Workflow
-from poolstream.streams.workflows.totals import Totals
+from poolstream.streams.workflows.totals import WorkflowTotals
 
 
 def _document(workflow: Workflow, kind: str, identity: tuple[Any, ...], time: float | None, **attrs: Any) -> Document:
@@ -19,7 +19,7 @@ def _document(workflow: Workflow, kind: str, identity: tuple[Any, ...], time: fl
     return Document(document_id(kind, workflow.id, *identity), int(time or plan.time), known)
 
 
-def workflow_document(workflow: Workflow, totals: Totals) -> Document:
+def workflow_document(workflow: Workflow, totals: WorkflowTotals) -> Document:
     """`totals` takes in the workflows below it."""
     plan, ending = workflow.plan, workflow.ending
     environment = "parent system submit_hostname submit_dir dag_file_name dax_version planner_version".split()

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from poolstream.core.points import Family, Kind, Metric
 from poolstream.core.workflows.model import JOB_STATES
-from poolstream.streams.workflows.totals import Totals
+from poolstream.streams.workflows.totals import WorkflowTotals
 
 RATE_WINDOW = 600
 _MAX_LABEL = 200
@@ -23,7 +23,7 @@ METRICS: dict[str, tuple[Kind, str, str]] = {
 }
 
 
-def _readings(totals: Totals, now: int) -> Iterator[tuple[str, dict[str, str], float | None]]:
+def _readings(totals: WorkflowTotals, now: int) -> Iterator[tuple[str, dict[str, str], float | None]]:
     top, summary = totals.top, totals.summary
     yield "workflow.running", {}, int(top.state == "running")
     yield "workflow.progress", {}, totals.progress
@@ -41,7 +41,7 @@ def _readings(totals: Totals, now: int) -> Iterator[tuple[str, dict[str, str], f
     yield "workflow.completions", {}, sum(now - RATE_WINDOW < end <= now for end in totals.successes) / RATE_WINDOW
 
 
-def families(totals: Totals, pool: str, now: int, ended: bool) -> list[Family]:
+def families(totals: WorkflowTotals, pool: str, now: int, ended: bool) -> list[Family]:
     """With `ended`, these are stale markers."""
     plan, found = totals.top.plan, []
     named = {"workflow": plan.workflow, "label": plan.label, "user": plan.user}

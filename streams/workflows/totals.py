@@ -7,7 +7,7 @@ from poolstream.core.workflows import statistics
 from poolstream.core.workflows.model import Workflow
 
 
-class Totals:
+class WorkflowTotals:
     def __init__(self, workflows: list[Workflow]) -> None:
         self.top = workflows[0]
         self.summary, self.times = statistics.summary(workflows), statistics.times(workflows)

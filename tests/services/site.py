@@ -90,7 +90,9 @@ class Site:
         return cli_here(*command.split(), config or self.config, *options, **how)
 
     def send(self, record, topic="raw"):
-        self._publisher.insist(f"{self.prefix}.{topic}", record, Backoff("Kafka", threading.Event(), patience=120))
+        self._publisher.publish_with_retry(
+            f"{self.prefix}.{topic}", record, Backoff("Kafka", threading.Event(), patience=120)
+        )
 
     def publish_to(self, partition, *snapshots):
         """Publish as a producer does that takes the source's key to belong in that partition."""

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from poolstream.views.site.model import STATUSES, UNKNOWN, Figure, History, Overview, Series, Totals
+from poolstream.views.site.model import STATUSES, UNKNOWN, ChartSeries, Figure, Overview, PoolTotals, SiteHistory
 from poolstream.views.site.overview import overview
 from poolstream.views.site.point_book import PointBook
 
 _Key = tuple[str, str, str]  # a Series' kind, subject and name
 
 
-def _of_totals(kind: str, totals: Totals) -> Iterator[tuple[_Key, Figure]]:
+def _of_totals(kind: str, totals: PoolTotals) -> Iterator[tuple[_Key, Figure]]:
     yield (f"{kind} cores", totals.name, ""), totals.cores
     yield from (((f"{kind} cores", totals.name, state), cores) for state, cores in totals.cores_by_state.items())
     yield from (((f"{kind} jobs", totals.name, status), jobs) for status, jobs in totals.jobs.items())
@@ -40,7 +40,7 @@ def _in_absence(key: _Key, figures: dict[_Key, Figure]) -> Figure | None:
     return Figure(0, whole.partial, whole.stale) if whole and whole.value is not None else None
 
 
-def history(book: PointBook, end: int) -> History:
+def history(book: PointBook, end: int) -> SiteHistory:
     step = max(book.step, book.usual_gap() // book.step * book.step)
     times = [*range(-(-book.first // book.step) * book.step, end, step), end]
     samples = [dict(_figures(overview(book, time))) for time in times]
@@ -49,5 +49,5 @@ def history(book: PointBook, end: int) -> History:
         figures = [sample.get(key) or _in_absence(key, sample) for sample in samples]
         values = [figure.value if figure and not figure.stale else None for figure in figures]
         partial = [index for index, figure in enumerate(figures) if figure and figure.partial and not figure.stale]
-        series.append(Series(*key, values, partial))
-    return History(times, step, series)
+        series.append(ChartSeries(*key, values, partial))
+    return SiteHistory(times, step, series)

@@ -46,7 +46,7 @@ class SourceStatus(Struct):
     problem: str | None = None
 
 
-class Totals(Struct):
+class PoolTotals(Struct):
     """Of a pool, whose coverage counts its schedds, or of the site, whose coverage counts its pools."""
 
     name: str
@@ -59,7 +59,7 @@ class Totals(Struct):
     jobs: Figures
 
 
-class Group(Struct):
+class GroupJobs(Struct):
     name: str
     jobs: Figures
 
@@ -100,7 +100,7 @@ class Manager(Struct):
     cores_in_use: Figure
 
 
-class Workflow(Struct):
+class WorkflowStatus(Struct):
     label: str
     user: str
     id: str
@@ -121,22 +121,22 @@ class Overview(Struct):
     """Each list has first what most needs a look. A count is None where nothing of its kind is watched."""
 
     time: int
-    site: Totals | None
-    pools: list[Totals]
+    site: PoolTotals | None
+    pools: list[PoolTotals]
     group_count: Figure | None
-    groups: list[Group]
+    groups: list[GroupJobs]
     shares: list[Share]
     daemons: list[Daemon]
     manager_count: Figure | None
     managers: list[Manager]
     workflow_count: Figure | None
-    workflows: list[Workflow]
+    workflows: list[WorkflowStatus]
     sources: list[SourceStatus]
     notes: list[Note]
     version: int = VERSION
 
 
-class Series(Struct):
+class ChartSeries(Struct):
     kind: str
     subject: str
     name: str
@@ -144,7 +144,7 @@ class Series(Struct):
     partial: list[int]  # the indices of the values that are
 
 
-class History(Struct):
+class SiteHistory(Struct):
     times: list[int]
     step: int
-    series: list[Series]
+    series: list[ChartSeries]

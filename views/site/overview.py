@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Literal
 
 from poolstream.core.raw import CATALOG, COLLECTOR, QUEUE, WORKFLOWS, is_workflow
-from poolstream.views.site.model import UNKNOWN, Daemon, Figure, Manager, Note, Number, Overview, Workflow, total
-from poolstream.views.site.point_book import MEMORY, Frame, PointBook, Standing, first_names
+from poolstream.views.site.model import UNKNOWN, Daemon, Figure, Manager, Note, Number, Overview, WorkflowStatus, total
+from poolstream.views.site.point_book import MEMORY, Frame, PointBook, SourceAtTime, first_names
 from poolstream.views.site.totals import Site
 
 # All three, since naming any definitions switches the default packs off.
@@ -21,7 +21,7 @@ _WORKFLOW_JOBS = {
 }
 
 
-def _managers_of(catalog: Standing, frame: Frame) -> Iterator[Manager]:
+def _managers_of(catalog: SourceAtTime, frame: Frame) -> Iterator[Manager]:
     tasks = frame.by("cctools.manager.tasks", "state")
     tasks |= frame.by("cctools.manager.task_events", "event")
     workers = frame.by("cctools.manager.workers_connected")
@@ -45,7 +45,7 @@ def _managers_of(catalog: Standing, frame: Frame) -> Iterator[Manager]:
         )
 
 
-def _managers(catalogs: list[Standing]) -> list[Manager]:
+def _managers(catalogs: list[SourceAtTime]) -> list[Manager]:
     """One that the catalogs of two pools list counts once."""
     found = [manager for catalog in catalogs if catalog.frame for manager in _managers_of(catalog, catalog.frame)]
     best_last = sorted(found, key=lambda manager: (not manager.stale, "silent" not in manager.troubles))
@@ -53,7 +53,7 @@ def _managers(catalogs: list[Standing]) -> list[Manager]:
     return sorted(once, key=lambda m: (not m.troubles, -(m.tasks["running"].value or 0), m.project, m.endpoint))
 
 
-def _lacks_cctools(catalog: Standing) -> bool:
+def _lacks_cctools(catalog: SourceAtTime) -> bool:
     """An empty catalog gives no points either, but has no ads."""
     frame = catalog.frame
     if frame is None or "cctools.manager.up" in frame.points or "cctools.factory.up" in frame.points:
@@ -61,7 +61,7 @@ def _lacks_cctools(catalog: Standing) -> bool:
     return bool(frame.one("poolstream.source.ads"))
 
 
-def _workflow(run: Standing, frame: Frame) -> Workflow:
+def _workflow(run: SourceAtTime, frame: Frame) -> WorkflowStatus:
     [(_, labels, running), *_] = frame.rows("workflow.running")
     stale, progress = run.stale and not run.ended, frame.one("workflow.progress")
     jobs = {found.get("state"): value for _, found, value in frame.rows("workflow.jobs")}
@@ -73,7 +73,7 @@ def _workflow(run: Standing, frame: Frame) -> Workflow:
     def figure(value: Number | None) -> Figure:
         return UNKNOWN if value is None else Figure(value, stale=stale)
 
-    return Workflow(
+    return WorkflowStatus(
         labels.get("label", ""),
         labels.get("user", ""),
         labels.get("workflow", ""),
@@ -86,7 +86,7 @@ def _workflow(run: Standing, frame: Frame) -> Workflow:
     )
 
 
-def _workflows(runs: list[Standing], since: int, with_ended: bool) -> list[Workflow]:
+def _workflows(runs: list[SourceAtTime], since: int, with_ended: bool) -> list[WorkflowStatus]:
     shown = (run for run in runs if with_ended or not run.ended)
     found = [_workflow(run, run.frame) for run in shown if run.frame and run.frame.time >= since]
     once = {workflow.id: workflow for workflow in sorted(found, key=lambda workflow: not workflow.stale)}.values()
@@ -94,7 +94,7 @@ def _workflows(runs: list[Standing], since: int, with_ended: bool) -> list[Workf
     return sorted(once, key=lambda w: (order.index(w.state), not w.jobs["held"].value, w.label, w.id))
 
 
-def _count(sources: list[Standing], rows: int) -> Figure | None:
+def _count(sources: list[SourceAtTime], rows: int) -> Figure | None:
     """Say how far a list that is made of these sources can be trusted."""
     known = total(
         [
@@ -109,7 +109,7 @@ def _count(sources: list[Standing], rows: int) -> Figure | None:
     return Figure(rows, known.partial, known.stale) if known.value is not None or rows else UNKNOWN
 
 
-def _notes(site: Site, sources: list[Standing], daemons: list[Daemon]) -> Iterator[Note]:
+def _notes(site: Site, sources: list[SourceAtTime], daemons: list[Daemon]) -> Iterator[Note]:
     for status in (source.status for source in sources if source.status.problem):
         yield Note("warning", f"{status.pool}/{status.source}: {status.problem}")
     for what, pools in (
@@ -135,7 +135,7 @@ def _notes(site: Site, sources: list[Standing], daemons: list[Daemon]) -> Iterat
 
 def overview(book: PointBook, now: int, since: int | None = None) -> Overview:
     """With `since`, the workflows that have ended since then are listed too."""
-    kinds: dict[str, list[Standing]] = defaultdict(list)
+    kinds: dict[str, list[SourceAtTime]] = defaultdict(list)
     for key in book.sources():
         kinds["" if is_workflow(key[1]) else key[1]].append(book.standing(key, now))
     site, sources = Site(kinds[COLLECTOR], kinds[QUEUE]), [one for kind in kinds if kind for one in kinds[kind]]

@@ -116,7 +116,7 @@ def _why_failed(frame: Frame) -> str:
 
 
 @dataclass
-class Standing:
+class SourceAtTime:
     """A source at one moment. `frame` is its last whole one, and `earlier` those of the hour before, newest first."""
 
     status: SourceStatus
@@ -223,7 +223,7 @@ class PointBook:
         gaps = ([frame.gap for frame in frames.at.values() if frame.gap] for frames in self._sources.values())
         return min((statistics.median_low(some) for some in gaps if some), default=1)
 
-    def standing(self, key: SourceKey, now: int) -> Standing:
+    def standing(self, key: SourceKey, now: int) -> SourceAtTime:
         wholes: list[Frame] = []
         newest = None
         for frame in self._sources.get(key, _Frames()).until(now):
@@ -235,7 +235,7 @@ class PointBook:
             del wholes[0]
         status = self._status(key, now, newest, wholes)
         earlier = [frame for frame in wholes[1:] if frame.time >= now - MEMORY]
-        return Standing(status, wholes[0] if wholes else None, earlier, bool(newest and newest.ended))
+        return SourceAtTime(status, wholes[0] if wholes else None, earlier, bool(newest and newest.ended))
 
     def _status(self, key: SourceKey, now: int, newest: Frame | None, wholes: list[Frame]) -> SourceStatus:
         time = wholes[0].time if wholes else None

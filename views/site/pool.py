@@ -12,11 +12,11 @@ from poolstream.views.site.model import (
     Figure,
     Figures,
     Number,
+    PoolTotals,
     Share,
-    Totals,
     total,
 )
-from poolstream.views.site.point_book import Frame, Standing
+from poolstream.views.site.point_book import Frame, SourceAtTime
 
 SATURATED = 0.95
 SILENT_SECONDS = 660  # by default a daemon reports every five minutes
@@ -64,8 +64,8 @@ class Listing:
         return (self.daemon.jobs or {})[status]
 
 
-class Pool:
-    def __init__(self, standing: Standing) -> None:
+class PoolFigures:
+    def __init__(self, standing: SourceAtTime) -> None:
         self.name, self.standing = standing.status.pool, standing
         self._frame = standing.frame or Frame(0, None)
         self.has_pack = self._frame.has_pack
@@ -129,9 +129,9 @@ class Pool:
         """What a sum of its jobs starts from."""
         return self.standing.figure(0 if self.has_pack else None)
 
-    def totals(self, states: list[str]) -> Totals:
+    def totals(self, states: list[str]) -> PoolTotals:
         schedds = [one for one in self.listings.values() if one.daemon.jobs and not one.counted_at_home]
-        return Totals(
+        return PoolTotals(
             self.name,
             self.standing.status.time,
             Coverage(sum(not listing.lost for listing in schedds), len(schedds)) if self.has_pack else None,

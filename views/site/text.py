@@ -10,7 +10,7 @@ from rich.text import Text
 
 from poolstream.core.text import printable
 from poolstream.core.times import format_time
-from poolstream.views.site.model import STATUSES, Figure, Number, Overview, Totals, total
+from poolstream.views.site.model import STATUSES, Figure, Number, Overview, PoolTotals, total
 
 LEGEND = "? unknown   12+ partial   (12) stale"
 _GAP, _SHORT_NAME, _LONGEST_NAME, _SHORTEST_BAR, _LONGEST_BAR = 2, 24, 120, 20, 40
@@ -73,7 +73,7 @@ def _names(title: str, names: Sequence[str], spare: int = 0) -> Column:
 
 
 @dataclass
-class Table:
+class ScreenTable:
     columns: list[Column]
     count: Figure | None = None  # of the rows that there should be
     pinned: int = 0  # rows at the end that always show
@@ -97,7 +97,7 @@ class Screen:
         colour, glyph, plain = _STATES.get(state, _OTHER_STATE)
         return Text(glyph if self._unicode else plain, colour)
 
-    def _bar(self, totals: Totals, width: int) -> Text:
+    def _bar(self, totals: PoolTotals, width: int) -> Text:
         bar, reached, whole = Text(style="dim" if totals.cores.stale else ""), 0.0, totals.cores.value
         for state, cores in totals.cores_by_state.items() if whole else ():
             reached += max(0, cores.value or 0)
@@ -105,7 +105,7 @@ class Screen:
             bar.append(glyph.plain * (min(width, round(width * reached / (whole or 1))) - len(bar)), glyph.style)
         return bar
 
-    def _cores_by_state(self, site: Totals) -> list[Text]:
+    def _cores_by_state(self, site: PoolTotals) -> list[Text]:
         """The bar's key follows it, and goes on to further lines if it must."""
         width, lines = self._width or _LONGEST_NAME, [Text("cores ")]
         items = [
@@ -121,17 +121,17 @@ class Screen:
             lines[-1] += item if lines[-1] else item[2:]
         return lines if site.cores.value else []
 
-    def _pools(self, site: Totals) -> Table:
+    def _pools(self, site: PoolTotals) -> ScreenTable:
         view = self._view
         rows = [*view.pools, site] if len(view.pools) > 1 else view.pools
         names = _names("POOL", [row.name for row in rows])
         if len(rows) > 1 and site.coverage:
             names.cells[-1] = Text(f"site, {site.coverage.answered} of {site.coverage.asked}", "bold")
 
-        def ages(row: Totals) -> Figure:
+        def ages(row: PoolTotals) -> Figure:
             return Figure(None if row.time is None else view.time - row.time, stale=row.cores.stale)
 
-        def other(row: Totals) -> Figure:
+        def other(row: PoolTotals) -> Figure:
             rest = [cores for state, cores in row.cores_by_state.items() if state not in ("claimed", "free")]
             return total([*rest, Figure(row.cores.value and 0, row.cores.partial, row.cores.stale)])
 
@@ -151,24 +151,24 @@ class Screen:
             columns.append(
                 Column("", [*(self._bar(row, _SHORTEST_BAR) for row in view.pools), Text()], right=False, spare=4)
             )
-        return Table(columns, pinned=len(rows) > 1, weight=2, below=self._cores_by_state(site))
+        return ScreenTable(columns, pinned=len(rows) > 1, weight=2, below=self._cores_by_state(site))
 
-    def _groups(self) -> Table:
+    def _groups(self) -> ScreenTable:
         rows = self._view.groups
         jobs = [Column(status.upper(), [_figure(row.jobs[status]) for row in rows]) for status in STATUSES]
-        return Table([_names("GROUP", [row.name for row in rows]), *jobs], self._view.group_count)
+        return ScreenTable([_names("GROUP", [row.name for row in rows]), *jobs], self._view.group_count)
 
-    def _shares(self) -> Table:
+    def _shares(self) -> ScreenTable:
         rows = self._view.shares
         places = [_names("POOL", [row.pool for row in rows])] * self._several
         if len({(row.pool, row.negotiator) for row in rows}) > len({row.pool for row in rows}):
             places.append(_names("NEGOTIATOR", [row.negotiator for row in rows]))
         figures = [Column(n.upper(), [_figure(getattr(row, n)) for row in rows]) for n in ("usage", "quota", "demand")]
-        return Table([_names("FAIR SHARE", [row.group for row in rows]), *places, *figures], weight=0)
+        return ScreenTable([_names("FAIR SHARE", [row.group for row in rows]), *places, *figures], weight=0)
 
-    def _daemons(self) -> Table:
+    def _daemons(self) -> ScreenTable:
         rows = self._view.daemons
-        return Table(
+        return ScreenTable(
             [
                 _names("DAEMON", [row.name for row in rows]),
                 Column("KIND", [_name(row.kind) for row in rows], right=False),
@@ -184,7 +184,7 @@ class Screen:
             ]
         )
 
-    def _managers(self) -> Table:
+    def _managers(self) -> ScreenTable:
         rows, spare = self._view.managers, {"waiting": 0, "running": 0, "done": 1, "failed": 3}
         cores = [Text.assemble(_figure(row.cores_in_use), "/", _figure(row.cores)) for row in rows]
         columns = [
@@ -196,9 +196,9 @@ class Screen:
             Column("CORES USED", cores, spare=4),
             Column("HEALTH", [_verdict(row.troubles, row.stale) for row in rows], right=False, elastic=True),
         ]
-        return Table(columns, self._view.manager_count)
+        return ScreenTable(columns, self._view.manager_count)
 
-    def _workflows(self) -> Table:
+    def _workflows(self) -> ScreenTable:
         rows = self._view.workflows
         spare = {"waiting": 3, "idle": 1, "running": 0, "held": 1, "succeeded": 4, "failed": 0}
         states = [_verdict(["failed"] * (row.state == "failed"), row.stale, row.state, "") for row in rows]
@@ -211,9 +211,9 @@ class Screen:
             Column("STATE", states, right=False),
             Column("ID", [_name(row.id) for row in rows], right=False, spare=6),
         ]
-        return Table(columns, self._view.workflow_count)
+        return ScreenTable(columns, self._view.workflow_count)
 
-    def _tables(self) -> Iterator[Table]:
+    def _tables(self) -> Iterator[ScreenTable]:
         view = self._view
         if view.site:
             yield self._pools(view.site)
@@ -270,7 +270,7 @@ class Screen:
         line.stylize("reverse")
         return line
 
-    def _table_lines(self, table: Table) -> list[Text]:
+    def _table_lines(self, table: ScreenTable) -> list[Text]:
         title, size, count = table.columns[0].title, table.size, table.count or Figure(table.size)
         if not size:
             return [self._heading(Text(f"{title}  {_figure(count, lambda _: 'none').plain}"))]

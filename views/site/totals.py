@@ -11,13 +11,13 @@ from poolstream.views.site.model import (
     Daemon,
     Figure,
     Figures,
-    Group,
+    GroupJobs,
     Number,
-    Totals,
+    PoolTotals,
     total,
 )
-from poolstream.views.site.point_book import Standing
-from poolstream.views.site.pool import NO_GROUP, Jobs, Listing, Pool, jobs_by_schedd
+from poolstream.views.site.point_book import SourceAtTime
+from poolstream.views.site.pool import NO_GROUP, Jobs, Listing, PoolFigures, jobs_by_schedd
 
 _STATE_ORDER = ("claimed", "matched", "backfill", "draining", "retiring", "owner", "offline", "unhealthy", "stranded")
 _KIND_ORDER = {"schedd": 0, "negotiator": 1, "collector": 2}
@@ -40,8 +40,8 @@ class _Grouped(NamedTuple):
 
 
 class Site:
-    def __init__(self, collectors: list[Standing], queues: list[Standing]) -> None:
-        self.pools, self._queues = list(map(Pool, collectors)), queues
+    def __init__(self, collectors: list[SourceAtTime], queues: list[SourceAtTime]) -> None:
+        self.pools, self._queues = list(map(PoolFigures, collectors)), queues
         self.shares = [share for pool in self.pools for share in pool.shares()]
         self._negotiated = {share.group.lower(): share.group for share in self.shares}
         self._others = [one for pool in self.pools for one in pool.listings.values() if not one.daemon.jobs]
@@ -67,13 +67,13 @@ class Site:
         """A pool that is not current may have schedds that we don't know of."""
         return [pool.no_jobs for pool in self.pools if pool.no_jobs != Figure(0)]
 
-    def totals(self) -> tuple[Totals, list[Totals]]:
+    def totals(self) -> tuple[PoolTotals, list[PoolTotals]]:
         states = _states(state for pool in self.pools for state in pool.states)
         pools = [pool.totals(states) for pool in self.pools]
         current = [pool for pool in pools if pool.cores.value is not None and not pool.cores.stale]
         empty = [pool.no_jobs for pool in self.pools if not any(one.daemon.jobs for one in pool.listings.values())]
         schedds = [listings[0] for listings in self._schedds.values()]
-        site = Totals(
+        site = PoolTotals(
             "site",
             min((pool.time for pool in current or pools if pool.time is not None), default=None),
             Coverage(len(current), len(pools)),
@@ -131,7 +131,7 @@ class Site:
                 self.ungrouped += [name] * bool(counted and not queue_says)
                 yield queue_says or _Grouped(Counter(), dict.fromkeys(STATUSES, UNKNOWN))
 
-    def groups(self) -> tuple[Figure, list[Group]]:
+    def groups(self) -> tuple[Figure, list[GroupJobs]]:
         """Return how many groups have jobs, and those."""
         schedds = list(self._grouped())
         trust = {status: total([schedd.trust[status] for schedd in schedds] + self._unseen()) for status in STATUSES}
@@ -144,5 +144,7 @@ class Site:
         if whole.value is None or (whole.partial and not sums):
             return UNKNOWN, []
         names = sorted(sums, key=lambda name: (-sums[name]["running"], -sums[name].total(), name))
-        groups = [Group(n, {s: Figure(sums[n][s], trust[s].partial, trust[s].stale) for s in STATUSES}) for n in names]
+        groups = [
+            GroupJobs(n, {s: Figure(sums[n][s], trust[s].partial, trust[s].stale) for s in STATUSES}) for n in names
+        ]
         return Figure(len(groups), whole.partial, whole.stale), groups

@@ -11,14 +11,14 @@ from poolstream.core.workflows.model import Workflow
 MOST_ROWS, MOST_IN_A_ROW = 30, 6
 
 
-class Group(NamedTuple):
+class NodeGroup(NamedTuple):
     row: int
     kinds: list[str]
     members: list[str]
 
 
-class Graph(NamedTuple):
-    groups: list[Group]  # by row
+class CollapsedGraph(NamedTuple):
+    groups: list[NodeGroup]  # by row
     edges: list[tuple[int, int]]  # positions in `groups`; each leads to a later row
     dangling: int  # edges left out because one end is unknown
     cyclic: int  # and because they close a cycle
@@ -77,7 +77,7 @@ def _without_implied(edges: set[tuple[int, int]]) -> list[tuple[int, int]]:
     return sorted(kept)
 
 
-def collapsed(kinds: Mapping[str, str], edges: Iterable[tuple[str, str]]) -> Graph:
+def collapsed(kinds: Mapping[str, str], edges: Iterable[tuple[str, str]]) -> CollapsedGraph:
     """`kinds` gives each node's kind. A node's level is one more than that of its deepest parent."""
     children: dict[str, list[str]] = {name: [] for name in sorted(kinds)}
     dangling = cyclic = 0
@@ -100,10 +100,10 @@ def collapsed(kinds: Mapping[str, str], edges: Iterable[tuple[str, str]]) -> Gra
     for name, level in levels.items():
         rows[level // levels_in_a_row].append(name)
     groups = [
-        Group(row, sorted({kinds[name] for name in members}), members)
+        NodeGroup(row, sorted({kinds[name] for name in members}), members)
         for row, names in sorted(rows.items())
         for members in (_collapsed_row(names, kinds, children) if levels_in_a_row == 1 else [names])
     ]
     place = {name: index for index, group in enumerate(groups) for name in group.members}
     between = {(place[parent], place[child]) for parent, child in forward if place[parent] != place[child]}
-    return Graph(groups, _without_implied(between), dangling, cyclic)
+    return CollapsedGraph(groups, _without_implied(between), dangling, cyclic)

@@ -5,12 +5,12 @@ from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
 
-from poolstream.views.workflow.graphs import Graph
+from poolstream.views.workflow.graphs import CollapsedGraph
 
 _EDGE_WIDTH, _SWEEPS = 0.1, 4
 
 
-class Layout(NamedTuple):
+class GraphLayout(NamedTuple):
     """Distances are from the left, in nodes' widths."""
 
     width: float
@@ -29,7 +29,7 @@ def _spread(wanted: list[float], widths: list[float]) -> list[float]:
     return [left + offset for left, offset in zip((fmean(block) for block in blocks for _ in block), offsets)]
 
 
-def laid_out(graph: Graph) -> Layout:
+def laid_out(graph: CollapsedGraph) -> GraphLayout:
     """An edge gets a narrow node in each row that it crosses. Then each node moves towards its neighbours."""
     row_of, routes = [group.row for group in graph.groups], []
     for parent, child in graph.edges:
@@ -53,4 +53,6 @@ def laid_out(graph: Graph) -> Layout:
     left = min((place - width / 2 for place, width in zip(places, widths)), default=0)
     right = max((place + width / 2 for place, width in zip(places, widths)), default=0)
     places = [round(place - left, 3) for place in places]
-    return Layout(right - left, places[: len(graph.groups)], [[places[node] for node in route] for route in routes])
+    return GraphLayout(
+        right - left, places[: len(graph.groups)], [[places[node] for node in route] for route in routes]
+    )

@@ -29,12 +29,12 @@ _TIMES = {
 }
 
 
-class _Figure(str):
+class _NumberCell(str):
     """A cell that we wrote, which may begin with a minus and is still no formula."""
 
 
 def _figure(value: float | None, digits: int = 3, unit: str = "") -> str:
-    return _Figure("-" if value is None else f"{round(value, digits) + 0}{unit}")
+    return _NumberCell("-" if value is None else f"{round(value, digits) + 0}{unit}")
 
 
 def duration(seconds: float | None) -> str:
@@ -50,12 +50,12 @@ def duration(seconds: float | None) -> str:
 
 
 def _summary_rows(workflows: list[Workflow]) -> list[list[str]]:
-    return [[name, *map(_Figure, counts)] for name, counts in zip(_TYPES, statistics.summary(workflows))]
+    return [[name, *map(_NumberCell, counts)] for name, counts in zip(_TYPES, statistics.summary(workflows))]
 
 
 def _job_cells(row: JobRow, absent: str) -> list[str]:
-    code = _Figure(absent if row.exit_code is None else row.exit_code)
-    site, host = row.site or _figure(None), row.host or _Figure(absent)
+    code = _NumberCell(absent if row.exit_code is None else row.exit_code)
+    site, host = row.site or _figure(None), row.host or _NumberCell(absent)
     return [row.job, _figure(row.try_number), site, *map(_figure, row[3:-2]), code, host]
 
 
@@ -71,7 +71,7 @@ def _breakdown_cells(row: TransformationRow) -> list[str]:
 
 def _csv(heading: list[str], rows: list[list[str]]) -> str:
     text = io.StringIO()
-    cells = ([cell if type(cell) is _Figure else as_cell(cell) for cell in row] for row in rows)
+    cells = ([cell if type(cell) is _NumberCell else as_cell(cell) for cell in row] for row in rows)
     csv.writer(text, lineterminator="\n").writerows([heading, *cells])
     return text.getvalue()
 

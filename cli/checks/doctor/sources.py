@@ -27,7 +27,7 @@ _JOB_RATE_SECONDS = 7 * DAY  # the most recent stretch of a history from which j
 
 
 @dataclass
-class _Sample:
+class _TrialPoll:
     """What one round of a source gave."""
 
     summary: raw.Summary = field(default_factory=raw.Summary)
@@ -54,8 +54,8 @@ class _Sample:
             self.blind.update(describe_blind(*pair) for pair in output.complete.blind.items())
 
 
-def _sample(source: Source, rules: Ruleset) -> _Sample:
-    sample, engine, began = _Sample(), Engine(rules), time.monotonic()
+def _sample(source: Source, rules: Ruleset) -> _TrialPoll:
+    sample, engine, began = _TrialPoll(), Engine(rules), time.monotonic()
     try:
         for poll in source.polls(threading.Event(), True):
             if raw.is_workflow(poll.source or ""):
@@ -109,7 +109,7 @@ class PoolExamination:
     def _fix(self, source: str) -> str:
         return self._type_of(source).fix.format(table=f"pools.{self._name}")
 
-    def _content(self, source: str, sample: _Sample) -> str:
+    def _content(self, source: str, sample: _TrialPoll) -> str:
         source_type = self._type_of(source)
         answered = sample.summary.answered
         total = len(sample.runs) + sample.ads.total()
@@ -122,7 +122,7 @@ class PoolExamination:
         kinds = f"{counted(sample.ads['Machine'], 'slot')}, {counted(sample.ads['Scheduler'], 'schedd')}"
         return f"{counted(total, 'ad')} ({kinds}) from {answered[0]}"
 
-    def _findings(self, source: str, sample: _Sample) -> Iterator[Finding]:
+    def _findings(self, source: str, sample: _TrialPoll) -> Iterator[Finding]:
         subject, summary, interval = f"{self._name}/{source}", sample.summary, self._intervals[source]
         for name in summary.unanswered:
             why = self._claim(f" {name}: ") or [f"{name} did not answer"]
@@ -137,7 +137,7 @@ class PoolExamination:
             yield Finding("warning", subject, f"a poll takes longer than its interval of {interval} s", "raise that")
         yield from (Finding("warning", subject, blind) for blind in sorted(sample.blind))
 
-    def _count(self, source: Source, sample: _Sample) -> None:
+    def _count(self, source: Source, sample: _TrialPoll) -> None:
         subject, polls = f"{self._name}/{source.name}", DAY / self._intervals[source.name]
         if source.name == raw.COLLECTOR and self._pool.files:
             seconds = max(sample.times, default=0) - min(sample.times, default=0)

@@ -30,7 +30,7 @@ Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Limits:
+class StatusLimits:
     max_age: int | None
     max_lag: int
     since: int
@@ -64,7 +64,7 @@ def _expected_sources(pool: Pool) -> set[str]:
     return expected
 
 
-def _sources(path: str, config: Config, pools: tuple[str, ...], limits: Limits, now: float) -> Iterator[Row]:
+def _sources(path: str, config: Config, pools: tuple[str, ...], limits: StatusLimits, now: float) -> Iterator[Row]:
     longest_interval = max((n for pool in config.pools.values() for n in source_intervals(pool).values()), default=0)
     looked_back = max(limits.since, limits.max_age or 0, MISSED_POLLS * longest_interval)
     found = readings.recent_polls(config, pools, now - looked_back)
@@ -80,7 +80,7 @@ def _sources(path: str, config: Config, pools: tuple[str, ...], limits: Limits, 
             yield asdict(pool.judge(source, blind))
 
 
-def _stage(stage: Stage, limits: Limits) -> Row:
+def _stage(stage: Stage, limits: StatusLimits) -> Row:
     if not stage.workers:
         state, detail = "stopped", f"no `poolstream {stage.stage.replace('-', ' ')}` is running"
     elif stage.lost_messages:
@@ -92,7 +92,7 @@ def _stage(stage: Stage, limits: Limits) -> Row:
     return {"stage": stage.stage, "state": state} | asdict(stage) | {"detail": detail}
 
 
-def _dead(path: str, limits: Limits, now: float) -> Row:
+def _dead(path: str, limits: StatusLimits, now: float) -> Row:
     from poolstream.cli.replay.dead_letters import opened
 
     with opened(path) as letters:
@@ -101,7 +101,7 @@ def _dead(path: str, limits: Limits, now: float) -> Row:
     return {"waiting": len(waiting), "recent": recent, "reasons": dict(Counter(w["reason"] for w in waiting))}
 
 
-def _problems(report: Row, limits: Limits) -> Iterator[str]:
+def _problems(report: Row, limits: StatusLimits) -> Iterator[str]:
     if not report["sources"]:
         yield f"no source has published in the last {span(limits.since)}"
     for source in report["sources"]:
@@ -142,7 +142,7 @@ def _text(report: Row) -> str:
     return text
 
 
-def show(path: str, pools: tuple[str, ...], limits: Limits, as_json: bool) -> int:
+def show(path: str, pools: tuple[str, ...], limits: StatusLimits, as_json: bool) -> int:
     """Return the exit status."""
     config, now = load_config(path), time.time()
     report: Row = {"ok": False, "time": int(now), "problems": [], "sources": [], "stages": [], "dead_letters": None}

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from poolstream.core.workflows import events
 from poolstream.core.workflows.events import Event
 from poolstream.producers.workflows.dagman.dag_file import Node
-from poolstream.producers.workflows.dagman.job_log import Usage
-from poolstream.producers.workflows.dagman.log import Entry
+from poolstream.producers.workflows.dagman.job_log import ProcUsage
+from poolstream.producers.workflows.dagman.log import LogEntry
 from poolstream.producers.workflows.dagman.submit import NOOP_TRANSFORMATION, Description
 
 _ABORTED = 1  # Pegasus's status for a job that was removed, or could not be submitted
@@ -23,7 +23,7 @@ class _Proc:
 
 
 @dataclass(slots=True, eq=False)
-class _Attempt:
+class _NodeAttempt:
     job: str
     number: int
     node: Node | None
@@ -55,14 +55,14 @@ class Attempts:
         self.workflow = workflow
         self.nodes: dict[str, Node] = {}
         self.describe: Callable[[Node], Description] = lambda _: Description()
-        self.by_cluster: dict[int, _Attempt] = {}
+        self.by_cluster: dict[int, _NodeAttempt] = {}
         self.lacks_events = False
         self._count = 0
-        self._latest: dict[str, _Attempt] = {}
-        self._by_job: dict[tuple[str, int, int], _Attempt] = {}
-        self._submitting: _Attempt | None = None
-        self._subject: dict[str, _Attempt | None] = {}  # of each node's latest event, which may be a replay
-        self._changed: dict[_Attempt, None] = {}
+        self._latest: dict[str, _NodeAttempt] = {}
+        self._by_job: dict[tuple[str, int, int], _NodeAttempt] = {}
+        self._submitting: _NodeAttempt | None = None
+        self._subject: dict[str, _NodeAttempt | None] = {}  # of each node's latest event, which may be a replay
+        self._changed: dict[_NodeAttempt, None] = {}
         self._events: list[Event] = []
 
     def resume(self, recovers: bool, stopped: int) -> None:
@@ -95,7 +95,7 @@ class Attempts:
                 self._judge(attempt, time, status)
             attempt.awaits_post, self._changed[attempt] = False, None
 
-    def add(self, entry: Entry, time: int) -> None:
+    def add(self, entry: LogEntry, time: int) -> None:
         match entry.kind:
             case "event":
                 self._event(entry, time)
@@ -116,11 +116,11 @@ class Attempts:
             case "post_result" if attempt := self._subject.get(entry.node):
                 self._post_result(attempt, time, entry.status)
 
-    def take(self, usage: dict[tuple[int, int], Usage], clusters: Iterable[int]) -> list[Event]:
+    def take(self, usage: dict[tuple[int, int], ProcUsage], clusters: Iterable[int]) -> list[Event]:
         """Return the new events. `clusters` are those whose usage has changed."""
         self._changed |= {self.by_cluster[cluster]: None for cluster in clusters if cluster in self.by_cluster}
         for attempt in self._changed:
-            used = [usage.get((attempt.cluster or 0, number)) or Usage() for number in attempt.procs]
+            used = [usage.get((attempt.cluster or 0, number)) or ProcUsage() for number in attempt.procs]
             self._events += self._placed(attempt, used) + self._ending(attempt, used)
         taken, self._events, self._changed = self._events, [], {}
         return taken
@@ -133,32 +133,32 @@ class Attempts:
             proc.start and proc.status not in (None, _ABORTED) for proc in self.by_cluster[cluster].procs.values()
         )
 
-    def _ids(self, attempt: _Attempt) -> tuple[str, str, int]:
+    def _ids(self, attempt: _NodeAttempt) -> tuple[str, str, int]:
         return self.workflow, attempt.job, attempt.number
 
-    def _state(self, attempt: _Attempt, state: str, time: int) -> None:
+    def _state(self, attempt: _NodeAttempt, state: str, time: int) -> None:
         attempt.states += 1
         self._events.append(events.State(*self._ids(attempt), state, time, attempt.states))
 
-    def _new(self, name: str) -> _Attempt:
+    def _new(self, name: str) -> _NodeAttempt:
         if (last := self._latest.get(name)) and not last.is_over:  # its POST script came with a later edit
             last.awaits_post, self._changed[last] = False, None
         self._count += 1
-        self._latest[name] = _Attempt(name, self._count, self.nodes.get(name))
+        self._latest[name] = _NodeAttempt(name, self._count, self.nodes.get(name))
         return self._latest[name]
 
-    def _unsubmitted(self, name: str) -> _Attempt:
+    def _unsubmitted(self, name: str) -> _NodeAttempt:
         """A deferred script, a repeated submit and a PRE script that recovery runs again make no new attempt."""
         last = self._latest.get(name)
         return last if last and last.status is None and last.cluster is None else self._new(name)
 
-    def _described(self, attempt: _Attempt) -> Description:
+    def _described(self, attempt: _NodeAttempt) -> Description:
         if attempt.description is None:
             guess = Description(NOOP_TRANSFORMATION if attempt.cluster == 0 else "unknown")
             attempt.description = self.describe(attempt.node) if attempt.node else guess
         return attempt.description
 
-    def _assign(self, attempt: _Attempt, entry: Entry) -> None:
+    def _assign(self, attempt: _NodeAttempt, entry: LogEntry) -> None:
         attempt.cluster = cluster = entry.job[0]
         self._by_job[_job_key(entry._replace(node=attempt.job))] = attempt
         site = self._described(attempt).site
@@ -166,22 +166,22 @@ class Attempts:
             self.by_cluster[cluster] = attempt
             self._events.append(events.Submitting(*self._ids(attempt), site, f"{cluster}.0"))
 
-    def _conclude(self, attempt: _Attempt, time: int, status: int) -> None:
+    def _conclude(self, attempt: _NodeAttempt, time: int, status: int) -> None:
         attempt.end, attempt.status, self._changed[attempt] = time, status, None
         self._state(attempt, "JOB_FAILURE" if status else "JOB_SUCCESS", time)
 
-    def _judge(self, attempt: _Attempt, time: int, status: int) -> None:
+    def _judge(self, attempt: _NodeAttempt, time: int, status: int) -> None:
         attempt.verdict, self._changed[attempt] = status, None
         self._state(attempt, "POST_SCRIPT_FAILED" if status else "POST_SCRIPT_SUCCESS", time)
         self._events.append(events.Judged(*self._ids(attempt), status))
 
-    def _submit_failed(self, attempt: _Attempt, time: int, for_good: bool) -> None:
+    def _submit_failed(self, attempt: _NodeAttempt, time: int, for_good: bool) -> None:
         self._state(attempt, "SUBMIT_FAILED", time)
         if for_good:
             self._described(attempt)
             self._conclude(attempt, time, _ABORTED)
 
-    def _script(self, entry: Entry, time: int) -> None:
+    def _script(self, entry: LogEntry, time: int) -> None:
         attempt = self._unsubmitted(entry.node) if entry.what == "PRE" else self._latest.get(entry.node)
         if attempt and attempt.verdict is None:
             attempt.script_start = time
@@ -189,24 +189,24 @@ class Attempts:
             if entry.what == "POST":
                 attempt.awaits_post, self._changed[attempt] = True, None
 
-    def _script_ran(self, attempt: _Attempt, number: int, name: str, end: int, status: int) -> None:
+    def _script_ran(self, attempt: _NodeAttempt, number: int, name: str, end: int, status: int) -> None:
         start = min(attempt.script_start or end, end)
         self._events.append(events.Invocation(*self._ids(attempt), number, name, start, end - start, status))
         attempt.script_start = None
 
-    def _pre_result(self, attempt: _Attempt, time: int, status: int) -> None:
+    def _pre_result(self, attempt: _NodeAttempt, time: int, status: int) -> None:
         self._state(attempt, "PRE_SCRIPT_TERMINATED", time)
         self._state(attempt, "PRE_SCRIPT_FAILED" if status else "PRE_SCRIPT_SUCCESS", time)
         self._script_ran(attempt, events.PRE_SCRIPT, events.PRE_TRANSFORMATION, time, status)
         if status:
             attempt.end, attempt.status, self._changed[attempt] = time, status, None
 
-    def _post_result(self, attempt: _Attempt, time: int, status: int) -> None:
+    def _post_result(self, attempt: _NodeAttempt, time: int, status: int) -> None:
         if attempt.verdict is None and attempt.post_end is not None:
             self._script_ran(attempt, events.POST_SCRIPT, events.POST_TRANSFORMATION, attempt.post_end, status)
             self._judge(attempt, time, status)
 
-    def _attempt_of(self, entry: Entry) -> _Attempt | None:
+    def _attempt_of(self, entry: LogEntry) -> _NodeAttempt | None:
         attempt = self._by_job.get(_job_key(entry))
         if entry.what == "POST_SCRIPT_TERMINATED" and not (attempt and entry.replayed):
             last = self._latest.get(entry.node)  # it may never have had a job
@@ -216,7 +216,7 @@ class Attempts:
             self._assign(attempt, entry)
         return attempt
 
-    def _event(self, entry: Entry, time: int) -> None:
+    def _event(self, entry: LogEntry, time: int) -> None:
         self._subject[entry.node] = attempt = self._attempt_of(entry)
         if attempt is None or attempt.verdict is not None:
             return
@@ -230,7 +230,7 @@ class Attempts:
             attempt.heard += 1
             self._job_event(attempt, entry.what, entry.job[1], time)
 
-    def _job_event(self, attempt: _Attempt, what: str, number: int, time: int) -> None:
+    def _job_event(self, attempt: _NodeAttempt, what: str, number: int, time: int) -> None:
         """A node of several procs is submitted with the first, runs while any does, and ends with the last."""
         running = attempt.running = attempt.running or set()
         proc = attempt.procs.get(number)
@@ -265,7 +265,7 @@ class Attempts:
                 running.discard(number)
             self._state(attempt, what, time)
 
-    def _proc_result(self, entry: Entry, time: int) -> None:
+    def _proc_result(self, entry: LogEntry, time: int) -> None:
         attempt = self._by_job.get(_job_key(entry))
         proc = attempt.procs.get(entry.job[1]) if attempt else None
         if attempt is None or proc is None or proc.end is None:
@@ -273,12 +273,12 @@ class Attempts:
         elif proc.status is None and attempt.status is None:
             self._proc_ended(attempt, proc, time, entry.status)
 
-    def _proc_ended(self, attempt: _Attempt, proc: _Proc, time: int, status: int) -> None:
+    def _proc_ended(self, attempt: _NodeAttempt, proc: _Proc, time: int, status: int) -> None:
         proc.status, attempt.failure = status, attempt.failure or status
         attempt.queued -= 1
         self._end_if_last(attempt, time)
 
-    def _end_if_last(self, attempt: _Attempt, time: int) -> None:
+    def _end_if_last(self, attempt: _NodeAttempt, time: int) -> None:
         if attempt.queued or attempt.more_procs:
             return
         end = max((proc.end or time for proc in attempt.procs.values()), default=time)
@@ -287,14 +287,14 @@ class Attempts:
         self._conclude(attempt, time, status)
         attempt.awaits_post, attempt.running = bool(attempt.node and attempt.node.has_post), None
 
-    def _placed(self, attempt: _Attempt, used: list[Usage]) -> list[Event]:
+    def _placed(self, attempt: _NodeAttempt, used: list[ProcUsage]) -> list[Event]:
         """Of procs that start in one second the fold keeps the first that it hears of, so go in the log's order."""
         hosts = dict(zip(attempt.procs, (iter(one.hosts) for one in used)))
         known = [(time, host) for number, time in attempt.starts if (host := next(hosts[number], ""))]
         time, host = max(known, key=lambda pair: pair[0], default=(0, ""))
         return [events.Placed(*self._ids(attempt), host, time)] if host else []
 
-    def _ending(self, attempt: _Attempt, used: list[Usage]) -> list[Event]:
+    def _ending(self, attempt: _NodeAttempt, used: list[ProcUsage]) -> list[Event]:
         if attempt.status is None or attempt.end is None:
             return []
         ids, description = self._ids(attempt), attempt.description
@@ -319,7 +319,7 @@ class Attempts:
         return found
 
 
-def _job_key(entry: Entry) -> tuple[str, int, int]:
+def _job_key(entry: LogEntry) -> tuple[str, int, int]:
     """NOOP nodes share a cluster, and differ by subproc."""
     cluster, _, subproc = entry.job
     return entry.node, cluster, 0 if cluster else subproc

@@ -37,7 +37,7 @@ class Dependency(NamedTuple):
     join: str | None  # the node that DAGMan puts between several parents and several children
 
 
-class Layout(NamedTuple):
+class SubmissionLayout(NamedTuple):
     """How a submission was read."""
 
     files: list[tuple[Path, Path]]  # each with the folder that the names in it are relative to
@@ -54,7 +54,7 @@ class Dag:
 
 
 @dataclass
-class _Scope:
+class _DagScope:
     """One DAG file of a submission, or one splice."""
 
     prefix: str
@@ -110,7 +110,7 @@ def _script(words: list[str]) -> list[str]:
     return words
 
 
-class _Parser:
+class _DagParser:
     def __init__(self, owner: int, locate: Callable[[Path, str], Path], first_join: int) -> None:
         self.dag, self._owner, self._locate = Dag(), owner, locate
         self._open: list[tuple[int, int]] = []
@@ -118,7 +118,7 @@ class _Parser:
         self.tag = ""  # comes before each name of a node or a splice
 
     def scope(self, path: Path, place: str, prefix: str, folder: Path) -> None:
-        scope = _Scope(prefix, folder)
+        scope = _DagScope(prefix, folder)
         self._file(path, place, scope)
         for where, line in scope.later:
             try:
@@ -130,7 +130,7 @@ class _Parser:
         for node in scope.nodes.values():
             node.description = node.description or scope.descriptions.get(node.file)
 
-    def _file(self, path: Path, place: str, scope: _Scope) -> None:
+    def _file(self, path: Path, place: str, scope: _DagScope) -> None:
         """`place` stands for the file in a warning, since its name may be the content of another."""
         try:
             if len(self.dag.files) >= _MOST_FILES or len(self._open) >= _DEEPEST:
@@ -157,7 +157,7 @@ class _Parser:
                 self.dag.faults.append(f"{path}:{number}: a line is left out: it is incomplete, or a name is too long")
         self._open.pop()
 
-    def _command(self, place: str, line: str, lines: Lines, scope: _Scope) -> None:
+    def _command(self, place: str, line: str, lines: Lines, scope: _DagScope) -> None:
         words = line.split()
         command = words[0].upper().replace("_", "-")
         if command in _NODE_COMMANDS:
@@ -171,7 +171,7 @@ class _Parser:
         elif command == "SPLICE":
             self._splice(place, words, scope)
 
-    def _node(self, command: str, words: list[str], lines: Lines, scope: _Scope) -> None:
+    def _node(self, command: str, words: list[str], lines: Lines, scope: _DagScope) -> None:
         name, file, *rest = words
         if (description := _block(file, lines)) is not None:
             description, _, after = description.rpartition("\n")
@@ -183,7 +183,7 @@ class _Parser:
         node = Node(full_name, command, folder, file, description, "NOOP" in options, "DONE" in options)
         scope.nodes[name] = self.dag.nodes[node.name] = node
 
-    def _splice(self, place: str, words: list[str], scope: _Scope) -> None:
+    def _splice(self, place: str, words: list[str], scope: _DagScope) -> None:
         folder = self._locate(scope.folder, _options(words[3:])[0])
         outer, self.dag.nodes, known = self.dag.nodes, {}, len(self.dag.dependencies)
         try:
@@ -196,7 +196,7 @@ class _Parser:
         children = {name for dependency in self.dag.dependencies[known:] for name in dependency.children}
         scope.splices[words[1]] = [n for n in inner if n not in children], [n for n in inner if n not in parents]
 
-    def _dependency(self, words: list[str], scope: _Scope) -> None:
+    def _dependency(self, words: list[str], scope: _DagScope) -> None:
         def named(some: list[str], end: int) -> list[str]:
             once = dict.fromkeys(some)
             groups = (scope.splices[name][end] if name in scope.splices else [scope.nodes[name].name] for name in once)
@@ -209,7 +209,7 @@ class _Parser:
             self._joins += 1
         self.dag.dependencies.append(Dependency(parents, children, join))
 
-    def _about_nodes(self, line: str, scope: _Scope) -> None:
+    def _about_nodes(self, line: str, scope: _DagScope) -> None:
         words = line.split()
         if (command := words[0].upper()) == "PARENT":
             self._dependency(words, scope)
@@ -230,8 +230,8 @@ class _Parser:
                 node.has_post = True
 
 
-def read_dag(layout: Layout, owner: int, locate: Callable[[Path, str], Path]) -> Dag:
-    parser = _Parser(owner, locate, layout.first_join)
+def read_dag(layout: SubmissionLayout, owner: int, locate: Callable[[Path, str], Path]) -> Dag:
+    parser = _DagParser(owner, locate, layout.first_join)
     for number, (path, folder) in enumerate(layout.files):
         parser.tag = f"{number}." * layout.numbered
         parser.scope(path, f"{path}, with the nodes that never ran and the edges,", "", folder)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from poolstream.producers.workflows.dagman import LOG_SUFFIX
 from poolstream.producers.workflows.dagman.access import opening, owner_of
-from poolstream.producers.workflows.dagman.dag_file import Layout
+from poolstream.producers.workflows.dagman.dag_file import SubmissionLayout
 from poolstream.producers.workflows.dagman.job_log import host_in
 from poolstream.producers.workflows.dagman.log import Launch
 
@@ -54,10 +54,10 @@ class Folder:
         return opening(path if os.path.exists(path) else Path(f"{path}.old"), self.owner, 2**26)
 
     @property
-    def layout(self) -> Layout:
+    def layout(self) -> SubmissionLayout:
         launch, paths = self._launch, [self.beside(""), *(self.locate(self._now, name) for name in self._names[1:])]
         files = [(path, path.parent if launch.uses_dag_dirs else self._now) for path in paths]
-        return Layout(files, len(files) > 1 and launch.renames_nodes, launch.first_join)
+        return SubmissionLayout(files, len(files) > 1 and launch.renames_nodes, launch.first_join)
 
     def submit_host(self) -> str:
         openings = (opening(path, self.owner, 2000) for path in (self.beside(".dagman.log"), self.node_log))

@@ -17,7 +17,7 @@ _MOST_EDGES = 2_000_000
 _SUBMIT_SUFFIX = ".condor.sub"
 
 
-class Graph:
+class DagGraph:
     def __init__(self, folder: Folder) -> None:
         self.folder, self.dag = folder, read_dag(folder.layout, folder.owner, folder.locate)
         self.planning = Planning(folder.beside(""), folder.owner)

@@ -20,7 +20,7 @@ _MOST_LINES = 200
 
 
 @dataclass(slots=True)
-class Usage:
+class ProcUsage:
     """Of one proc."""
 
     hosts: list[str] = field(default_factory=list)  # one for each start
@@ -35,7 +35,7 @@ def host_in(text: str) -> str:
     return found[1] if found else ""
 
 
-def _terminated(usage: Usage, text: str) -> None:
+def _terminated(usage: ProcUsage, text: str) -> None:
     if cpu := _CPU.search(text):
         usage.cpu_time = sum(int(count) * unit for count, unit in zip(cpu.groups(), (86400, 3600, 60, 1) * 2))
     if cores := _CORES.search(text):
@@ -48,14 +48,14 @@ def _terminated(usage: Usage, text: str) -> None:
 
 class JobLog:
     def __init__(self) -> None:
-        self.usage: dict[tuple[int, int], Usage] = {}  # by cluster and proc
+        self.usage: dict[tuple[int, int], ProcUsage] = {}  # by cluster and proc
         self._tail, self._entry = Tail(), list[str]()
 
     def _take(self, lines: list[str]) -> int | None:
         if not lines or not (heading := _HEADING.match(lines[0])):
             return None
         cluster, text = int(heading[2]), "\n".join(lines)
-        usage = self.usage.setdefault((cluster, int(heading[3])), Usage())
+        usage = self.usage.setdefault((cluster, int(heading[3])), ProcUsage())
         if heading[1] == "001":
             usage.hosts.append(host_in(text))
         else:

@@ -48,7 +48,7 @@ _HEADING = re.compile(
 _RESCUE = re.compile(r"Writing Rescue DAG to ([^\0]{1,4000})\.\.\.")
 
 
-class Entry(NamedTuple):
+class LogEntry(NamedTuple):
     kind: str
     stamp: Stamp  # of an event, its own time and not the line's
     node: str = ""
@@ -77,7 +77,7 @@ class Launch:
     is_sub_dag: bool = False
     total_nodes: int | None = None
     done_nodes: int = 0
-    entries: list[Entry] = field(default_factory=list)  # whoever takes them empties it
+    entries: list[LogEntry] = field(default_factory=list)  # whoever takes them empties it
     rescue_written: tuple[Stamp, str] | None = None
     exit_code: int | None = None
 
@@ -129,7 +129,7 @@ class DagmanLog:
         if self._running and not self.starting and not word.startswith("*****"):
             self._running.last = self.stamps.now
 
-    def _entry(self, word: str, rest: str) -> Entry | None:
+    def _entry(self, word: str, rest: str) -> LogEntry | None:
         for kind, pattern in _PATTERNS[word]:
             if match := pattern.match(rest):
                 found = match.groupdict("")
@@ -140,7 +140,7 @@ class DagmanLog:
                 at = seconds_of(found["at"]) if found.get("at") else None
                 stamp = self.stamps.now if at is None else self._event_stamp(what, job[0], at)
                 status = signal or (code and (code & 255 or 255) << 8)
-                return Entry(kind, stamp, found.get("node", ""), what, job, status, rest.endswith("[recovery mode]"))
+                return LogEntry(kind, stamp, found.get("node", ""), what, job, status, rest.endswith("[recovery mode]"))
         return None
 
     def _event_stamp(self, what: str, cluster: int, local: int) -> Stamp:

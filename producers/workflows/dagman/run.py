@@ -15,7 +15,7 @@ from poolstream.producers.workflows.dagman.access import Tail, open_regular, own
 from poolstream.producers.workflows.dagman.attempts import Attempts
 from poolstream.producers.workflows.dagman.clock import Anchor, Clock, anchor
 from poolstream.producers.workflows.dagman.folder import Folder
-from poolstream.producers.workflows.dagman.graph import Graph
+from poolstream.producers.workflows.dagman.graph import DagGraph
 from poolstream.producers.workflows.dagman.job_log import JobLog
 from poolstream.producers.workflows.dagman.log import DagmanLog, Launch
 from poolstream.producers.workflows.dagman.submit import Descriptions
@@ -34,7 +34,7 @@ class _Submission:
     plan: events.Planned
     attempts: Attempts
     launch: Launch  # the latest
-    graph: Graph
+    graph: DagGraph
     clock: Clock
     restarts: int = 0
     ended: bool = False
@@ -61,7 +61,7 @@ class DagRun:
     def __init__(self, path: Path, named: bool = False, above: tuple[str, ...] = ()) -> None:
         self.path, self._named = path, named
         self._lineage = (*above, os.path.realpath(path))
-        self._graph: Graph | None = None
+        self._graph: DagGraph | None = None
         self._children: dict[Path, DagRun] = {}
         self._forget()
 
@@ -81,10 +81,10 @@ class DagRun:
             self._children[path] = DagRun(path, above=self._lineage)
         return self._children[path]
 
-    def _graph_of(self, launch: Launch) -> Graph:
+    def _graph_of(self, launch: Launch) -> DagGraph:
         folder = Folder(self.path, launch)
         if self._graph is None or not self._graph.is_of(folder):
-            self._graph = Graph(folder)
+            self._graph = DagGraph(folder)
         return self._graph
 
     def signature(self) -> str:
@@ -162,7 +162,7 @@ class DagRun:
         nearest = (next(filter(None, [*anchors[n:], *reversed(anchors[:n])]), None) for n in range(len(new)))
         return list(zip(new, nearest))
 
-    def _plan(self, launch: Launch, graph: Graph, time: int, caller: _Submission | None) -> events.Planned:
+    def _plan(self, launch: Launch, graph: DagGraph, time: int, caller: _Submission | None) -> events.Planned:
         folder = graph.folder
         own = str(uuid.uuid5(_IDS, ascii((folder.dag_name, launch.start.local, launch.cluster, launch.pid))))
         plan = events.Planned(

@@ -8,7 +8,7 @@ from pathlib import Path
 from poolstream.producers.workflows.dagman import LOG_SUFFIX
 from poolstream.producers.workflows.dagman.access import opening, owner_of
 from poolstream.producers.workflows.dagman.folder import Folder
-from poolstream.producers.workflows.dagman.graph import Graph
+from poolstream.producers.workflows.dagman.graph import DagGraph
 from poolstream.producers.workflows.dagman.log import DagmanLog, Launch
 from poolstream.producers.workflows.reader import signature_of
 
@@ -35,7 +35,7 @@ def _named_by(log: Path, _version: tuple[int, int, str]) -> tuple[list[Path], li
     """Return a log's node log, once it is known, and the logs of its sub-DAGs."""
     if not (launches := _first_launches(log)):
         return [], []
-    graph = Graph(Folder(log, launches[0]))
+    graph = DagGraph(Folder(log, launches[0]))
     return [graph.folder.node_log], list(graph.sub_dag_logs())
 
 

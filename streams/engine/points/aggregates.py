@@ -12,7 +12,7 @@ import msgspec
 from poolstream.core.points import Family, Metric
 from poolstream.metric_defs.definition import Definition
 from poolstream.streams.engine.points.readings import Readings, scaled
-from poolstream.streams.engine.points.series import Entry
+from poolstream.streams.engine.points.series import SeriesEntry
 
 
 def _sum(values: list[Any]) -> Any:
@@ -48,7 +48,7 @@ def _outcomes(first: Readings, values: list[Any]) -> Iterator[tuple[Metric, Any]
 
 
 @dataclass(slots=True)
-class _Group:
+class _AggregateGroup:
     first: Readings  # supplies the function, the scale, the machine and the texts
     place: tuple[int, ...]
     values: list[Any]
@@ -57,7 +57,7 @@ class _Group:
 
 class Aggregates:
     def __init__(self) -> None:
-        self._groups: dict[object, _Group] = {}
+        self._groups: dict[object, _AggregateGroup] = {}
 
     def __contains__(self, readings: Readings) -> bool:
         return readings.head.aggregate_group in self._groups
@@ -65,14 +65,16 @@ class Aggregates:
     def add(self, readings: Readings, values: list[Any], place: tuple[int, ...]) -> None:
         """`place` orders readings as the log does. Counters add their rates, and so perhaps no values yet."""
         if (group := self._groups.get(readings.head.aggregate_group)) is None:
-            self._groups[readings.head.aggregate_group] = _Group(readings, place, list(values), {readings.definition})
+            self._groups[readings.head.aggregate_group] = _AggregateGroup(
+                readings, place, list(values), {readings.definition}
+            )
             return
         if place < group.place:
             group.first, group.place = readings, place
         group.values += values
         group.definitions.add(readings.definition)
 
-    def results(self, blind: set[Definition]) -> Iterator[Entry]:
+    def results(self, blind: set[Definition]) -> Iterator[SeriesEntry]:
         """Yield each group. One that a definition in `blind` could not add to has no value, rather than a low one."""
         short = {d.constant_text("AggregateGroup") or d.constant_text("Name") for d in blind if "Aggregate" in d.texts}
         for group in sorted(self._groups.values(), key=lambda group: group.place):
@@ -82,4 +84,4 @@ class Aggregates:
             for metric, value in _outcomes(first, group.values or [0]):
                 value = value / definition.window if definition.on_history and definition.derivative else value
                 values: list[Any] = [value if known else None]
-                yield Entry(Family(metric, first.machines[:1], values), 1, [0], group.definitions, adds_up)
+                yield SeriesEntry(Family(metric, first.machines[:1], values), 1, [0], group.definitions, adds_up)

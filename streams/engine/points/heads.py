@@ -21,28 +21,28 @@ Match = tuple[str, str] | None  # a Regex and the attribute that it matched
 
 
 @dataclass(slots=True, frozen=True)
-class Head:
+class MetricTexts:
     metric: Metric
     aggregate: str
     aggregate_group: tuple[str, Labels, Kind, str]  # the last is the definition's store
     type_name: str
     fitting: frozenset[type]
 
-    def for_strings(self) -> "Head":
+    def for_strings(self) -> "MetricTexts":
         return replace(self, metric=msgspec.structs.replace(self.metric, kind="info"))
 
 
-class Heads:
+class MetricTextsCache:
     def __init__(self, definition: Definition, ad_type: str, labels: Labels, keywords: Sequence[str]) -> None:
         self._definition, self._ad_type, self._labels, self._keywords = definition, ad_type, labels, keywords
-        self._known: dict[Hashable, dict[Texts, Head | str]] = {}
-        self._before: dict[Hashable, dict[Texts, Head | str]] = {}
+        self._known: dict[Hashable, dict[Texts, MetricTexts | str]] = {}
+        self._before: dict[Hashable, dict[Texts, MetricTexts | str]] = {}
 
     def turn(self) -> None:
         """Forget the heads that have not been asked for since the last turn."""
         self._before, self._known = self._known, {}
 
-    def of(self, constant: Texts, match: Match, groups: Collection[Texts]) -> list[Head | str]:
+    def of(self, constant: Texts, match: Match, groups: Collection[Texts]) -> list[MetricTexts | str]:
         """Return each group's head, or the reason why it has none. `groups` has the texts that vary."""
         known, before = self._known.setdefault((constant, match), {}), self._before.get((constant, match), {})
         heads = [known.get(texts) or before.get(texts) or self._make(constant + texts, match) for texts in groups]
@@ -70,7 +70,7 @@ class Heads:
             sinks=parse_exports(texts["ExportMetric"]) if "ExportMetric" in texts else (),
         )
 
-    def _make(self, given: Texts, match: Match) -> Head | str:
+    def _make(self, given: Texts, match: Match) -> MetricTexts | str:
         texts = {keyword: text for keyword, text in zip(self._keywords, given) if text is not None}
         if len(texts) < len(given):
             return "bad_keyword"
@@ -97,4 +97,4 @@ class Heads:
             # condor_gangliad checks the Type of a Value, but adds up any number that it finds by name.
             fitting = (fitting if self._definition.value or type_name == "string" else TYPES["double"]) - {str}
         group = (texts["AggregateGroup"], self._grouping(texts)) if "AggregateGroup" in texts else (name, metric.labels)
-        return Head(metric, aggregate, (*group, metric.kind, store), type_name, fitting)
+        return MetricTexts(metric, aggregate, (*group, metric.kind, store), type_name, fitting)

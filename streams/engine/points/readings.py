@@ -16,7 +16,7 @@ from poolstream.metric_defs import patterns
 from poolstream.metric_defs.definition import ITEM, Definition
 from poolstream.metric_defs.expressions.surveys import kinds_of, longest, repeated
 from poolstream.metric_defs.expressions.table import AdTable, only_strings
-from poolstream.streams.engine.points.heads import LABEL, MAX_TEXT, UNKNOWN, Head, Heads
+from poolstream.streams.engine.points.heads import LABEL, MAX_TEXT, UNKNOWN, MetricTexts, MetricTextsCache
 
 _Columns = tuple[Sequence[int], list[str], list[Any]]  # rows, machines, values
 
@@ -29,7 +29,7 @@ class Readings:
     """
 
     definition: Definition
-    head: Head
+    head: MetricTexts
     rows: Sequence[int]
     machines: list[str]
     values: list[Any]
@@ -109,7 +109,7 @@ def _transposed(items: list[tuple[int, str, Any]]) -> _Columns:
     return [item[0] for item in items], [item[1] for item in items], [item[2] for item in items]
 
 
-class Reader:
+class DefinitionReader:
     """Applies one definition to ads of one type, whose name is as the ads spell it."""
 
     def __init__(self, definition: Definition, ad_type: str, pool: str, labels: Labels = ()) -> None:
@@ -119,7 +119,7 @@ class Reader:
         self._constant = {keyword: e for keyword, e in keywords.items() if e.is_constant}
         self._varying = {keyword: e for keyword, e in keywords.items() if not e.is_constant}
         self._grouping_name = tuple((keyword.startswith(LABEL), e.identity) for keyword, e in self._varying.items())
-        self.heads = Heads(definition, ad_type, labels, [*self._constant, *self._varying])
+        self.heads = MetricTextsCache(definition, ad_type, labels, [*self._constant, *self._varying])
         by_host = ad_type.lower() == MACHINE.key and definition.names_first_slot
         self._machine = "machine" if by_host else ad_type_named(ad_type).machine_attribute
 
@@ -193,7 +193,7 @@ class Reader:
             else:
                 yield from self._read_group(table, match, head, indices, given)
 
-    def _values(self, table: AdTable, match: _Match | None, head: Head, indices: Sequence[int]) -> Any:
+    def _values(self, table: AdTable, match: _Match | None, head: MetricTexts, indices: Sequence[int]) -> Any:
         value, fallback = self._definition.value, (match.attribute if match else head.metric.name).lower()
         if value is None and len(indices) == len(table):
             return table.attribute(fallback)
@@ -215,7 +215,7 @@ class Reader:
         return repeated(self._pools[0], len(indices)) if aggregate else _picked(table.strings(self._machine), indices)
 
     def _read_group(
-        self, table: AdTable, match: _Match | None, head: Head, indices: Sequence[int], given: list[Any] | None
+        self, table: AdTable, match: _Match | None, head: MetricTexts, indices: Sequence[int], given: list[Any] | None
     ) -> Iterator[Readings]:
         definition, attribute = self._definition, match.attribute if match else ""
         counts = head.aggregate == "COUNT"
@@ -238,22 +238,22 @@ class Reader:
             yield Readings(definition, head, rows, machines, values, scale, attribute)
 
 
-class Readers:
+class DefinitionReaders:
     """One source's readers, which last as long as their type of ad keeps coming."""
 
     def __init__(self) -> None:
-        self._readers: dict[tuple[Definition, str], Reader] = {}
-        self._before: dict[tuple[Definition, str], Reader] = {}
+        self._readers: dict[tuple[Definition, str], DefinitionReader] = {}
+        self._before: dict[tuple[Definition, str], DefinitionReader] = {}
 
     def next_snapshot(self) -> None:
         self._before, self._readers = self._readers, {}
         for reader in self._before.values():
             reader.heads.turn()
 
-    def get(self, definition: Definition, header: Header) -> Reader:
+    def get(self, definition: Definition, header: Header) -> DefinitionReader:
         if (reader := self._readers.get(key := (definition, header.ad_type))) is None:
             # Each tailed history file is a source, whose sums must not overwrite another's.
             labels = (("schedd", schedd),) if (schedd := header.source.partition("@")[2]) else ()
-            reader = self._before.get(key) or Reader(definition, header.ad_type, header.pool, labels)
+            reader = self._before.get(key) or DefinitionReader(definition, header.ad_type, header.pool, labels)
             self._readers[key] = reader
         return reader

@@ -18,7 +18,7 @@ _Key = tuple[str, str, Labels, str]
 
 
 @dataclass(slots=True)
-class Entry:
+class SeriesEntry:
     """Some series of a snapshot. A value of None stands for one that is there but has no point, such as a new rate."""
 
     family: Family
@@ -31,7 +31,7 @@ class Entry:
     def look_back(self) -> int:
         return max([definition.look_back for definition in self.definitions])
 
-    def picking(self, indices: list[int], metric: Metric | None = None) -> "Entry":
+    def picking(self, indices: list[int], metric: Metric | None = None) -> "SeriesEntry":
         family = self.family
         machines, values = [family.machines[i] for i in indices], [family.values[i] for i in indices]
         starts = family.starts and [family.starts[i] for i in indices]
@@ -77,16 +77,16 @@ class SeriesBook:
     """The series of one snapshot."""
 
     def __init__(self, drops: Counter[str]) -> None:
-        self.entries: list[Entry] = []
+        self.entries: list[SeriesEntry] = []
         self._drops = drops
         self._uses: dict[_Key, dict[str, int]] = {}
 
-    def claim(self, entries: list[Entry]) -> list[Family]:
+    def claim(self, entries: list[SeriesEntry]) -> list[Family]:
         """Return the entries' points. Where a series is taken, the later ones in the log are labelled 2, 3…"""
-        alike: dict[_Key, list[Entry]] = defaultdict(list)
+        alike: dict[_Key, list[SeriesEntry]] = defaultdict(list)
         for entry in entries:
             alike[_key(entry.family.metric)].append(entry)
-        claimed: list[Entry] = []
+        claimed: list[SeriesEntry] = []
         listed: list[str] = []
         fresh: dict[str, int] = {}
         for key, rivals in alike.items():
@@ -102,7 +102,7 @@ class SeriesBook:
         self.entries += claimed
         return [family for entry in claimed if (family := entry.points(self._drops)).values]
 
-    def _number(self, rivals: list[Entry], uses: dict[str, int]) -> Iterator[Entry]:
+    def _number(self, rivals: list[SeriesEntry], uses: dict[str, int]) -> Iterator[SeriesEntry]:
         numbered: dict[tuple[int, int], list[int]] = defaultdict(list)
         points = [(row, n, index) for n, entry in enumerate(rivals) for index, row in enumerate(entry.rows)]
         for _, n, index in sorted(points):
@@ -117,7 +117,7 @@ class SeriesBook:
                 metric = msgspec.structs.replace(metric, labels=labels)
             yield rivals[n].picking(indices, metric)
 
-    def endings(self, earlier: list[Entry], blind: set[Definition]) -> Iterator[Family]:
+    def endings(self, earlier: list[SeriesEntry], blind: set[Definition]) -> Iterator[Family]:
         """Yield a zero or a stale marker for each series among `earlier`, newest first, that this snapshot lacks."""
         families = [entry.family for entry in self.entries]
         # As a rule little has changed, and comparing lists is far quicker than making sets.

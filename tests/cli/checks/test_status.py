@@ -10,7 +10,7 @@ import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import ResourceType
 
-from poolstream.cli.checks.status.report import Limits, show
+from poolstream.cli.checks.status.report import StatusLimits, show
 from poolstream.cli.running import wiring
 from poolstream.core import raw
 from poolstream.core.backoff import Backoff
@@ -31,7 +31,7 @@ from tests.views import access_point, submitter
 @pytest.fixture
 def status(capsys):
     def run(config, pools=(), max_age=None, max_lag=300, since=3600):
-        code = show(str(config), pools, Limits(max_age, max_lag, since), as_json=True)
+        code = show(str(config), pools, StatusLimits(max_age, max_lag, since), as_json=True)
         report = json.loads(capsys.readouterr().out)
         assert (code == 0) == report["ok"] == (not report["problems"])
         return report

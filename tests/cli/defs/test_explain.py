@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from poolstream.cli.defs.inputs import Options, read_snapshots, saved
+from poolstream.cli.defs.inputs import DefsOptions, read_snapshots, saved
 from poolstream.core.config import Definitions
 from poolstream.metric_defs.loading import survey
 from poolstream.metric_defs.source_text import clauses
@@ -210,7 +210,7 @@ def test_it_agrees_with_eval_on_recorded_ads(program, paths, files):
     points = parse_points("\n".join(program("eval", "--format=jsonl", *words).out))
     points = [point for point in points if point["time"] == times[-1]]
     found = survey(Definitions.model_construct(paths=list(map(str, paths)), verbosity=99))
-    snapshots = read_snapshots(list(map(str, files)), Options(times=times))
+    snapshots = read_snapshots(list(map(str, files)), DefsOptions(times=times))
     names = sorted({point["name"] for point in points})
     for name in names[:: len(names) // 6 + 1]:
         agree(found, snapshots, name, [point for point in points if point["name"] == name])

@@ -14,7 +14,7 @@ from poolstream.producers.htcondor import projection
 from poolstream.sinks.opensearch.config import OpenSearch
 from poolstream.sinks.opensearch.replacing import Replacer
 from poolstream.sinks.opensearch.sink import OpenSearchSink
-from poolstream.streams.replay import Recomputation, Request
+from poolstream.streams.replay import Recomputation, ReplayRequest
 from tests.helpers import DATA, cli_here, job, loaded, schedd, snapshot, write
 from tests.services.gate import HttpGate
 from tests.services.site import Site, write_config
@@ -43,10 +43,10 @@ def as_published(rules):
 
 
 def lacking_by_kind(parts, **settings):
-    recomputation = Recomputation(loaded(documents={"kinds": KINDS} | settings), Request(NOW, NOW + 1))
+    recomputation = Recomputation(loaded(documents={"kinds": KINDS} | settings), ReplayRequest(NOW, NOW + 1))
     results = [result for part in parts for result in recomputation.step(part).results]
     # `dead retry` sends them through the topic.
-    batches = [documents.decode(*documents.encode(r)) for r in results if isinstance(r, documents.Documents)]
+    batches = [documents.decode(*documents.encode(r)) for r in results if isinstance(r, documents.DocumentBatch)]
     return {batch.kind: batch.lacking for batch in batches}
 
 
@@ -65,7 +65,7 @@ def test_documents_messages_of_version_2():
     batch = documents.decode(Record(saved["key"].encode(), headers, base64.b64decode(saved["value"])))
     assert (batch.lacking, batch.documents[0].attrs) == (("LabTag",), {"Owner": "wren"})
     with pytest.raises(BadMessage, match="version is '2'"):  # a sink that reads only version 1 would overwrite
-        points.decode_as(documents.Documents, *documents.encode(batch), documents.FORMAT, 1)
+        points.decode_as(documents.DocumentBatch, *documents.encode(batch), documents.FORMAT, 1)
 
 
 def test_a_replay_leaves_a_fuller_document_stores_a_new_one_and_ends_with_what_it_could_not_do(

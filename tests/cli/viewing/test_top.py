@@ -14,7 +14,7 @@ import pytest
 from poolstream.cli.viewing.target import Target
 from poolstream.core.errors import SetupError
 from poolstream.core.kafka.records import Record
-from poolstream.views.site.model import Overview, Totals
+from poolstream.views.site.model import Overview, PoolTotals
 from poolstream.views.site.text import Screen
 from tests.helpers import DATA, RECORDINGS, ROOT, cli, loaded, snapshot, write
 from tests.services.process import free_port, wait_for
@@ -138,7 +138,7 @@ def test_a_mistake_is_named(given, message):
 
 def test_the_manual_names_each_key_of_the_json_and_each_metric_of_the_pack():
     metrics = [definition.constant_text("Name") for definition in loaded(["builtin:view"]).definitions]
-    names = [*Overview.__struct_fields__, *Totals.__struct_fields__[1:], *metrics]
+    names = [*Overview.__struct_fields__, *PoolTotals.__struct_fields__[1:], *metrics]
     assert [name for name in names if f"`{name}`" not in (ROOT / "docs/viewing.md").read_text()] == []
 
 

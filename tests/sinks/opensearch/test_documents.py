@@ -164,6 +164,6 @@ def test_prune_deletes_only_our_indices_that_are_wholly_beyond_their_retention(s
 
 def test_a_kind_from_a_newer_release_is_rejected_and_not_guessed_at(opensearch, unique):
     sink = OpenSearchSink(OpenSearch(endpoint=opensearch.url, index_prefix=unique))
-    batch = documents.Documents("north", "s", "novel", [documents.Document("0" * 32, 1, {})])
+    batch = documents.DocumentBatch("north", "s", "novel", [documents.Document("0" * 32, 1, {})])
     written, [rejection] = sink.deliver(documents.decode(*documents.encode(batch)), Waits(most=0))
     assert (written, rejection.count) == (0, 1)

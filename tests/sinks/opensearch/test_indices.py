@@ -4,7 +4,7 @@ import pytest
 
 from poolstream.core.ads.types import DOCUMENT_KIND_NAMES
 from poolstream.core.config_values import DAY, FOREVER
-from poolstream.core.documents import HISTORY_GAP, Document, Documents, document_id
+from poolstream.core.documents import HISTORY_GAP, Document, DocumentBatch, document_id
 from poolstream.core.workflows.document_types import WORKFLOW_TYPES
 from poolstream.sinks.opensearch import periods, schema
 from poolstream.sinks.opensearch.config import OpenSearch
@@ -23,7 +23,7 @@ def sink(opensearch, prefix, **settings):
 
 def ads(kind, times, value=1, **more):
     documents = [Document(document_id(kind, time), time, {"Cpus": value}) for time in times]
-    return Documents("north", "collector", kind, documents, **more)
+    return DocumentBatch("north", "collector", kind, documents, **more)
 
 
 def deliver(destination, *batches):

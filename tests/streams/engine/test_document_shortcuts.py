@@ -81,7 +81,7 @@ ODD = st.sampled_from([DEEP, DEEP[0], "[" * 200, "line\nbreak", "/Expr(text)/", 
 @given(
     st.lists(st.dictionaries(st.sampled_from(["S", "X", "n" * 1001]), VALUES | ODD), min_size=1, max_size=3),
     st.sampled_from(
-        [ads.to_json, orjson.dumps, lambda some: ads.respelled(orjson.dumps(some, None, orjson.OPT_INDENT_2))]
+        [ads.to_json, orjson.dumps, lambda some: ads.as_htcondor_json(orjson.dumps(some, None, orjson.OPT_INDENT_2))]
     ),
 )
 def test_a_finished_jobs_own_json_gives_the_same_whole_ad(some, spell):
