@@ -8,7 +8,7 @@ from dataclasses import replace
 from poolstream.core.ads.syntax import RecordOf
 from poolstream.metric_defs.checking import KEYWORDS
 from poolstream.metric_defs.definition import EXPORTS, Definition, parse_exports
-from poolstream.metric_defs.findings import Wording
+from poolstream.metric_defs.diagnostics import Wording
 from poolstream.metric_defs.reference import could_give, fixed_name
 
 _BACK_ENDS = ("ganglia", "prometheus")

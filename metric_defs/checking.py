@@ -16,9 +16,9 @@ from poolstream.core.errors import nearest
 from poolstream.metric_defs import definition as language
 from poolstream.metric_defs import patterns
 from poolstream.metric_defs.definition import Definition
+from poolstream.metric_defs.diagnostics import Diagnostic, Diagnostics, Written
 from poolstream.metric_defs.expressions.evaluator import FUNCTIONS
 from poolstream.metric_defs.expressions.expression import Expression
-from poolstream.metric_defs.findings import Diagnostic, Diagnostics, Written
 from poolstream.metric_defs.labels import DUPLICATE, parse_labels
 from poolstream.metric_defs.names import Names
 

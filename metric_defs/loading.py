@@ -16,9 +16,9 @@ from poolstream.metric_defs import back_ends, file_text
 from poolstream.metric_defs.checking import Checker
 from poolstream.metric_defs.definition import BUILTIN as BUILTIN
 from poolstream.metric_defs.definition import Definition, Ruleset
+from poolstream.metric_defs.diagnostics import Diagnostic, Diagnostics
 from poolstream.metric_defs.document_rules import DocumentRules
 from poolstream.metric_defs.expressions.expression import Expression
-from poolstream.metric_defs.findings import Diagnostic, Diagnostics
 from poolstream.metric_defs.names import Names
 
 DEFAULT_PACKS = ("builtin:htcondor", "builtin:cctools", "builtin:view")

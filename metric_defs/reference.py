@@ -9,8 +9,8 @@ from fnmatch import fnmatchcase
 from poolstream.core.ads import syntax
 from poolstream.metric_defs import patterns
 from poolstream.metric_defs.definition import Definition
+from poolstream.metric_defs.diagnostics import Wording
 from poolstream.metric_defs.expressions.expression import Expression
-from poolstream.metric_defs.findings import Wording
 from poolstream.metric_defs.labels import parse_labels
 from poolstream.metric_defs.lineage import name_glob
 from poolstream.metric_defs.source_text import one_line

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from poolstream.cli.defs.inputs import EVERY_VERBOSITY, DefsOptions, read_snapshots, show, show_json
 from poolstream.core.text import printable, table
 from poolstream.metric_defs.definition import Definition
-from poolstream.metric_defs.findings import Diagnostic
+from poolstream.metric_defs.diagnostics import Diagnostic
 from poolstream.metric_defs.loading import NOTHING_TO_APPLY, survey
 from poolstream.streams.defs_tools.review import Review, review
 from poolstream.streams.defs_tools.trials import counted

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from poolstream.core.errors import nearest
 from poolstream.metric_defs.definition import Definition, Ruleset
-from poolstream.metric_defs.findings import Wording
+from poolstream.metric_defs.diagnostics import Wording
 from poolstream.metric_defs.labels import DUPLICATE
 from poolstream.metric_defs.loading import LoadedFiles
 from poolstream.metric_defs.reference import could_give, fixed_name

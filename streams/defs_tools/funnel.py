@@ -7,8 +7,8 @@ from poolstream.core.ads.catalog_records import CCTOOLS_TYPES
 from poolstream.core.ads.types import JOB_HISTORY
 from poolstream.core.times import format_time
 from poolstream.metric_defs.definition import NOT_OF_A_COLLECTOR, Definition, Ruleset
+from poolstream.metric_defs.diagnostics import Wording
 from poolstream.metric_defs.expressions.expression import Expression
-from poolstream.metric_defs.findings import Wording
 from poolstream.metric_defs.reference import ad_types
 from poolstream.metric_defs.source_text import one_line
 from poolstream.streams.defs_tools import probes

@@ -9,8 +9,8 @@ from poolstream.core.ads.types import AD_TYPES, AUTOCLUSTER
 from poolstream.core.errors import nearest
 from poolstream.metric_defs.checking import source_of
 from poolstream.metric_defs.definition import ITEM, Definition
+from poolstream.metric_defs.diagnostics import Diagnostic, Wording
 from poolstream.metric_defs.expressions.expression import Expression
-from poolstream.metric_defs.findings import Diagnostic, Wording
 from poolstream.metric_defs.labels import DUPLICATE
 from poolstream.metric_defs.loading import LoadedFiles
 from poolstream.metric_defs.reference import ad_types, fixed_name

@@ -9,7 +9,7 @@ from poolstream.core.ads.syntax import read_number
 from poolstream.core.times import format_time, valid_time
 from poolstream.metric_defs.checking import TEXT_CHECKS
 from poolstream.metric_defs.definition import ITEM, TYPES, Definition
-from poolstream.metric_defs.findings import Written
+from poolstream.metric_defs.diagnostics import Written
 from poolstream.metric_defs.reference import fixed_name
 from poolstream.metric_defs.source_text import clauses, members, one_line, quoted, references, renamed
 from poolstream.streams.defs_tools.funnel import Case, FunnelStep

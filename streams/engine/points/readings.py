@@ -16,7 +16,7 @@ from poolstream.metric_defs import patterns
 from poolstream.metric_defs.definition import ITEM, Definition
 from poolstream.metric_defs.expressions.surveys import kinds_of, longest, repeated
 from poolstream.metric_defs.expressions.table import AdTable, only_strings
-from poolstream.streams.engine.points.heads import LABEL, MAX_TEXT, UNKNOWN, MetricTexts, MetricTextsCache
+from poolstream.streams.engine.points.metric_texts import LABEL, MAX_TEXT, UNKNOWN, MetricTexts, MetricTextsCache
 
 _Columns = tuple[Sequence[int], list[str], list[Any]]  # rows, machines, values
 
