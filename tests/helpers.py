@@ -16,8 +16,8 @@ from poolstream.cli import main
 from poolstream.core import raw
 from poolstream.core.config import Definitions, Documents
 from poolstream.core.points import as_dicts
-from poolstream.metric_defs.checking import Findings
 from poolstream.metric_defs.definition import Ruleset
+from poolstream.metric_defs.diagnostics import Diagnostics
 from poolstream.metric_defs.loading import load, parse_definitions
 from poolstream.metric_defs.names import Names
 from poolstream.producers.poll import pack
@@ -83,7 +83,7 @@ def loaded(paths=(), documents=None, **settings):
 
 
 def rules(text, **settings):
-    findings = Findings()
+    findings = Diagnostics()
     definitions = parse_definitions(text, "test.metrics", 99, findings, Names({}))
     assert not findings.faults
     return Ruleset(tuple(definitions), **settings)
