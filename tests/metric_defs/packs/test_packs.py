@@ -9,7 +9,7 @@ from tests.metric_defs.packs.reference import renewed
 
 
 def test_each_definition_of_each_pack_is_reached_by_a_test_that_passes():
-    report = json.loads(cli("defs", "test", ROOT / "tests/packs", "--cover", "--format=json").stdout)
+    report = json.loads(cli("defs", "test", ROOT / "tests/metric_defs/packs", "--cover", "--format=json").stdout)
     packs = [f"builtin:{path.stem}" for path in (ROOT / "metric_defs/packs").glob("*.metrics")]
     assert (report["definitions"], report["unreached"]) == (len(loaded(packs, verbosity=99).definitions), [])
 
