@@ -25,6 +25,7 @@ _SOURCE_TYPES = (
 _SINK_TYPES = (
     "poolstream.sinks.opensearch:OPENSEARCH",
     "poolstream.sinks.otlp:OTLP",
+    "poolstream.sinks.prometheus:PROMETHEUS",
     "poolstream.sinks.file:FILE",
 )
 
