@@ -21,7 +21,8 @@ class Tail(AbstractContextManager):
     """Follows one of a site's topics from its start."""
 
     def __init__(self, site, topic):
-        self._site, self._consumer = site, site.kafka.consumer()
+        self._site = site
+        self._consumer = site.kafka.consumer()
         partitions = range(site.topics.kafka.partitions)
         self._consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in partitions])
 
@@ -80,14 +81,18 @@ class Deployment(AbstractContextManager):
         source = {"collectors": [pool.collector.address], "interval": self._interval, "timeout": _PATIENCE}
         self.site = lab.site(definitions=definitions, documents=documents, **{f'pools."{POOL}"': source}, **tables)
         self._raw = Tail(self.site, self.site.topics.topic_for(POOL, raw.COLLECTOR))
-        self.producer, self.worker, self.cycles, self.producer_peaks = None, None, [], []
+        self.producer = None
+        self.worker = None
+        self.cycles = []
+        self.producer_peaks = []
 
     def __exit__(self, *_):
         self._raw.__exit__()
         self.site.__exit__()
 
     def _next_snapshot(self):
-        parts, coming = [], map(raw.decode, self._raw.records())
+        parts = []
+        coming = map(raw.decode, self._raw.records())
         while not (parts and parts[-1].header.last):
             parts.append(next(coming))
         assert parts[-1].summary().error is None, parts[-1].summary().error
@@ -104,11 +109,13 @@ class Deployment(AbstractContextManager):
 
     def poll(self):
         """Return the next snapshot, how many polls were made, and when the last began."""
-        began, polls = time.monotonic(), 1
+        began = time.monotonic()
+        polls = 1
         self.producer = self.producer or self.site.start("produce")
         self.producer.child.send_signal(signal.SIGCONT)
         while not self._freeze_if_idle((parts := self._next_snapshot())[0].header.time):
-            began, polls = None, polls + 1
+            began = None
+            polls = polls + 1
         return parts, polls, began
 
     def _wait_until_due(self):

@@ -18,7 +18,8 @@ def _compare(store, path):
     def by_job(whose, found):
         return agreement.once_each(whose, ((job["GlobalJobId"], [job.get(n) for n in _COMPARED]) for job in found))
 
-    ours, theirs = store.documents("history-job-*"), store.documents("adstash")
+    ours = store.documents("history-job-*")
+    theirs = store.documents("adstash")
     agreement.agree(
         "jobs against condor_adstash", by_job("our jobs", (job["attrs"] for job in ours)), by_job("its jobs", theirs)
     )
@@ -31,7 +32,9 @@ def _compare(store, path):
 
 
 def measure(lab):
-    adstash, store, count = peers.adstash(), lab.opensearch, lab.scaled(_JOBS)
+    adstash = peers.adstash()
+    store = lab.opensearch
+    count = lab.scaled(_JOBS)
     path = lab.input(f"history-{count}", jobs, lambda: jobs.history(count))
     say(f"{count} jobs from a history file")
 

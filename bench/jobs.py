@@ -17,7 +17,8 @@ _TIME = re.compile(r"\b17\d{8}\b")
 
 def _cluster(number, chance):
     """What the jobs of one submission share."""
-    owner, cores = f"user{chance.randrange(500):03}", chance.choice((1, 1, 2, 4, 8))
+    owner = f"user{chance.randrange(500):03}"
+    cores = chance.choice((1, 1, 2, 4, 8))
     return {
         "ClusterId": number,
         "Owner": f'"{owner}"',
@@ -38,7 +39,8 @@ def _job(template, cluster, process, finished, chance):
     numbers = dict.fromkeys(_DURATIONS, wall) | {name: chance.randrange(10**7) for name in _AMOUNTS}
     numbers |= {"RemoteUserCpu": cpu, "CumulativeRemoteUserCpu": cpu, "CpusUsage": cpu / wall}
     numbers |= dict.fromkeys(("RemoteSysCpu", "CumulativeRemoteSysCpu"), cpu // 50)
-    ended, queued = int(template["EnteredCurrentStatus"]), finished - wall - chance.randrange(20_000)
+    ended = int(template["EnteredCurrentStatus"])
+    queued = finished - wall - chance.randrange(20_000)
 
     def moved(match):
         """A time near the recorded job's end stays near the end, and the others are near the start."""
@@ -55,11 +57,13 @@ def _job(template, cluster, process, finished, chance):
 def history(count):
     """Yield each job's text, with its banner. They are in clusters of ten, and finish two seconds apart."""
     templates = by_type(gzip.decompress((DATA / "schedd/history.long.gz").read_bytes()).decode())["Job"]
-    chance, offset = random.Random(1), 0
+    chance = random.Random(1)
+    offset = 0
     last = max(int(template["EnteredCurrentStatus"]) for template in templates)
     for number in range(count):
         if number % 10 == 0:
-            template, cluster = chance.choice(templates), _cluster(number // 10 + 1, chance)
+            template = chance.choice(templates)
+            cluster = _cluster(number // 10 + 1, chance)
         job = _job(template, cluster, number % 10, last - 2 * (count - number), chance)
         facts = " ".join(f"{name} = {job.get(name, 0)}" for name in ("ClusterId", "ProcId", "Owner", "CompletionDate"))
         yield (text := f"{long_form(job)}*** Offset = {offset} {facts}\n")

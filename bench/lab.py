@@ -18,7 +18,9 @@ from tests.services.stores import OpenSearch
 class Lab(ExitStack):
     def __init__(self, scale, keys):
         super().__init__()
-        self.scale, self._keys, self._numbers = scale, set(keys), count()
+        self.scale = scale
+        self._keys = set(keys)
+        self._numbers = count()
 
     def wants(self, *keys):
         return not self._keys.isdisjoint(keys)

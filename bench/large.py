@@ -23,14 +23,17 @@ class _Centre(AbstractContextManager):
 
     def __init__(self, lab, pool, documents):
         with Deployment(lab, pool, {}, documents) as recorder:
-            snapshots, self._cores = [], []
+            snapshots = []
+            self._cores = []
             for _ in range(2):
                 pool.change()
                 snapshots.append(recorder.poll()[0])
                 self._cores.append(pool.cores)
-        self.site, self._recordings = lab.site(documents=documents), Recordings(snapshots)
+        self.site = lab.site(documents=documents)
+        self._recordings = Recordings(snapshots)
         self._metrics = Tail(self.site, self.site.topics.metrics)
-        self._start, self.cycles = int(time.time()) // 60 * 60 - 2 * 3600, 0
+        self._start = int(time.time()) // 60 * 60 - 2 * 3600
+        self.cycles = 0
 
     def __exit__(self, *_):
         self._metrics.__exit__()
@@ -50,7 +53,8 @@ class _Centre(AbstractContextManager):
 
     def skip_what_is_published(self):
         """As if a worker had handled it."""
-        consumer, [topic] = self.site.kafka.consumer(f"{self.site.prefix}.stream"), self.site.topics.raw()
+        consumer = self.site.kafka.consumer(f"{self.site.prefix}.stream")
+        [topic] = self.site.topics.raw()
         ends = [TopicPartition(topic, n, end) for n, (_, end) in self.site.kafka.extents(consumer, topic).items()]
         consumer.commit(offsets=ends, asynchronous=False)
         consumer.close()
@@ -65,7 +69,8 @@ class _Centre(AbstractContextManager):
     def cycle(self, *workers):
         """Return the CPU time and the time by the wall clock of one more cycle."""
         snapshots = self._next_snapshots()
-        before, began = sum(map(cpu_seconds, workers)), time.monotonic()
+        before = sum(map(cpu_seconds, workers))
+        began = time.monotonic()
         self.site.publish(*snapshots)
         wall = self.wait() - began
         cpu = sum(map(cpu_seconds, workers)) - before
@@ -96,7 +101,8 @@ def _plain(lab, pool):
             say("a crash")
             worker.kill()
             centre.publish(1)
-            began, worker = time.monotonic(), centre.site.start("stream")
+            began = time.monotonic()
+            worker = centre.site.start("stream")
             figures["rebuild_s_500k"] = centre.wait() - began
             centre.check()
         if lab.wants("second_worker_gain"):

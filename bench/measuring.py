@@ -73,7 +73,8 @@ def watching_memory(process, peaks):
 def run_for_cpu(argv, env=None):
     """Run a command to its end. Return its CPU time, with its children's, and its output."""
     with tempfile.TemporaryFile() as log, tempfile.TemporaryDirectory() as here:  # condor_adstash leaves files
-        words, variables = list(map(str, argv)), os.environ | (env or {})
+        words = list(map(str, argv))
+        variables = os.environ | (env or {})
         child = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=variables, cwd=here)
         _, status, usage = os.wait4(child.pid, 0)
         child.returncode = os.waitstatus_to_exitcode(status)

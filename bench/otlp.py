@@ -33,7 +33,8 @@ def _batches(lab):
     with gangliad.definitions(lab.condor) as folder:
         engine = Engine(loading.load(Definitions.model_construct(paths=[str(folder)], verbosity=2), None))
         mentioned = {word for path in folder.iterdir() for word in re.findall(r"\w+", path.read_text())}
-    pool, kept = PoolAds(), mentioned | {"Machine", "SlotID", "DynamicSlot"}
+    pool = PoolAds()
+    kept = mentioned | {"Machine", "SlotID", "DynamicSlot"}
     slots = [{name: ad[name] for name in ad if name in kept} for ad in pool.slots_up_to(lab.scaled(SLOTS))]
     slots.sort(key=lambda ad: "DynamicSlot" in ad)
     text = "\n".join(map(long_form, [*slots, *pool.schedds(), *pool.submitters()]))
@@ -44,7 +45,8 @@ def _batches(lab):
 
 def _for_the_sdk(family):
     """With the names that the sink gives, so that both sides make the same series."""
-    metric, rows = family.metric, []
+    metric = family.metric
+    rows = []
     shared = {"pool": _THEIRS, **dict(naming.attributes(metric))}
     for machine, value, start in family.rows():
         text = {"value": value} if isinstance(value, str) else {}
@@ -68,12 +70,16 @@ def _compare(store, points, cycles):
 
 
 def measure(lab):
-    python, batches, folder = peers.exporter_python(), _batches(lab), lab.folder()
-    points, figures = sum(batch.size() for batch in batches), {}
+    python = peers.exporter_python()
+    batches = _batches(lab)
+    folder = lab.folder()
+    points = sum(batch.size() for batch in batches)
+    figures = {}
     say(f"{points} points over OTLP")
     (folder / "batches.json").write_text(json.dumps([list(map(_for_the_sdk, batch.families)) for batch in batches]))
     start = int(time.time()) - 3600
-    our_times, their_times = count(start, 60), count(start, 60)
+    our_times = count(start, 60)
+    their_times = count(start, 60)
     with VictoriaMetrics(folder) as store:
 
         def ours(compression):

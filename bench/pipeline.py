@@ -56,7 +56,8 @@ def _idle(deployment):
 
 def _replay_seconds(lab, peer, deployment, published):
     """CPU time a snapshot, the peer's and ours: the difference of a long replay and a short one, which start alike."""
-    site, last = deployment.site, deployment.cycles[-1].time
+    site = deployment.site
+    last = deployment.cycles[-1].time
     path = site.folder / "replayed.jsonl"
     site.cli("replay", "--from", last, "--to", last, config=site.variant("replay", **{"sinks.file": {"path": path}}))
     agreement.with_gangliad(map(json.loads, path.read_text().splitlines()), published)
@@ -89,7 +90,8 @@ def _verbosity_2(lab, pool, folder):
         Deployment(lab, pool, definitions, SLOT_DOCUMENTS) as documented,
     ):
         deployments = [plain, *[documented] * lab.wants("pipeline_v2_documents")]
-        theirs, published = _cycles(pool, peer, deployments), _published_by_gangliad(pool, folder, 2)
+        theirs = _cycles(pool, peer, deployments)
+        published = _published_by_gangliad(pool, folder, 2)
         for deployment in deployments:
             agreement.with_gangliad(points_at(deployment.site, deployment.cycles[-1].time), published)
         figures = {"pipeline_v2": theirs / _steady(plain, "cpu"), "gangliad_s_v2": theirs, **_costs(plain, "v2")}
@@ -128,7 +130,8 @@ def _verbosity_0(lab, pool, folder):
 def _poll_to_store(lab, pool):
     """By the wall clock, with the default pack: from a poll's start until a search finds its aggregates."""
     say("the delay from poll to stored point")
-    store, delays = lab.opensearch, []
+    store = lab.opensearch
+    delays = []
     with Deployment(lab, pool, {}, **{"sinks.opensearch": {"endpoint": store.url, "index_prefix": "delay"}}) as ours:
         ours.site.start("sink opensearch")
 
@@ -164,7 +167,8 @@ def _tenfold(lab, pool, folder, small):
 def measure(lab):
     """One collector serves them all, growing from each to the next."""
     with lab.condor.scratch_collector() as collector, gangliad.definitions(lab.condor) as folder:
-        pool, small = Pool(collector), {}
+        pool = Pool(collector)
+        small = {}
         pool.grow(lab.scaled(SLOTS))
         if lab.wants(*set(KEYS) - {"pipeline_v0", "poll_to_store_s", *large.KEYS}):
             yield (small := _verbosity_2(lab, pool, folder))

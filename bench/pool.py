@@ -11,7 +11,9 @@ from tests.helpers import RECORDINGS
 from tests.services.condor import COMMANDS
 
 SLOTS = 20_000  # of "the pool"
-SLOTS_A_HOST, SLOTS_A_SCHEDD, SLOTS_A_SUBMITTER = 8, 400, 40
+SLOTS_A_HOST = 8
+SLOTS_A_SCHEDD = 400
+SLOTS_A_SUBMITTER = 40
 CENTRAL_MANAGER = "central.example.org"
 _ADS_A_BATCH = 5000
 
@@ -47,11 +49,12 @@ class PoolAds:
     def slot_values(self, number):
         """New ones at each call, with what a collector knows the slot by."""
         host, child = divmod(number, SLOTS_A_HOST)
+        slot_name = f"slot1_{child}" if child else "slot1"
         self.cpus[number] = self._random.choice((1, 1, 2, 4, 8))
         return {
             "MyType": '"Machine"',
             "MyAddress": self._parent["MyAddress"],
-            "Name": f'"slot1{f"_{child}" * bool(child)}@ep{host:05}.example.org"',
+            "Name": f'"{slot_name}@ep{host:05}.example.org"',
             "Machine": f'"ep{host:05}.example.org"',
             "GLIDEIN_CMSSite": f'"T2_XX_Site{host % 40:02}"',
             "Cpus": self.cpus[number],
@@ -88,7 +91,8 @@ class PoolAds:
 
 class Pool:
     def __init__(self, collector):
-        self.collector, self._ads = collector, PoolAds()
+        self.collector = collector
+        self._ads = PoolAds()
         for kind in ("Negotiator", "Defrag"):  # the collector has an ad of its own
             self._send(COMMANDS.get(kind, "UPDATE_AD_GENERIC"), [self._ads.central(kind)])
 
@@ -101,7 +105,8 @@ class Pool:
         return sum(self._ads.cpus)
 
     def _send(self, command, ads):
-        ads, words = iter(ads), [*self.collector.env_words, "condor_advertise", "-tcp", "-multiple", command]
+        ads = iter(ads)
+        words = [*self.collector.env_words, "condor_advertise", "-tcp", "-multiple", command]
         while batch := list(islice(ads, _ADS_A_BATCH)):
             self.collector.pool.run(*words, stdin="\n".join(map(long_form, batch)))
 

@@ -13,7 +13,8 @@ _HEARD = re.compile(rb'("LastHeardFrom"\s*:\s*)\d+')
 
 class Recordings:
     def __init__(self, snapshots):
-        self._snapshots, self._renamed = snapshots, cache(self._rename)
+        self._snapshots = snapshots
+        self._renamed = cache(self._rename)
 
     @staticmethod
     def _rename(body, domain):

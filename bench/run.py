@@ -46,9 +46,10 @@ def _rounded(figures):
 
 def _show(figures):
     for key, value in _rounded(figures).items():
-        verdict = (
-            "{} {}: ".format(*TARGETS[key]) + ("MISSED" if key in missed(figures) else "met") if key in TARGETS else ""
-        )
+        verdict = ""
+        if key in TARGETS:
+            how, goal = TARGETS[key]
+            verdict = f"{how} {goal}: {'MISSED' if key in missed(figures) else 'met'}"
         print(f"{key:30} {value!s:>12}  {verdict}".rstrip(), flush=True)
 
 
@@ -73,14 +74,19 @@ def main():
     parser = argparse.ArgumentParser(prog="make bench BENCH=", description=__doc__)
     parser.add_argument("--only", type=_keys, default=KEYS, metavar="KEY,...", help=f"of {', '.join(KEYS)}")
     parser.add_argument("--scale", type=_scale, default=1.0, help="multiplies each input's size; targets are for 1")
-    options, figures, began = parser.parse_args(), {}, time.monotonic()
+    options = parser.parse_args()
+    figures = {}
+    began = time.monotonic()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the services are stopped
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # pip has compiled the peers, as it does any installed program
     try:
         with Lab(options.scale, options.only) as lab:
-            for found in (found for part in PARTS if lab.wants(*part.KEYS) for found in part.measure(lab)):
-                _show(found)
-                figures |= found
+            for part in PARTS:
+                if not lab.wants(*part.KEYS):
+                    continue
+                for found in part.measure(lab):
+                    _show(found)
+                    figures |= found
     except (Disagreement, Unavailable) as reason:
         sys.exit(f"error: {reason}")
     say(f"done in {time.monotonic() - began:.0f} s")

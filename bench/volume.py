@@ -10,7 +10,9 @@ from bench.pool import Pool
 from tests.services.site import Site
 
 DAY = 86400
-SLOTS, JOBS, SECONDS_A_JOB = 2000, 10_000, 2
+SLOTS = 2000
+JOBS = 10_000
+SECONDS_A_JOB = 2
 INTERVAL, SLOT_INTERVAL, POLLS = 10, 150, 30  # six times as fast as the defaults, and in their proportion
 
 
@@ -33,7 +35,8 @@ def _held(lab, site):
 
 def _compare(name, estimate, held, seconds):
     for store, size in held.items():
-        expected, actual = estimate[store]["gb_per_day"], size / 1e9 * DAY / seconds
+        expected = estimate[store]["gb_per_day"]
+        actual = size / 1e9 * DAY / seconds
         print(f"{name} {store}: estimated {expected:.3g} GB a day, held {actual:.3g}, {expected / actual - 1:+.0%}")
 
 
@@ -49,7 +52,8 @@ def collector(lab):
     site = _site(lab, "slots", source, definitions=definitions, documents={"slot_interval": SLOT_INTERVAL})
     estimate = _estimate(site)
     time.sleep(SLOT_INTERVAL - time.time() % SLOT_INTERVAL)  # so that the run has its share of slot documents
-    end, producer = time.time() + (POLLS - 0.3) * INTERVAL, site.start("produce")
+    end = time.time() + (POLLS - 0.3) * INTERVAL
+    producer = site.start("produce")
     while time.time() < end - 2 * INTERVAL:
         pool.change()
         time.sleep(INTERVAL)
@@ -60,7 +64,8 @@ def collector(lab):
 
 
 def history(lab):
-    text, path = "".join(jobs.history(JOBS)), lab.folder() / "history"
+    text = "".join(jobs.history(JOBS))
+    path = lab.folder() / "history"
     shift = int(time.time()) - max(map(int, re.findall(r"CompletionDate = (\d+)", text)))
     path.write_text(re.sub(r"\b17\d{8}\b", lambda match: str(int(match[0]) + shift), text))
     seconds = JOBS * SECONDS_A_JOB

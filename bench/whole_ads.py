@@ -52,7 +52,9 @@ def measure(lab):
     chance = random.Random(1)
     origin, templates = _templates(chance)
     slots = list(_slots(templates, lab.scaled(_SLOTS), chance))
-    count, moment, chunks = len(slots), ads.newest_time(templates), list(raw.chunks("Machine", None, slots))
+    count = len(slots)
+    moment = ads.newest_time(templates)
+    chunks = list(raw.chunks("Machine", None, slots))
     del slots  # the garbage collector would walk them, on either side's time
     texts = [records.decompress(chunk.body) for chunk in chunks]
     size = sum(map(len, texts)) // count

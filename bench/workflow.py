@@ -38,7 +38,9 @@ def compare(ours, theirs):
 
 
 def measure(lab):
-    python, count, folder = peers.pegasus_python(), lab.scaled(_JOBS), lab.folder()
+    python = peers.pegasus_python()
+    count = lab.scaled(_JOBS)
+    folder = lab.folder()
     events = lab.input(f"events-{count}", invented, lambda: invented.run(jobs=count, seed=1))
     say(f"a workflow of {count} jobs")
 

@@ -15,7 +15,8 @@ events, scratch, out = map(Path, sys.argv[1:])
 utils.configureLogging()
 url = f"sqlite:///{scratch}/workflow.db"
 loader = WorkflowLoader(url, batch=True, props=properties.Properties(), db_type=connection.DBType.WORKFLOW)
-parser, root = NLSimpleParser(parse_date=False), None
+parser = NLSimpleParser(parse_date=False)
+root = None
 for line in filter(str.strip, events.read_text().splitlines()):
     event = parser.parseLine(line)
     event["ts"] = parseISO(event["ts"])

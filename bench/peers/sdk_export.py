@@ -35,7 +35,8 @@ exporter = OTLPMetricExporter(url, timeout=120, compression=Compression(compress
 for moment in moments:
     seconds = 0
     for batch in json.loads(Path(path).read_text()):
-        request, began = _request(batch, int(moment)), time.process_time()
+        request = _request(batch, int(moment))
+        began = time.process_time()
         assert exporter.export(request) is sdk.MetricExportResult.SUCCESS
         seconds += time.process_time() - began
 print(seconds)

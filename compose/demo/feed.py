@@ -61,10 +61,14 @@ def polls_at(pool: Pool, tick: int) -> Iterator[Poll]:
 
 
 class InventedSource:
-    name, endless, perishable = "demo", True, False
+    name = "demo"
+    endless = True
+    perishable = False
 
     def __init__(self, pool: Pool, folder: Path, past: int) -> None:
-        self.pool, self._pool, self._past = pool.name, pool, past
+        self.pool = pool.name
+        self._pool = pool
+        self._past = past
         self._checkpoint = Checkpoint(folder, pool.name, self.name, int)
 
     def problem(self) -> None:
@@ -93,7 +97,8 @@ def _keep_writing(folder: Path, stopping: Event, once: bool) -> None:
 def feed(config_path: str, folder: Path, past: int, once: bool, health: str | None) -> None:
     """Publish invented pools to CONFIG's Kafka, and write invented workflows into FOLDER."""
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    stopping, state = stop_on_signals(), folder / ".feed"
+    stopping = stop_on_signals()
+    state = folder / ".feed"
     try:
         topics = Topics(load_config(config_path))
         shippers = [

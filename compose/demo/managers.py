@@ -8,10 +8,13 @@ _MICROSECONDS = 10**6
 
 def _manager(record_type: str, project: str, owner: str, port: int, time: int, fits: bool = True) -> Ad:
     """It starts anew each midnight."""
-    age, workers = time % 86400, 4 + int(8 * wave(time, 4000, port))
-    running, done = workers * 4 * fits, age // 3 * fits
+    age = time % 86400
+    workers = 4 + int(8 * wave(time, 4000, port))
+    able = workers if fits else 0
+    running = able * 4
+    done = age // 3 if fits else 0
     tasks = {"tasks_waiting": 20 + int(200 * wave(time, 9000, port)), "tasks_running": running, "tasks_done": done}
-    tasks |= {"tasks_on_workers": running, "tasks_failed": done // 40, "workers_able": workers * fits}
+    tasks |= {"tasks_on_workers": running, "tasks_failed": done // 40, "workers_able": able}
     asked = {"cores": 1, "memory": 2000 if fits else 64000, "disk": 1000, "gpus": 0}
     category = {"category": "process", "first_allocation": asked, "max_seen": asked | {"memory": 1400}}
     busy = {"send": 0.1, "receive": 0.15, "internal": 0.05, "application": 0.1, "polling": 0.6}
@@ -19,7 +22,7 @@ def _manager(record_type: str, project: str, owner: str, port: int, time: int, f
         "type": record_type, "project": project, "owner": owner, "name": "ap1.example.org", "port": port,
         "address": "192.0.2.1", "version": "7.16.4", "starttime": time - age, "lastheardfrom": time, **tasks,
         "tasks_with_results": 0, "tasks_submitted": done + running, "tasks_dispatched": done + running,
-        "workers": workers, "workers_init": 0, "workers_busy": workers * fits, "workers_idle": workers * (not fits),
+        "workers": workers, "workers_init": 0, "workers_busy": able, "workers_idle": workers - able,
         "workers_joined": 12 + age // 300, "workers_removed": age // 300, "workers_idled_out": age // 900,
         "cores_total": workers * 4, "cores_inuse": running, "capacity_cores": 400,
         "bytes_sent": done * 5 * 10**6, "bytes_received": done * 10**6, "categories": [category | tasks],

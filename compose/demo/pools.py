@@ -9,7 +9,11 @@ from functools import lru_cache
 
 from poolstream.core.ads import Ad
 
-IDLE, RUNNING, REMOVED, COMPLETED, HELD = 1, 2, 3, 4, 5
+IDLE = 1
+RUNNING = 2
+REMOVED = 3
+COMPLETED = 4
+HELD = 5
 LANES, LANE_CORES, LANE_MEMORY = 4, 4, 8192  # a host runs one job after another in each lane
 LONGEST_WAIT = 1800
 USERS = {"alice": "production", "bob": "analysis", "carol": "analysis", "dai": "simulation"}
@@ -43,14 +47,18 @@ class Pool:
     @lru_cache(maxsize=8192)  # noqa: B019 (pools last as long as the process)
     def _job(self, lane: int, turn: int, length: int) -> Ad | None:
         """The job of one turn in a lane, as it will have ended."""
-        chance, start = random.Random(f"{self.name} {lane} {turn}"), turn * length
+        chance = random.Random(f"{self.name} {lane} {turn}")
+        start = turn * length
         if chance.random() > 0.6 + 0.4 * wave(start, 7200, self.hosts):
             return None
-        (host, site), owner = self.host(lane // LANES), chance.choice(list(USERS))
-        schedd, cluster = chance.choice(self.schedds), turn % 10**6
+        (host, site) = self.host(lane // LANES)
+        owner = chance.choice(list(USERS))
+        schedd = chance.choice(self.schedds)
+        cluster = turn % 10**6
         broken = chance.random() < (0.8 if lane == 0 else 0.03)
         wall = chance.randint(2, 20) if broken else int(length * chance.uniform(0.85, 1))
-        cores, queued = chance.choice((2, 4, 4)), start - chance.randint(5, LONGEST_WAIT)
+        cores = chance.choice((2, 4, 4))
+        queued = start - chance.randint(5, LONGEST_WAIT)
         return {
             "GlobalJobId": f"{schedd}#{cluster}.{lane}#{queued}", "ScheddName": schedd, "ClusterId": cluster,
             "ProcId": lane, "AutoClusterId": list(USERS).index(owner), "Owner": owner, "AcctGroup": USERS[owner],
@@ -92,9 +100,11 @@ class Pool:
         for number in range(self.hosts):
             host, site = self.host(number)
             common = {"MyType": "Machine", "Machine": host, "GLIDEIN_Site": site, "LastHeardFrom": time, "Disk": 10**8}
-            cores, memory = LANES * LANE_CORES, LANES * LANE_MEMORY
+            cores = LANES * LANE_CORES
+            memory = LANES * LANE_MEMORY
             for job in (job for job in running if job["RemoteHost"].endswith(f"@{host}")):
-                cores, memory = cores - job["RequestCpus"], memory - job["RequestMemory"]
+                cores = cores - job["RequestCpus"]
+                memory = memory - job["RequestMemory"]
                 yield common | {
                     "Name": job["RemoteHost"], "SlotType": "Dynamic", "State": "Claimed", "Activity": "Busy",
                     "Cpus": job["RequestCpus"], "Memory": job["RequestMemory"], "CpusUsage": job["RequestCpus"] * 0.8,
@@ -117,7 +127,8 @@ class Pool:
         ]
 
     def _central_ads(self, time: int, queue: list[Ad]) -> Iterator[Ad]:
-        name, load = f"cm.{self.name}.example.org", wave(time, 3600, self.hosts)
+        name = f"cm.{self.name}.example.org"
+        load = wave(time, 3600, self.hosts)
         phases = (1, 1, 2, 5 + int(30 * load))
         yield daemon("Collector", name, time, 0.05 + load / 10)
         yield (

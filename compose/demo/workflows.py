@@ -11,7 +11,8 @@ EVERY, KEPT = 900, 7200  # a run takes over half an hour, so some are always und
 
 def _events(start: int) -> list[str]:
     """A run in the order of time. Its first job is a sub-workflow."""
-    top, sub = "".join(run(16, seed=start, start=start)), "".join(run(3, seed=start + 1, start=start + 20))
+    top = "".join(run(16, seed=start, start=start))
+    sub = "".join(run(3, seed=start + 1, start=start + 20))
     top_id, sub_id = (re.findall(r" xwf\.id=(\S+)", text)[0] for text in (top, sub))
     stamp, job = re.findall(r"(?m)^(ts=\S+) event=stampede.job_inst.submit.end .* job\.id=(\S+)", top)[0]
     top += f"{stamp} event=stampede.xwf.map.subwf_job xwf.id={top_id} subwf.id={sub_id} job.id={job} job_inst.id=1\n"
@@ -21,7 +22,8 @@ def _events(start: int) -> list[str]:
 
 def write_runs(folder: Path, now: int) -> None:
     """Append what has happened by `now`, and remove old runs."""
-    newest, until = now - now % EVERY, time.strftime("ts=%Y-%m-%dT%H:%M:%S", time.gmtime(now))
+    newest = now - now % EVERY
+    until = time.strftime("ts=%Y-%m-%dT%H:%M:%S", time.gmtime(now))
     runs = {folder / f"run-{start}.bp": start for start in range(newest - KEPT, newest + 1, EVERY)}
     for old in set(folder.glob("run-*.bp")) - runs.keys():
         old.unlink()

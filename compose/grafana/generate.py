@@ -8,12 +8,16 @@ from compose.grafana.queries import COUNT, Json, documents, level, mean, narrowe
 
 FOLDER = Path(__file__).with_name("dashboards")
 ALL = 500  # terms, where a total needs every one
-POOLS, POOL = "pool:${pools:lucene}", 'pool:"${pool:lucene}"'
-MANAGER, WORKFLOW = 'machine:"${manager:lucene}"', '"${workflow:lucene}"'
+POOLS = "pool:${pools:lucene}"
+POOL = 'pool:"${pool:lucene}"'
+MANAGER = 'machine:"${manager:lucene}"'
+WORKFLOW = '"${workflow:lucene}"'
 SLOT_STATES = "claimed backfill matched draining retiring owner offline unhealthy stranded free"
 WHILE_THERE = "Each line is the mean of the polls that had it."
 ONCE = "As the schedds report them. One that flocks counts once, with all its jobs."
-PERCENT, SECONDS, HOURS = {"unit": "percentunit"}, {"unit": "s"}, {"unit": "locale"}
+PERCENT = {"unit": "percentunit"}
+SECONDS = {"unit": "s"}
+HOURS = {"unit": "locale"}
 
 
 def pools(source: str = "*", many: bool = False) -> Json:
@@ -29,7 +33,8 @@ def answered(source: str, scope: str) -> Json:
 
 
 def site() -> Json:
-    cores, finished = points("htcondor.pool.cores", POOLS), documents("job", POOLS)
+    cores = points("htcondor.pool.cores", POOLS)
+    finished = documents("job", POOLS)
     (claimed,) = parts(cores, "state", "claimed", by="pool", top=ALL)
     jobs = {s: points("htcondor.schedd.jobs", POOLS, f"labels.status:{s}") for s in ("running", "idle", "held")}
     stacked = {"style": "stack", "step": "5m"}
@@ -78,7 +83,8 @@ def pool() -> Json:
         query = mean(own(f"group.{name}"), by="labels.group labels.negotiator")
         return chart(f"Groups' {title}", "In slot weight, for each negotiator. The 15 largest.", query)
 
-    cores, worst = own("pool.cores"), "The highest in each step."
+    cores = own("pool.cores")
+    worst = "The highest in each step."
     return dashboard(
         "pool",
         [pools("collector")],
@@ -112,7 +118,8 @@ def jobs() -> Json:
     def queued(title: str, note: str, *targets: Json, **how: str) -> Json:
         return chart(title, note, *targets, coverage("queue", POOL), step="5m", **how)
 
-    queue, finished = points("htcondor.queue.jobs", POOL), documents("job", POOL)
+    queue = points("htcondor.queue.jobs", POOL)
+    finished = documents("job", POOL)
     bad = "(attrs.ExitBySignal:true OR attrs.ExitCode:[* TO 0} OR attrs.ExitCode:{0 TO *])"
     outcomes = {
         "succeeded": f"{finished} AND attrs.JobStatus:4 AND NOT {bad}",
@@ -229,7 +236,8 @@ def workflows() -> Json:
         "Mean wait": of("avg", "attrs.queue_time") | SECONDS,
         "Mean runtime": of("avg", "attrs.runtime") | SECONDS,
     }
-    root, states = f"attrs.root:{WORKFLOW}", "succeeded failed post_script running idle held pre_script waiting"
+    root = f"attrs.root:{WORKFLOW}"
+    states = "succeeded failed post_script running idle held pre_script waiting"
     return dashboard(
         "workflows",
         [pools("workflows", many=True), variable("workflow", "labels.workflow", points("workflow.running", POOLS))],

@@ -106,7 +106,9 @@ def dashboard(name: str, variables: list[Json], *panels: Json) -> Json:
     for number, panel in enumerate(panels, 1):
         place = panel["gridPos"]
         if x + place["w"] > 24 or place["h"] != height:
-            x, y, height = 0, y + height, place["h"]
+            x = 0
+            y = y + height
+            height = place["h"]
         panel |= {"id": number, "gridPos": place | {"x": x, "y": y}}
         x += place["w"]
     source = {"type": "datasource", "name": "datasource", "query": DATASOURCE["type"]}

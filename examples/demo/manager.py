@@ -5,16 +5,21 @@ import random
 import sys
 
 assert os.environ["CATALOG_HOST"].startswith("127.0.0.1:")  # the default is a public catalog
-rng, port = random.Random(1), int(sys.argv[2])
+rng = random.Random(1)
+port = int(sys.argv[2])
 
 if sys.argv[1] == "wq":
     from ndcctools.work_queue import Task, WorkQueue
 
-    manager, set_cores, tasks = WorkQueue(port, name="skim"), Task.specify_cores, 400
+    manager = WorkQueue(port, name="skim")
+    set_cores = Task.specify_cores
+    tasks = 400
 else:
     from ndcctools.taskvine import Manager, Task
 
-    manager, set_cores, tasks = Manager(port, name="histograms"), Task.set_cores, 180
+    manager = Manager(port, name="histograms")
+    set_cores = Task.set_cores
+    tasks = 180
 
 for _ in range(tasks):
     task = Task(f"sleep {rng.randint(5, 40)}")

@@ -17,7 +17,8 @@ import httpx
 from tests.services.cctools import CCTools
 from tests.services.condor import CondorPool, ScratchDaemon
 
-SNAPSHOTS, INTERVAL = 40, 30
+SNAPSHOTS = 40
+INTERVAL = 30
 ATTRIBUTES = """MyType Name Machine LastHeardFrom DaemonStartTime State Activity SlotID DynamicSlot PartitionableSlot
     Cpus Memory Disk Draining CollectorHost TotalRunningJobs TotalIdleJobs TotalHeldJobs TotalFlockedJobs JobsStarted
     JobsSubmitted ScheddName SubmitterTag RunningJobs IdleJobs HeldJobs FlockedJobs NegotiatorName IsAccountingGroup
@@ -58,7 +59,8 @@ WORK = {
     30: [("east", "alice", "production", 36, 8, 8000), ("east", "bob", "analysis", 12, 4, 4000)],
     35: [("west", "carol", "analysis", 10, 4, 4000)],
 }
-DRAINED_AT, NOT_RECORDED = 36, {"west": range(19, 25)}
+DRAINED_AT = 36
+NOT_RECORDED = {"west": range(19, 25)}
 
 
 def start_pool(stack, chroot, name, hosts, **of_schedd):
@@ -94,7 +96,8 @@ def save(path, data):
 
 
 def record(out):
-    chroot, rng = CondorPool(), random.Random(1)
+    chroot = CondorPool()
+    rng = random.Random(1)
     with ExitStack() as stack:
         cctools = CCTools(Path(stack.enter_context(tempfile.TemporaryDirectory())))
         cctools.argv[-1] = str(Path(__file__).with_name("manager.py").resolve())
