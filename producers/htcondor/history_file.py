@@ -23,11 +23,12 @@ from poolstream.metric_defs.definition import Ruleset
 from poolstream.producers.htcondor.projection import Projection, history_projection, projected
 from poolstream.producers.outbox.checkpoints import Checkpoint
 from poolstream.producers.poll import Poll, pack_jobs, with_the_rest
+from poolstream.producers.tail import bytes_before, whole_pieces
 from poolstream.producers.timed import TimedSource, new_poll
 
 _PIECE_BYTES = 790_000  # about a chunk; much more, and each pass over the jobs would miss the processor's cache
 _INSTALMENT = 3  # chunks; their documents about fill a bulk request
-_MARK_BYTES = 256
+_MARK_BYTES = 256  # stored checkpoints hold a hash of this many, so it must not change
 _ROTATED = r"\.\d{8}T\d{6}"
 
 
@@ -41,7 +42,7 @@ class FilePosition(msgspec.Struct, frozen=True):
 
 
 def _mark(file: BinaryIO, offset: int) -> str:
-    data = os.pread(file.fileno(), min(offset, _MARK_BYTES), max(0, offset - _MARK_BYTES))
+    data = bytes_before(file, offset, _MARK_BYTES)
     return hashlib.blake2b(data, digest_size=16).hexdigest()
 
 
@@ -85,20 +86,19 @@ class _Files:
 
 def _after_last_banner(data: bytes) -> int:
     """Return the offset after the last whole line that begins with three stars, or 0."""
-    start = data.rfind(b"\n***", 0, max(0, data.rfind(b"\n"))) + 1
-    return data.find(b"\n", start) + 1 if data.startswith(b"***", start) else 0
+    last_line_end = data.rfind(b"\n")
+    if last_line_end == -1:
+        return 0
+    # If there is no such line after a line end, this is 0, and the first line may still be one.
+    line_start = data.rfind(b"\n***", 0, last_line_end) + 1
+    if not data.startswith(b"***", line_start):
+        return 0
+    return data.find(b"\n", line_start) + 1
 
 
 def _pieces(file: BinaryIO, offset: int) -> Iterator[tuple[bytes, int]]:
     """Yield whole jobs, some at a time, with the offset after them. A job is whole once its banner is."""
-    file.seek(offset)
-    rest = b""
-    while more := file.read(_PIECE_BYTES):
-        rest += more
-        if end := _after_last_banner(rest):
-            offset += end
-            yield rest[:end], offset
-            rest = rest[end:]
+    return whole_pieces(file, offset, _after_last_banner, _PIECE_BYTES)
 
 
 @dataclass(frozen=True)
@@ -113,6 +113,8 @@ class _Piece:
 
 
 class HistoryFileSource(TimedSource):
+    """Each poll brings the jobs that were added since the checkpoint, a few chunks at a time."""
+
     perishable = False
 
     def __init__(self, pool: str, schedd: str, settings: Pool, rules: Callable[[], Ruleset], folder: Path) -> None:
@@ -137,7 +139,9 @@ class HistoryFileSource(TimedSource):
         for path in files.paths[index:]:
             with files.open(path) as file:
                 for data, end in _pieces(file, offset):
-                    jobs = long_form.read(data.decode(errors="replace"), partial(self._warn, file.name), lenient=True)
+                    # Not core.text.decode: it would end a line at a carriage return inside a job's own string.
+                    text = data.decode(errors="replace")
+                    jobs = long_form.read(text, partial(self._warn, file.name), lenient=True)
                     first = ads.finish_time(jobs[0]) if jobs else None
                     last = ads.finish_time(jobs[-1]) if jobs else None
                     chunks = self._pack(jobs, projection)
@@ -155,32 +159,38 @@ class HistoryFileSource(TimedSource):
         return (Gap(self._schedd, lost.finished, max(lost.finished, reached)),)
 
     def _read(self, files: _Files, empty: Poll) -> Iterator[Poll]:
-        before, tick = self._position, empty.time
+        before = self._position
+        tick = empty.time
         index = files.index_of(before) if before else None
         if before and index is not None:
-            lost, position = None, before
+            lost = None
+            position = before
             pieces = self._pieces_from(files, index, before.offset, tick)
         else:
-            lost, position = before, None
+            lost = before
+            position = None
             pieces = self._pieces_from(files, 0, 0, tick)
         chunks: list[Chunk] = []
-        given = 0
+        chunks_sent = 0
         reached = None
         for piece in pieces:
             chunks += piece.chunks
             reached = reached or piece.first_finished
-            position = FilePosition(piece.end, piece.mark, piece.last_finished, before.oldest if before else reached)
+            oldest = before.oldest if before else reached
+            position = FilePosition(piece.end, piece.mark, piece.last_finished, oldest)
             if len(chunks) >= _INSTALMENT:
                 # Only the summary tells of a gap. Were the position to move before that, a crash would hide it.
                 acknowledge = empty.acknowledge if lost else self._move_to(position)
-                yield replace(empty, chunks=chunks, acknowledge=acknowledge, first_part=given, more=True)
-                given += len(chunks)
+                yield replace(empty, chunks=chunks, acknowledge=acknowledge, first_part=chunks_sent, more=True)
+                chunks_sent += len(chunks)
                 chunks = []
         summary = Summary(answered=(self._schedd,), gaps=self._gaps(lost, reached or tick))
-        yield replace(empty, chunks=chunks, summary=summary, acknowledge=self._move_to(position), first_part=given)
+        yield replace(
+            empty, chunks=chunks, summary=summary, acknowledge=self._move_to(position), first_part=chunks_sent
+        )
 
     def _move_to(self, position: FilePosition | None) -> Callable[[], None]:
-        """Go on from there, and return what saves that."""
+        """Make the next read begin at a position, and return the function that saves it as the checkpoint."""
         self._position = position
         return partial(self.checkpoint.save, position)
 
@@ -188,7 +198,8 @@ class HistoryFileSource(TimedSource):
         self._log.warn("line", f"{file}: an attribute of a job is left out: {problem}")
 
     def instalments(self, tick: int) -> Iterator[Poll]:
-        empty, given = new_poll(tick, [], Summary()), 0
+        empty = new_poll(tick, [], Summary())
+        chunks_sent = 0
         try:
             with ExitStack() as stack:
                 files = _Files(self._path, stack)
@@ -196,11 +207,11 @@ class HistoryFileSource(TimedSource):
                     raise FileNotFoundError(0, "there is no such file; a schedd makes it when its first job finishes")
                 for poll in self._read(files, empty):
                     yield poll
-                    given += len(poll.chunks)
+                    chunks_sent += len(poll.chunks)
         except OSError as error:
             problem = f"can't read {error.filename or self._path}: {error.strerror}"
             self._log.warn("read", f"{self.pool}: {problem}")
-            yield replace(empty, summary=Summary(problem, unanswered=(self._schedd,)), first_part=given)
+            yield replace(empty, summary=Summary(problem, unanswered=(self._schedd,)), first_part=chunks_sent)
 
     def poll(self, tick: int) -> Poll:
         instalments = self.instalments(tick)

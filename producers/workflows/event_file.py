@@ -14,11 +14,11 @@ import orjson
 from poolstream.core.errors import Failure
 from poolstream.core.text import decode
 from poolstream.core.workflows.events import Ended, Event
+from poolstream.producers.tail import LineTail
 from poolstream.producers.workflows.reader import Warn, signature_of
 from poolstream.producers.workflows.stampede import BadEvent, Fields, translate
 
-_PIECE_BYTES = 8 * 2**20
-_MARK_BYTES = 512
+_PLAN_EVENT = re.compile(r'event(=|": ?")stampede\.wf\.plan')
 _PAIR = re.compile(r'(?<!\S)([\w.-]++)=(?:([^"\s]++)|"((?:[^"]|(?<=\\)")*)")', re.ASCII)
 # JSON has "_" wherever bp has ".", and bp has "_" in these.
 _UNDERSCORED = "type_desc restart_count start_time remote_cpu_time avg_cpu multiplier_factor grid_dn".split()
@@ -37,73 +37,92 @@ def _fields(line: str) -> Fields:
             return {_bp_name(name): value for name, value in orjson.loads(line).items()}
         except orjson.JSONDecodeError as error:
             raise BadEvent(f"it is not valid JSON: {error.msg}") from None
-    if '"' not in line and len(words := line.replace("=", " ").split()) == 2 * line.count("="):
-        return dict(zip(in_turn := iter(words), in_turn))
+    if '"' not in line:
+        # Most lines have no quotes, and splitting those is much quicker than the pattern.
+        words = line.replace("=", " ").split()
+        if len(words) == 2 * line.count("="):
+            return dict(zip(words[0::2], words[1::2]))
     return {name: plain or quoted.replace('\\"', '"') for name, plain, quoted in _PAIR.findall(line)}
 
 
-def _unpacked(file: BinaryIO) -> bytes | None:
-    """Return a whole file's content if it has been compressed or saved as UTF-16, as monitord never does."""
-    if (opening := os.pread(file.fileno(), 2, 0)) == _GZIP:
+def _archived_content(file: BinaryIO) -> bytes | None:
+    """Return a whole file's content if it is compressed or in UTF-16. monitord writes neither, so it won't grow."""
+    first_bytes = os.pread(file.fileno(), 2, 0)
+    if first_bytes == _GZIP:
         return gzip.decompress(file.read())
-    return file.read() if opening in _UTF16 else None
+    if first_bytes in _UTF16:
+        return file.read()
+    return None
+
+
+def _whole_length(data: bytes) -> int:
+    last_line_end = data.rfind(b"\n")
+    if last_line_end == -1:
+        last_line_end = data.rfind(b"\r")
+    return last_line_end + 1
 
 
 def is_event_file(path: Path) -> bool:
+    """Tell whether a file has a workflow's plan near its start."""
     try:
         with path.open("rb") as file:
-            return re.search(r'event(=|": ?")stampede\.wf\.plan', decode(file.read(2**16))) is not None
+            start = decode(file.read(2**16))
     except OSError:
         return False
+    return _PLAN_EVENT.search(start) is not None
 
 
 class EventFile:
+    """The RunReader for an event file."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._offset = self._lines = 0
-        self._mark = b""
+        self._start_over()
+
+    def _start_over(self) -> None:
+        self._tail = LineTail(_whole_length)
+        self._lines_read = 0
 
     def signature(self) -> str:
         return signature_of([self.path])
 
-    def _marked(self, file: BinaryIO, offset: int) -> bytes:
-        size = min(offset, _MARK_BYTES)
-        return os.pread(file.fileno(), size, 0) + os.pread(file.fileno(), size, offset - size)
+    def _events_in_line(self, line: str, number: int, warn: Warn) -> list[Event]:
+        line = line.strip()
+        if not line or line.startswith("#"):
+            return []
+        try:
+            return list(translate(_fields(line)))
+        except BadEvent as bad:
+            warn(f"{self.path}:{number}: an event is left out: {bad}")
+            return []
 
-    def _translated(self, lines: list[str], before: int, warn: Warn) -> list[Event]:
-        found: list[Event] = []
-        for number, line in enumerate(lines, before + 1):
-            try:
-                if (line := line.strip()) and not line.startswith("#"):
-                    found += translate(_fields(line))
-            except BadEvent as bad:
-                warn(f"{self.path}:{number}: an event is left out: {bad}")
-        return found
-
-    def _unfinished(self, rest: str) -> list[Event]:
+    def _events_in_unfinished_line(self, line: str) -> list[Event]:
         """A last line with no line end may be half written. It counts only if it is plainly whole."""
-        found = self._translated([rest], 0, lambda _: None)
-        ends = any(isinstance(event, Ended) and event.status is not None for event in found)
-        return found if ends or rest.lstrip().startswith("{") else []
+        found = self._events_in_line(line, 0, lambda _: None)
+        is_json = line.lstrip().startswith("{")  # which would not have parsed if it were cut short
+        ends_the_run = any(isinstance(event, Ended) and event.status is not None for event in found)
+        return found if is_json or ends_the_run else []
 
-    def _tail(self, file: BinaryIO, warn: Warn) -> list[Event]:
-        offset, count = (self._offset, self._lines) if self._marked(file, self._offset) == self._mark else (0, 0)
-        found, rest = list[Event](), b""
-        file.seek(offset)
-        while more := file.read(_PIECE_BYTES):
-            rest += more
-            whole = rest.rfind(b"\n") + 1 or rest.rfind(b"\r") + 1
-            lines = decode(rest[:whole]).split("\n")[:-1]
-            found += self._translated(lines, count, warn)
-            offset, count, rest = offset + whole, count + len(lines), rest[whole:]
-        self._offset, self._lines, self._mark = offset, count, self._marked(file, offset)
-        return found + self._unfinished(decode(rest))
+    def _new_events(self, file: BinaryIO, warn: Warn) -> list[Event]:
+        if self._tail.was_replaced(file):
+            self._start_over()
+        found: list[Event] = []
+        for line in self._tail.lines(file):
+            self._lines_read += 1
+            found += self._events_in_line(line, self._lines_read, warn)
+        return found + self._events_in_unfinished_line(self._tail.unfinished_line(file))
 
     def read(self, warn: Warn) -> list[Event]:
         try:
             with self.path.open("rb") as file:
-                if (data := _unpacked(file)) is None:
-                    return self._tail(file, warn)
+                content = _archived_content(file)
+                if content is None:
+                    return self._new_events(file, warn)
         except (OSError, EOFError, zlib.error) as error:
-            raise Failure(f"can't read {self.path}: {getattr(error, 'strerror', None) or error}") from None
-        return self._translated(decode(data).split("\n"), 0, warn)
+            self._start_over()  # the events that were read before the error have reached nobody
+            reason = getattr(error, "strerror", None) or error
+            raise Failure(f"can't read {self.path}: {reason}") from None
+        found: list[Event] = []
+        for number, line in enumerate(decode(content).split("\n"), 1):
+            found += self._events_in_line(line, number, warn)
+        return found

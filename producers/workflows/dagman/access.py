@@ -4,14 +4,11 @@ import errno
 import os
 import pwd
 import stat
-from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 from poolstream.core.text import decode
-
-_PIECE_BYTES = 8 * 2**20
-_MARK_BYTES = 2048
+from poolstream.producers.tail import PIECE_BYTES, LineTail
 
 
 def _may_read(owner: int, status: os.stat_result) -> bool:
@@ -46,42 +43,35 @@ def open_regular(path: Path, owner: int) -> BinaryIO:
     return file
 
 
+def read_text(file: BinaryIO, size: int) -> str:
+    """Return up to `size` bytes of a file that was just opened, as text."""
+    return decode(file.read(min(size, os.fstat(file.fileno()).st_size)))
+
+
 def opening(path: Path, owner: int, size: int = 2**16) -> str:
     """Return the start of a file that a run can do without, or "" if it can't be read."""
     try:
         with open_regular(path, owner) as file:
-            return decode(file.read(min(size, os.fstat(file.fileno()).st_size)))
+            return read_text(file, size)
     except OSError:
         return ""
 
 
 def owner_of(path: Path) -> int:
-    """Of a link, it is whoever made the link."""
+    """Return the uid of a file's owner. For a link, that is whoever made the link."""
     try:
         return os.lstat(path).st_uid
     except OSError:
         return os.geteuid()
 
 
-class Tail:
-    """Follows a log."""
+def _whole_length(data: bytes) -> int:
+    length = data.rfind(b"\n") + 1
+    if length == 0 and len(data) >= PIECE_BYTES:
+        return len(data)  # an absurdly long line is passed over, so that it can't fill the memory
+    return length
 
-    def __init__(self) -> None:
-        self._offset, self._mark = 0, b""
 
-    def _marked(self, file: BinaryIO) -> bytes:
-        size = min(self._offset, _MARK_BYTES)
-        return os.pread(file.fileno(), size, 0) + os.pread(file.fileno(), size, self._offset - size)
-
-    def was_replaced(self, file: BinaryIO) -> bool:
-        return self._marked(file) != self._mark
-
-    def lines(self, file: BinaryIO, size: int) -> Iterator[str]:
-        """Yield the new whole lines among the first `size` bytes, and the pieces of any that is absurdly long."""
-        while piece := os.pread(file.fileno(), max(0, min(_PIECE_BYTES, size - self._offset)), self._offset):
-            whole = piece.rfind(b"\n") + 1 or (len(piece) if len(piece) == _PIECE_BYTES else 0)
-            if not whole:
-                break
-            self._offset += whole
-            self._mark = self._marked(file)
-            yield from decode(piece[:whole]).split("\n")[:-1]
+def log_tail() -> LineTail:
+    """Return a position at the start of one of DAGMan's logs."""
+    return LineTail(_whole_length)

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from poolstream.core.text import decode
-from poolstream.producers.workflows.dagman.access import open_regular
+from poolstream.producers.workflows.dagman.access import open_regular, read_text
 
 LONGEST_NAME = 2000
 _NODE_COMMANDS = ("JOB", "NODE", "FINAL", "SERVICE", "PROVISIONER", "SUBDAG")
@@ -145,7 +144,7 @@ class _DagParser:
                 if status.st_size > self._bytes_left:
                     raise OSError(0, "the DAG is too large")
                 self._bytes_left -= status.st_size
-                lines = logical_lines(decode(file.read(status.st_size)))
+                lines = logical_lines(read_text(file, status.st_size))
         except OSError as error:
             self.dag.faults.append(f"{place} is left out: {error.strerror}")
             return

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from poolstream.producers.workflows.dagman.access import Tail, open_regular
+from poolstream.producers.workflows.dagman.access import log_tail, open_regular
 from poolstream.producers.workflows.dagman.clock import seconds_of
 
 _HEADING = re.compile(r"(00[15]) \((\d{1,10})\.(\d{1,10})\.\d+\) ")
@@ -16,12 +16,14 @@ _CPU = re.compile(r"Usr (\d{1,6}) (\d\d):(\d\d):(\d\d), Sys (\d{1,6}) (\d\d):(\d
 _CORES = re.compile(r"\sCpus +: +(?:[\d.]+ +)?(\d{1,6}) +\d+ *$", re.MULTILINE)
 _MEMORY = re.compile(r"\sMemory \(MB\) +: +(\d{1,9}) +\d+ +\d+ *$", re.MULTILINE)
 _ENDED = re.compile(r"of its own accord at ([\d-]{10}T[\d:]{8})Z")
-_MOST_LINES = 200
+_EXECUTE_EVENT = "001"
+_MOST_LINES = 200  # of one entry
+_LONGEST_LINE = 2000
 
 
 @dataclass(slots=True)
 class ProcUsage:
-    """Of one proc."""
+    """Where one proc of a job ran, and what it used."""
 
     hosts: list[str] = field(default_factory=list)  # one for each start
     cores: int | None = None
@@ -31,13 +33,20 @@ class ProcUsage:
 
 
 def host_in(text: str) -> str:
+    """Return the best name that an entry of the log gives for a host, or ""."""
     found = _SLOT.search(text) or _ALIAS.search(text) or _ADDRESS.search(text)
     return found[1] if found else ""
 
 
-def _terminated(usage: ProcUsage, text: str) -> None:
+def _seconds(days: str, hours: str, minutes: str, seconds: str) -> int:
+    return int(days) * 86400 + int(hours) * 3600 + int(minutes) * 60 + int(seconds)
+
+
+def _note_termination(usage: ProcUsage, text: str) -> None:
     if cpu := _CPU.search(text):
-        usage.cpu_time = sum(int(count) * unit for count, unit in zip(cpu.groups(), (86400, 3600, 60, 1) * 2))
+        user_time = _seconds(*cpu.groups()[:4])
+        system_time = _seconds(*cpu.groups()[4:])
+        usage.cpu_time = user_time + system_time
     if cores := _CORES.search(text):
         usage.cores = int(cores[1]) or None
     if memory := _MEMORY.search(text):
@@ -47,32 +56,39 @@ def _terminated(usage: ProcUsage, text: str) -> None:
 
 
 class JobLog:
+    """Follows a node log, and keeps what its execute and terminate events say."""
+
     def __init__(self) -> None:
         self.usage: dict[tuple[int, int], ProcUsage] = {}  # by cluster and proc
-        self._tail, self._entry = Tail(), list[str]()
+        self._tail = log_tail()
+        self._entry: list[str] = []  # the lines of an entry whose end has not been read yet
 
-    def _take(self, lines: list[str]) -> int | None:
-        if not lines or not (heading := _HEADING.match(lines[0])):
+    def _take_entry(self, lines: list[str]) -> int | None:
+        """Note what an entry says, and return its cluster. Return None for any other kind of event."""
+        heading = _HEADING.match(lines[0]) if lines else None
+        if heading is None:
             return None
-        cluster, text = int(heading[2]), "\n".join(lines)
-        usage = self.usage.setdefault((cluster, int(heading[3])), ProcUsage())
-        if heading[1] == "001":
+        event_code, cluster, proc = heading.groups()
+        usage = self.usage.setdefault((int(cluster), int(proc)), ProcUsage())
+        text = "\n".join(lines)
+        if event_code == _EXECUTE_EVENT:
             usage.hosts.append(host_in(text))
         else:
-            _terminated(usage, text)
-        return cluster
+            _note_termination(usage, text)
+        return int(cluster)
 
     def read(self, path: Path, owner: int) -> set[int]:
-        """Return the clusters of which more is known now."""
+        """Read the new entries, and return the clusters that they are about."""
         changed = set()
         with open_regular(path, owner) as file:
             if self._tail.was_replaced(file):
-                self._tail, self._entry = Tail(), []
+                self._tail = log_tail()
+                self._entry = []
             for line in self._tail.lines(file, os.fstat(file.fileno()).st_size):
                 if line.startswith("..."):
-                    if cluster := self._take(self._entry):
+                    if cluster := self._take_entry(self._entry):
                         changed.add(cluster)
                     self._entry = []
                 elif line and len(self._entry) < _MOST_LINES:
-                    self._entry.append(line[:2000])
+                    self._entry.append(line[:_LONGEST_LINE])
         return changed

@@ -11,7 +11,7 @@ import msgspec
 from poolstream.core.errors import Failure
 from poolstream.core.workflows import events
 from poolstream.core.workflows.events import Event
-from poolstream.producers.workflows.dagman.access import Tail, open_regular, owner_of
+from poolstream.producers.workflows.dagman.access import log_tail, open_regular, owner_of
 from poolstream.producers.workflows.dagman.attempts import Attempts
 from poolstream.producers.workflows.dagman.clock import Anchor, Clock, anchor
 from poolstream.producers.workflows.dagman.folder import Folder
@@ -66,7 +66,10 @@ class DagRun:
         self._forget()
 
     def _forget(self) -> None:
-        self._tail, self._log, self._jobs = Tail(), DagmanLog(), JobLog()
+        """Start again from the first line of the log."""
+        self._tail = log_tail()
+        self._log = DagmanLog()
+        self._jobs = JobLog()
         self._submissions: list[_Submission] = []
         self._taken = 0  # launches
         self._written: Anchor | None = None
