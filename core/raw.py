@@ -14,13 +14,15 @@ from poolstream.core.kafka import records
 from poolstream.core.kafka.records import Record
 from poolstream.core.points import Time
 
-FORMAT, VERSION = "poolstream.raw", 1
+FORMAT = "poolstream.raw"
+VERSION = 1
 # The sources. A tailed history file is history@SCHEDD.
 COLLECTOR = types.COLLECTOR
 QUEUE = types.QUEUE
 HISTORY = types.HISTORY
 CATALOG = types.CATALOG
-WORKFLOWS, WORKFLOW = "workflows", "workflow"  # the search of the folders; each root that it finds is workflow@ID
+WORKFLOWS = "workflows"  # the search of the folders
+WORKFLOW = "workflow"  # each root workflow that it finds is workflow@ID
 MAX_AHEAD = 60  # seconds by which a snapshot's time may exceed the log's
 CHUNK_BYTES = 900_000  # before compression
 _LONGEST_AD_TYPE = 8192  # it comes from an ad, and travels in a header
@@ -79,6 +81,7 @@ def is_workflow(source: str) -> bool:
 
 
 def ads_in(data: bytes) -> list[ads.Ad]:
+    """Decode a chunk's JSON, or raise BadMessage."""
     try:
         found = ads.from_json(data)
     except orjson.JSONDecodeError as error:
@@ -88,19 +91,11 @@ def ads_in(data: bytes) -> list[ads.Ad]:
     return found
 
 
-class OpenBody(bytes):
-    """A body that still has what it was packed from, for an engine in the same process. `bytes()` of it has not."""
+class Contents(NamedTuple):
+    """What a body was packed from."""
 
     json: bytes
     ads: list[ads.Ad]
-
-
-def _packed(data: bytes, some: list[ads.Ad], keep_open: bool) -> bytes:
-    if not keep_open:
-        return records.compress(data)
-    body = OpenBody(records.compress(data))
-    body.json, body.ads = data, some
-    return body
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,6 +107,9 @@ class Chunk:
     body: bytes
     metrics_only: bool = False
     trimmed: int = 0  # as in Header
+    # A shortcut for an engine in the same process, which then need not unpack the body. That saves a tenth of the
+    # work of reading a history file. Drop it if you change the body, or keep the chunk for long: it is much larger.
+    contents: Contents | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,6 +120,7 @@ class Part:
     body: bytes
     offset: int | None = field(default=None, compare=False)  # on the bus
     received: float | None = field(default=None, compare=False)  # when it entered the log, by the log's clock
+    contents: Contents | None = field(default=None, compare=False, repr=False)  # as in Chunk; it is never published
 
     @property
     def projection(self) -> frozenset[str] | None:
@@ -130,11 +129,13 @@ class Part:
 
     def unpacked(self) -> tuple[bytes, list[ads.Ad]]:
         """Return the ads as JSON, and decoded. They must not be changed."""
-        if isinstance(self.body, OpenBody):
-            return self.body.json, self.body.ads
-        return (data := records.decompress(self.body)), ads_in(data)
+        if self.contents is not None:
+            return self.contents
+        data = records.decompress(self.body)
+        return data, ads_in(data)
 
     def ads(self) -> list[ads.Ad]:
+        """Return the ads, decoded anew, so the caller may change them."""
         return ads_in(records.decompress(self.body))
 
     def summary(self) -> Summary:
@@ -161,13 +162,17 @@ def _batches_by_size(some: list[ads.Ad]) -> Iterator[tuple[list[ads.Ad], bytes]]
 
 def _batches(some: list[ads.Ad], plain: bytes | None) -> Iterator[tuple[list[ads.Ad], bytes]]:
     """Yield the ads of each chunk, with their JSON. How many will fit is guessed from those before."""
-    if some and plain and len(plain) <= CHUNK_BYTES and len(data := ads.as_htcondor_json(plain)) <= CHUNK_BYTES:
-        yield some, data
-        return
-    start, sample = 0, some[:16]
+    if some and plain and len(plain) <= CHUNK_BYTES:
+        data = ads.as_htcondor_json(plain)
+        if len(data) <= CHUNK_BYTES:
+            yield some, data
+            return
+    start = 0
+    sample = some[:16]
     bytes_per_ad = len(ads.to_json(sample)) / max(1, len(sample))
     while start < len(some):
-        taken = some[start : start + max(1, int(0.9 * CHUNK_BYTES / bytes_per_ad))]
+        likely_to_fit = max(1, int(0.9 * CHUNK_BYTES / bytes_per_ad))
+        taken = some[start : start + likely_to_fit]
         data = ads.to_json(taken)
         bytes_per_ad = len(data) / len(taken)
         if len(data) <= CHUNK_BYTES or len(taken) == 1:
@@ -183,20 +188,22 @@ def chunks(
     projection: frozenset[str] | None,
     some: list[ads.Ad],
     plain: bytes | None = None,
-    keep_open: bool = False,
+    with_contents: bool = False,
 ) -> Iterator[Chunk]:
     """Pack ads into chunks of under CHUNK_BYTES each, unless a single ad is larger.
 
     An ad that is too large for a message loses its largest attributes.
-    `plain` is `orjson.dumps(some)`, if the caller has it.
+    `plain` is `orjson.dumps(some)`, if the caller has it. `with_contents` fills in each chunk's `contents`.
     """
     ad_type = ad_type[:_LONGEST_AD_TYPE]
     for batch, data in _batches(some, plain):
-        if len(data) <= CHUNK_BYTES or trimming.fits(data):
-            yield Chunk(ad_type, projection, _packed(data, batch, keep_open))
-        else:
-            ad, count = trimming.trim(batch[0])
-            yield Chunk(ad_type, projection, _packed(ads.to_json([ad]), [ad], keep_open), trimmed=count)
+        trimmed = 0
+        if len(data) > CHUNK_BYTES and not trimming.fits(data):
+            ad, trimmed = trimming.trim(batch[0])
+            batch = [ad]
+            data = ads.to_json(batch)
+        contents = Contents(data, batch) if with_contents else None
+        yield Chunk(ad_type, projection, records.compress(data), trimmed=trimmed, contents=contents)
 
 
 def snapshot(
@@ -209,25 +216,31 @@ def snapshot(
     link: Link | None = None,
     first_part: int = 0,
 ) -> list[Part]:
+    """Return a poll's messages: one for each chunk, and then the summary."""
     parts: list[Part] = []
     chain: dict[str, Any] = link._asdict() if link else {}
     for number, chunk in enumerate(body, first_part):
         projection = None if chunk.projection is None else ",".join(sorted(chunk.projection))
         optional: dict[str, Any] = chain | {"metrics_only": chunk.metrics_only, "trimmed": chunk.trimmed}
         header = Header(pool, source, name, time, number, False, chunk.ad_type, projection, **optional)
-        parts.append(Part(header, chunk.body))
-    ending = records.compress(msgspec.json.encode(summary))
-    return [*parts, Part(Header(pool, source, name, time, first_part + len(parts), last=True, **chain), ending)]
+        parts.append(Part(header, chunk.body, contents=chunk.contents))
+    last_header = Header(pool, source, name, time, first_part + len(parts), last=True, **chain)
+    parts.append(Part(last_header, records.compress(msgspec.json.encode(summary))))
+    return parts
 
 
 def encode(part: Part) -> Record:
-    fields = msgspec.to_builtins(part.header)
-    headers = [(name, b"true" if value is True else str(value).encode()) for name, value in fields.items()]
+    """Return a part as a Kafka record."""
+    headers = list(records.format_headers(FORMAT, VERSION))
+    for name, value in msgspec.to_builtins(part.header).items():
+        text = "true" if value is True else str(value)
+        headers.append((name, text.encode()))
     key = records.source_key(part.header.pool, part.header.source)
-    return Record(key, records.format_headers(FORMAT, VERSION) + headers, bytes(part.body))
+    return Record(key, headers, part.body)
 
 
 def decode(record: Record, offset: int | None = None, received: float | None = None) -> Part:
+    """Return the part that a Kafka record holds, or raise BadMessage. The body is not looked at."""
     records.check_format(record, FORMAT, VERSION)
     try:
         fields = {name: value.decode() for name, value in record.headers if name in Header.__struct_fields__}

@@ -16,6 +16,8 @@ from poolstream.producers.outbox.redaction import redact
 
 @dataclass(frozen=True)
 class Poll:
+    """What a source found at one time: chunks of ads, and a summary of how it went."""
+
     snapshot: str
     time: int
     chunks: list[raw.Chunk]
@@ -29,6 +31,7 @@ class Poll:
     more: bool = False
 
     def parts(self, pool: str, source: str, **figures: int | float) -> list[raw.Part]:
+        """Return the poll's messages, with these figures added to its summary."""
         summary = msgspec.structs.replace(self.summary, figures=self.summary.figures | figures)
         source = self.source or source
         parts = raw.snapshot(pool, source, self.snapshot, self.time, self.chunks, summary, self.link, self.first_part)
@@ -39,16 +42,18 @@ def with_the_rest(first: Poll, later: Iterator[Poll]) -> Poll:
     """Return a poll in one piece, taking what instalments it has from `later`."""
     chunks: list[raw.Chunk] = []
     for last in chain([first], later):
-        chunks += [replace(chunk, body=bytes(chunk.body)) for chunk in last.chunks]
+        chunks += [replace(chunk, contents=None) for chunk in last.chunks]
         if not last.more:
             break
     return replace(last, chunks=chunks, first_part=first.first_part)
 
 
 class Source(Protocol):
+    """One thing that is polled in one pool. Most are built on TimedSource."""
+
     pool: str
     name: str
-    endless: bool
+    endless: bool  # it goes on until it is stopped, unlike saved files
     # A perishable poll can't wait, and is dropped when there is no room. Other sources wait, and lose nothing.
     perishable: bool
 
@@ -60,12 +65,15 @@ class Source(Protocol):
 
 
 def fits(name: str, globs: Sequence[str]) -> bool:
+    """Tell whether a name matches any of the globs, in any letter case."""
     return any(fnmatch.fnmatchcase(name.lower(), glob.lower()) for glob in globs)
 
 
 def _by_type(some: list[ads.Ad]) -> dict[str, list[ads.Ad]]:
-    named = list(map(dict.get, some, repeat("MyType")))
-    if named.count("Machine") == len(some) > 0 and not any(map(dict.get, some, repeat("type"))):
+    # A shortcut for a pool's slots, which are most of all ads: `map` looks at them without a loop in Python.
+    my_types = list(map(dict.get, some, repeat("MyType")))
+    all_are_slots = bool(some) and my_types.count("Machine") == len(some)
+    if all_are_slots and not any(map(dict.get, some, repeat("type"))):
         return {"Machine": some}
     by_type = defaultdict(list)
     for ad in some:
@@ -75,11 +83,11 @@ def _by_type(some: list[ads.Ad]) -> dict[str, list[ads.Ad]]:
 
 def pack(some: list[ads.Ad], projection: frozenset[str] | None, redacted: Sequence[str] = ()) -> list[raw.Chunk]:
     """Redact ads, in place, and pack them by type, in the order in which they came."""
-    return [
-        chunk
-        for ad_type, alike in _by_type(some).items()
-        for chunk in raw.chunks(ad_type, projection, alike, redact(alike, redacted))
-    ]
+    chunks: list[raw.Chunk] = []
+    for ad_type, alike in _by_type(some).items():
+        plain_json = redact(alike, redacted)
+        chunks += raw.chunks(ad_type, projection, alike, plain_json)
+    return chunks
 
 
 def pack_jobs(
@@ -88,13 +96,14 @@ def pack_jobs(
     schedd: str,
     projection: frozenset[str] | None,
     redacted: Sequence[str],
-    keep_open: bool = False,
+    with_contents: bool = False,
 ) -> list[raw.Chunk]:
-    """Job ads don't say whose they are. Whatever a user put under ScheddName gives way to that."""
+    """Like `pack`, for one schedd's jobs. Each gets that schedd's name, in place of any ScheddName of the user's."""
     names: set[str] = set().union(*jobs)
     spellings = [name for name in names if name.lower() == "scheddname"]
     for job in jobs:
         for name in spellings:
             job.pop(name, None)
         job["ScheddName"] = schedd
-    return list(raw.chunks(ad_type, projection, jobs, redact(jobs, redacted, names | {"ScheddName"}), keep_open))
+    plain_json = redact(jobs, redacted, names | {"ScheddName"})
+    return list(raw.chunks(ad_type, projection, jobs, plain_json, with_contents))

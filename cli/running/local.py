@@ -173,7 +173,7 @@ class LocalPipeline:
         if header.part == 0:
             oldest = header.time - self._engine.rules.horizon
             self._recent[key] = [part for part in self._recent[key] if part.header.time >= oldest]
-        self._recent[key] += [replace(part, body=bytes(part.body)) for part in parts]
+        self._recent[key] += [replace(part, contents=None) for part in parts]
 
     def _evaluate(self, parts: list[Part], wanted: _WantedResults) -> list[Result]:
         if wanted is _WantedResults.DOCUMENTS:

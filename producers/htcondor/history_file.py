@@ -150,7 +150,7 @@ class HistoryFileSource(TimedSource):
 
     def _pack(self, jobs: list[ads.Ad], projection: Projection) -> list[Chunk]:
         wanted = [projected(job, projection) for job in jobs]
-        return pack_jobs(wanted, JOB_HISTORY.name, self._schedd, projection, self._settings.redact, keep_open=True)
+        return pack_jobs(wanted, JOB_HISTORY.name, self._schedd, projection, self._settings.redact, with_contents=True)
 
     def _gaps(self, lost: FilePosition | None, reached: int) -> tuple[Gap, ...]:
         """`lost` is a position that no file holds, and `reached` is when the oldest job that was read had finished."""
