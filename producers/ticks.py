@@ -15,7 +15,9 @@ class Ticks:
     """They follow the wall clock wherever it is set, and the log tells of each step."""
 
     def __init__(self, interval: int, longest_poll: float, clock: Callable[[], float] = time.time) -> None:
-        self._interval, self._longest_poll, self._clock = interval, longest_poll, clock
+        self._interval = interval
+        self._longest_poll = longest_poll
+        self._clock = clock
         self._alive = time.monotonic()
         self._clock_offset = clock() - time.monotonic()
         self._newest = 0  # of the ticks since the start, leaving out those after a jump forward

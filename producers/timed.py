@@ -17,14 +17,21 @@ from poolstream.producers.ticks import Ticks
 
 
 def new_poll(tick: int, chunks: list[Chunk], summary: Summary, acknowledge: Callable[[], None] = lambda: None) -> Poll:
+    """Return a poll with a snapshot name of its own."""
     return Poll(uuid.uuid4().hex, tick, chunks, summary, acknowledge)
 
 
 class TimedSource(ABC):
-    endless, perishable = True, True
+    """A source that is polled at each multiple of its interval. A subclass gives `poll`."""
+
+    endless = True
+    perishable = True
 
     def __init__(self, pool: str, name: str, interval: int, longest_poll: float) -> None:
-        self.pool, self.name, self._ticks = pool, name, Ticks(interval, longest_poll)
+        """A poll that takes much more than `longest_poll` seconds makes the process unhealthy."""
+        self.pool = pool
+        self.name = name
+        self._ticks = Ticks(interval, longest_poll)
 
     def problem(self) -> str | None:
         if self._ticks.stalled():
@@ -35,7 +42,7 @@ class TimedSource(ABC):
 
     @abstractmethod
     def poll(self, tick: int) -> Poll:
-        """A failure is a poll too, whose summary has the error."""
+        """Poll once. Do not raise if that fails: return a poll whose summary has the error."""
 
     def instalments(self, tick: int) -> Iterator[Poll]:
         """Yield a poll as it is made, if the source can tell its beginning before it knows the end."""
@@ -60,4 +67,5 @@ class TimedSource(ABC):
                     if stopping.is_set():
                         return
             figures = {"poll_seconds": round(time.monotonic() - began, 3), "polls_missed": self._ticks.missed}
-            yield replace(poll, summary=msgspec.structs.replace(poll.summary, figures=poll.summary.figures | figures))
+            summary = msgspec.structs.replace(poll.summary, figures=poll.summary.figures | figures)
+            yield replace(poll, summary=summary)

@@ -44,12 +44,15 @@ def _has_finished_jobs(part: Part) -> bool:
     return part.header.ad_type == JOB_HISTORY.name
 
 
-def _as_one(results: list[Result]) -> list[Result]:
+def _join_job_documents(results: list[Result]) -> list[Result]:
     """Join the documents of some chunks of finished jobs, since each result is a request."""
     batches = [result for result in results if isinstance(result, DocumentBatch) and result.kind == "job"]
     if not batches or len(batches) < len(results):
         return results
-    return [msgspec.structs.replace(batches[0], documents=[d for batch in batches for d in batch.documents])]
+    documents = []
+    for batch in batches:
+        documents += batch.documents
+    return [msgspec.structs.replace(batches[0], documents=documents)]
 
 
 class _WantedResults(enum.Enum):
@@ -65,16 +68,20 @@ class _Work:
         self.parts = parts
         self.wanted = wanted
         self.batches: list[Result] = []
-        self._acknowledge, self._owing, self._lock = acknowledge, sinks, threading.Lock()
+        self._acknowledge = acknowledge
+        self._sinks_left = sinks
+        self._lock = threading.Lock()
 
     def delivered(self) -> None:
         with self._lock:
-            self._owing -= 1
-            if not self._owing:
+            self._sinks_left -= 1
+            if not self._sinks_left:
                 self._acknowledge()
 
 
 class LocalPipeline:
+    """A thread for each source, one for the engine, and one for each sink. None in a queue means the end."""
+
     def __init__(
         self,
         rules: LiveRules,
@@ -85,8 +92,12 @@ class LocalPipeline:
     ) -> None:
         self._backlogs = backlogs or {}
         self._backlog_engine = Engine(rules())  # apart, so that a backlog's jobs reach no window of the other
-        self._rules, self._sources, self._outlets, self._stopping = rules, sources, outlets, stopping
-        self._engine, self._log = Engine(rules()), QuietLog(3600)
+        self._rules = rules
+        self._sources = sources
+        self._outlets = outlets
+        self._stopping = stopping
+        self._engine = Engine(rules())
+        self._log = QuietLog(3600)
         self._polls: queue.Queue[_Work | None] = queue.Queue(2 * len(sources))
         self._results = [queue.Queue[_Work | None](_WAITING_POLLS * len(sources)) for _ in outlets]
         self._recent: dict[SourceKey, list[Part]] = defaultdict(list)  # stands in for the raw topic after a reload
@@ -97,25 +108,27 @@ class LocalPipeline:
         found = [source.problem() for source in self._sources] + [outlet.backoff.problem for outlet in self._outlets]
         return [problem for problem in found if problem]
 
-    def _take(self, source: Source, once: bool, wanted: _WantedResults) -> bool:
+    def _pass_on_polls(self, source: Source, once: bool, wanted: _WantedResults) -> bool:
         """Pass on a source's polls. Return whether every daemon answered each."""
         all_answered = True
         polls = source.polls(self._stopping, once)
         for first in polls:
-            poll = with_the_rest(first, polls) if self._a_sink_is_down() else first  # it takes one place in a queue
+            poll = first
+            if self._a_sink_is_down():
+                poll = with_the_rest(first, polls)  # in one piece, it takes only one place in that sink's queue
             if poll.summary.error or poll.summary.unanswered:
                 all_answered = False
             if not (self._stopping.is_set() and poll.summary.error):
                 now = time.time()
                 parts = [replace(part, received=now) for part in poll.parts(source.pool, source.name)]
-                parts = self._after_finished_jobs(parts, wanted)
+                parts = self._pass_on_finished_jobs(parts, wanted)
                 self._polls.put(_Work(parts, wanted, poll.acknowledge, len(self._outlets)))
         return all_answered
 
     def _catch_up(self, source: Source, backlog: Backlog) -> None:
         log.info("%s/%s: reading the jobs again that no sink has stored as documents", source.pool, source.name)
-        is_whole = self._take(source, True, _WantedResults.DOCUMENTS)
-        self._take(backlog.counted, True, _WantedResults.POINTS)
+        is_whole = self._pass_on_polls(source, True, _WantedResults.DOCUMENTS)
+        self._pass_on_polls(backlog.counted, True, _WantedResults.POINTS)
         if is_whole and not self._stopping.is_set():
             self._polls.put(_Work([], _WantedResults.EVERYTHING, backlog.clear, len(self._outlets)))
 
@@ -125,7 +138,7 @@ class LocalPipeline:
             if backlog:
                 self._catch_up(source, backlog)
             if not (backlog and once):
-                self._take(source, once, _WantedResults.EVERYTHING)
+                self._pass_on_polls(source, once, _WantedResults.EVERYTHING)
         except Failure as failure:  # such as a file that can't be read; the other sources go on
             log.error("%s", failure)
             self._failed_sources.append(source)
@@ -137,16 +150,21 @@ class LocalPipeline:
     def _a_sink_is_down(self) -> bool:
         return any(outlet.backoff.problem for outlet in self._outlets)
 
-    def _after_finished_jobs(self, parts: list[Part], wanted: _WantedResults) -> list[Part]:
+    def _pass_on_finished_jobs(self, parts: list[Part], wanted: _WantedResults) -> list[Part]:
         """Pass on a history's chunks at the sinks' pace, and return the other parts.
 
         As documents, the jobs of a long history would not all fit in memory. But a sink that is down holds up no other.
         """
-        while not self._a_sink_is_down() and (some := list(takewhile(_has_finished_jobs, parts[:_CHUNKS_AT_ONCE]))):
-            delivered, parts = threading.Event(), parts[len(some) :]
-            self._polls.put(_Work(some, wanted, delivered.set, len(self._outlets)))
-            while not (delivered.wait(0.2) or self._a_sink_is_down()):
-                pass
+        while not self._a_sink_is_down():
+            job_parts = list(takewhile(_has_finished_jobs, parts[:_CHUNKS_AT_ONCE]))
+            if not job_parts:
+                break
+            parts = parts[len(job_parts) :]
+            delivered = threading.Event()
+            self._polls.put(_Work(job_parts, wanted, delivered.set, len(self._outlets)))
+            while not delivered.wait(0.2):
+                if self._a_sink_is_down():
+                    break
         return parts
 
     def _process(self, engine: Engine, parts: list[Part]) -> list[Result]:
@@ -163,9 +181,10 @@ class LocalPipeline:
             results += output.results
             if output.summary and not output.complete:
                 self._failed_polls += 1
-        return results if parts[-1].header.last else _as_one(results)
+        return results if parts[-1].header.last else _join_job_documents(results)
 
     def _remember(self, parts: list[Part]) -> None:
+        """Keep the recent parts, from which the engine is rebuilt when the definitions change."""
         header = parts[0].header
         if is_workflow(header.source):
             return
@@ -177,10 +196,10 @@ class LocalPipeline:
 
     def _evaluate(self, parts: list[Part], wanted: _WantedResults) -> list[Result]:
         if wanted is _WantedResults.DOCUMENTS:
-            return [
-                result for result in self._process(self._backlog_engine, parts) if isinstance(result, DocumentBatch)
-            ]
-        if (rules := self._rules()) is not self._engine.rules:
+            results = self._process(self._backlog_engine, parts)
+            return [result for result in results if isinstance(result, DocumentBatch)]
+        rules = self._rules()
+        if rules is not self._engine.rules:
             self._engine = Engine(rules, self._engine.workflows)
             for key, recent in self._recent.items():
                 self._engine.rebuild(key, recent)
@@ -208,7 +227,7 @@ class LocalPipeline:
 
     def run(self, once: bool) -> None:
         jobs = [partial(self._poll, source, once) for source in self._sources]
-        jobs += [partial(self._drain, *pair) for pair in zip(self._outlets, self._results)]
+        jobs += [partial(self._drain, outlet, results) for outlet, results in zip(self._outlets, self._results)]
         run_threads([*jobs, self._stream], self._stopping)
 
 
@@ -225,7 +244,8 @@ def _lock_pools(folder: Path, sources: list[Source]) -> None:
 
 def run(config_path: str, pools: tuple[str, ...], once: bool, health: str | None) -> None:
     config = load_config(config_path)
-    rules, stopping = LiveRules(config_path, config), stop_on_signals()
+    rules = LiveRules(config_path, config)
+    stopping = stop_on_signals()
     folder = wiring.state_folder(config_path, config)
     sinks = [wiring.make_sink(config, name) for name in config.sinks.configured()] or [TableSink()]
     sources = wiring.make_sources(config, rules, folder, pools)
@@ -237,7 +257,8 @@ def run(config_path: str, pools: tuple[str, ...], once: bool, health: str | None
     else:
         sources = wiring.make_sources(config, rules, folder_without_documents(folder), pools)
     ends = once or not any(source.endless for source in sources)
-    outlets = [Outlet(sink, stopping, PATIENCE if ends else None, folder / "rejected.jsonl") for sink in sinks]
+    patience = PATIENCE if ends else None
+    outlets = [Outlet(sink, stopping, patience, folder / "rejected.jsonl") for sink in sinks]
     pipeline = LocalPipeline(rules, sources, outlets, stopping, backlogs)
     log.info("polling %s, for %s", wiring.describe_sources(sources), _describe_sinks(sinks))
     if health:

@@ -19,7 +19,9 @@ log = logging.getLogger("poolstream")
 
 def produce(config_path: str, pools: tuple[str, ...], once: bool, health: str | None) -> None:
     config = load_config(config_path)
-    topics, rules, stopping = Topics(config), LiveRules(config_path, config), stop_on_signals()
+    topics = Topics(config)
+    rules = LiveRules(config_path, config)
+    stopping = stop_on_signals()
     folder = wiring.state_folder(config_path, config)
     sources = wiring.make_sources(config, rules, folder, pools)
     ends = once or not any(source.endless for source in sources)
@@ -34,11 +36,16 @@ def produce(config_path: str, pools: tuple[str, ...], once: bool, health: str | 
     if health:
         serve_health(health, partial(problems, shippers))
     log.info("polling %s; the spool is in %s", wiring.describe_sources(sources), folder)
-    jobs = [job for shipper in shippers for job in shipper.jobs(stopping, once)]
+    jobs = []
+    for shipper in shippers:
+        jobs += shipper.jobs(stopping, once)
     try:
         run_threads(jobs, stopping)
     finally:
-        if waiting := sum(len(shipper.spool) for shipper in shippers):
+        waiting = sum(len(shipper.spool) for shipper in shippers)
+        if waiting:
             log.warning("snapshots that wait in the spool for the next start: %d", waiting)
-    if ends and (stopping.is_set() or any(shipper.failures for shipper in shippers)):
-        raise Failure("stopped before the end" if stopping.is_set() else "not every poll succeeded")
+    if ends and stopping.is_set():
+        raise Failure("stopped before the end")
+    if ends and any(shipper.failures for shipper in shippers):
+        raise Failure("not every poll succeeded")

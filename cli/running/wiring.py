@@ -25,15 +25,18 @@ def check_pools(config: Config, names: Sequence[str]) -> None:
     for name in names:
         if name not in config.pools:
             close = nearest(name, config.pools)
-            raise SetupError(f"the config has no pool {name}" + (f"; did you mean {close}?" if close else ""))
+            hint = f"; did you mean {close}?" if close else ""
+            raise SetupError(f"the config has no pool {name}{hint}")
 
 
 def _pool_sources(context: SourceContext) -> list[Source]:
     settings = context.settings
     sources = make_pool_sources(context)
     has_a_key = any(getattr(settings, source_type.key) for source_type in source_types())
-    if not has_a_key and not settings.own_topic:  # with that, it may be named at the centre alone
-        *others, last = dict.fromkeys(t.key for t in source_types() if t.key != "schedds")
+    if not has_a_key and not settings.own_topic:  # a pool with its own topic may be polled by another host
+        # Schedds are left out, as they are found through the collectors.
+        keys = [source_type.key for source_type in source_types() if source_type.key != "schedds"]
+        *others, last = dict.fromkeys(keys)
         raise SetupError(f"pools.{context.pool}: give its {', '.join(others)} or {last}")
     if sources and settings.pseudonym_key:
         pseudonyms = Pseudonyms(settings.pseudonym_key.read())
@@ -42,6 +45,7 @@ def _pool_sources(context: SourceContext) -> list[Source]:
 
 
 def make_sources(config: Config, rules: Callable[[], Ruleset], folder: Path, only: Sequence[str] = ()) -> list[Source]:
+    """Return the sources of all pools, or of those in `only`. They keep their checkpoints in `folder`."""
     check_pools(config, only)
     sources: list[Source] = []
     for name, settings in config.pools.items():
@@ -63,11 +67,15 @@ def make_sink(config: Config, name: str) -> Sink:
 
 
 def state_folder(config_path: str, config: Config) -> Path:
-    if given := config.producer.state_folder or os.environ.get("STATE_DIRECTORY", "").partition(":")[0]:
+    """Return the folder that the config names, else systemd's, else one of the user's that is this config's alone."""
+    from_systemd = os.environ.get("STATE_DIRECTORY", "").partition(":")[0]
+    given = config.producer.state_folder or from_systemd
+    if given:
         return Path(given)
     path = Path(config_path).absolute()
     home = Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"))
-    return home / "poolstream" / f"{path.stem}-{hashlib.blake2b(os.fsencode(path), digest_size=4).hexdigest()}"
+    path_hash = hashlib.blake2b(os.fsencode(path), digest_size=4).hexdigest()
+    return home / "poolstream" / f"{path.stem}-{path_hash}"
 
 
 def describe_sources(sources: Sequence[Source]) -> str:
@@ -75,16 +83,19 @@ def describe_sources(sources: Sequence[Source]) -> str:
 
 
 def fit_open_files(sources: Sequence[Source]) -> None:
+    """Raise the limit on open files, and allow as many queries at once as fit under it."""
     pools = {source.pool for source in sources}
     tailed_files = [source for source in sources if source.name.startswith(f"{HISTORY}@")]
-    limit_children(open_files.queries_that_fit(open_files.raise_limit(), len(pools), len(tailed_files)))
+    limit = open_files.raise_limit()
+    limit_children(open_files.queries_that_fit(limit, len(pools), len(tailed_files)))
 
 
 def lock_pool(folder: Path, pool: str, needed: bool = True) -> None:
     """Hold a pool's state for the life of this process. Unless it is `needed`, the folder may be unusable."""
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        fcntl.flock(os.open(folder / f"{pool}.lock", os.O_CREAT | os.O_RDWR, 0o600), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        lock = os.open(folder / f"{pool}.lock", os.O_CREAT | os.O_RDWR, 0o600)  # never closed, which would release it
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         raise SetupError(
             f"another process polls {pool} with {folder}; give each its own producer.state_folder"

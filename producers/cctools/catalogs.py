@@ -19,39 +19,52 @@ from poolstream.producers.timed import TimedSource, new_poll
 class CatalogSource(TimedSource):
     def __init__(self, pool: str, settings: Catalogs, redacted: list[str]) -> None:
         super().__init__(pool, CATALOG.name, settings.interval, settings.timeout + 5)
-        self._settings, self._redacted, self._log = settings, redacted, QuietLog(3600)
+        self._settings = settings
+        self._redacted = redacted
+        self._log = QuietLog(3600)
         if any(endpoint.startswith("https:") for endpoint in settings.endpoints):
             settings.tls.context()  # a wrong path should stop the start
 
     def _wanted(self, record: Record) -> bool:
         """A factory has no project, but names the ones that it serves."""
         project = record.get("project", record.get("project_regex", ""))
-        chosen = fits(str(project), self._settings.projects) and fits(
-            str(record.get("owner", "")), self._settings.owners
+        owner = record.get("owner", "")
+        return (
+            fits(str(project), self._settings.projects)
+            and fits(str(owner), self._settings.owners)
+            and str(record.get("type")) in RECORD_TYPES
         )
-        return chosen and str(record.get("type")) in RECORD_TYPES
+
+    def _ask(self, endpoint: str, path: str) -> tuple[list[Record], list[str]]:
+        base_url = endpoint.rstrip("/").removesuffix("/query.json")
+        return in_child(self._settings.timeout, query_catalog, f"{base_url}/{path}", self._settings.tls)
+
+    def _warn(self, endpoint: str, problem: str) -> None:
+        self._log.warn((endpoint, problem[:15]), f"{self.pool}: the catalog {endpoint}: {problem}")
 
     def _listing(self, path: str) -> tuple[list[Record], Summary]:
-        settings, listings, problems, unreadable = self._settings, {}, dict[str, str](), 0
-        with ThreadPoolExecutor(len(settings.endpoints)) as threads:
-            urls = {
-                endpoint: f"{endpoint.rstrip('/').removesuffix('/query.json')}/{path}"
-                for endpoint in settings.endpoints
-            }
-            replies = {
-                e: threads.submit(in_child, settings.timeout, query_catalog, url, settings.tls)
-                for e, url in urls.items()
-            }
+        """Ask all the catalogs at once, and return each wanted record once. One answer is enough."""
+        endpoints = dict.fromkeys(self._settings.endpoints)
+        with ThreadPoolExecutor(len(endpoints)) as threads:
+            replies = {endpoint: threads.submit(self._ask, endpoint, path) for endpoint in endpoints}
+        listings: dict[str, list[Record]] = {}
+        failures: dict[str, str] = {}
+        unreadable = 0
         for endpoint, reply in replies.items():
             try:
-                records, remarks = reply.result()
-                listings[endpoint], unreadable = list(filter(self._wanted, records)), unreadable + len(remarks)
+                records, problems = reply.result()
             except Failure as failure:
-                remarks = [problems.setdefault(endpoint, str(failure))]
-            for remark in remarks[:1]:
-                self._log.warn((endpoint, remark[:15]), f"{self.pool}: the catalog {endpoint}: {remark}")
-        error = None if listings else "; ".join(f"the catalog {endpoint}: {why}" for endpoint, why in problems.items())
-        summary = Summary(error, tuple(listings), tuple(problems), figures={"records_unreadable": unreadable})
+                failures[endpoint] = str(failure)
+                self._warn(endpoint, str(failure))
+                continue
+            listings[endpoint] = [record for record in records if self._wanted(record)]
+            unreadable += len(problems)
+            if problems:
+                self._warn(endpoint, problems[0])
+        error = None
+        if not listings:
+            error = "; ".join(f"the catalog {endpoint}: {why}" for endpoint, why in failures.items())
+        summary = Summary(error, tuple(listings), tuple(failures), figures={"records_unreadable": unreadable})
         return once_each(listings.values()), summary
 
     def poll(self, tick: int) -> Poll:
@@ -60,7 +73,8 @@ class CatalogSource(TimedSource):
 
     def ticks_between(self, start: int, end: int) -> range:
         interval = self._settings.interval
-        return range(-(-max(0, start) // interval) * interval, end + 1, interval)
+        first_tick = (max(0, start) + interval - 1) // interval * interval
+        return range(first_tick, end + 1, interval)
 
     def past_polls(self, start: int, end: int) -> Iterator[Poll]:
         """A catalog's history keeps a record's first `lastheardfrom`, so that becomes the time of its last change."""
@@ -70,7 +84,9 @@ class CatalogSource(TimedSource):
             for record in records:
                 content = repr(sorted(item for item in record.items() if item[0] != "lastheardfrom"))
                 last_content, changed = before.get(place(record), (content, None))
-                before[place(record)] = content, (changed := tick if content != last_content else changed)
+                if content != last_content:
+                    changed = tick
+                before[place(record)] = (content, changed)
                 if changed:
                     record["lastheardfrom"] = changed
             yield new_poll(tick, pack(records, None, self._redacted), summary)

@@ -93,10 +93,14 @@ def read_dump(dump: Dump, redacted: Sequence[str]) -> Poll:
 class FileSource:
     """The files that are there at the start, in the order of their times."""
 
-    name, endless, perishable = COLLECTOR, False, False
+    name = COLLECTOR
+    endless = False
+    perishable = False
 
     def __init__(self, pool: str, patterns: Sequence[str], redacted: Sequence[str] = ()) -> None:
-        self.pool, self._files, self._redacted = pool, find_files(patterns), redacted
+        self.pool = pool
+        self._files = find_files(patterns)
+        self._redacted = redacted
 
     def problem(self) -> None:
         return None

@@ -44,7 +44,9 @@ def _may_pass(error: Exception) -> bool:
 
 
 class FollowedFiles:
-    name, endless, perishable = COLLECTOR, True, False
+    name = COLLECTOR
+    endless = True
+    perishable = False
 
     def __init__(self, pool: str, settings: Pool, folder: Path) -> None:
         self.pool = pool

@@ -21,7 +21,8 @@ class CollectorSource(TimedSource):
     ) -> None:
         self.collectors = collectors or Collectors(pool, settings)
         super().__init__(pool, COLLECTOR, settings.interval, self.collectors.longest_wait)
-        self._settings, self._rules = settings, rules
+        self._settings = settings
+        self._rules = rules
         self._documented: int | None = None  # the last period for which slot documents were fetched
         self._log = QuietLog(3600)
 

@@ -25,7 +25,8 @@ def diagnose(address: str, has_token: bool, reported: str) -> str:
     """`address` is host[:port][?parameters], bare or in <>. This looks up a name, and so can block."""
     try:
         parts = urlsplit(f"//{address.strip('<>')}")
-        host, port = parts.hostname or "", parts.port or _CONDOR_PORT
+        host = parts.hostname or ""
+        port = parts.port or _CONDOR_PORT
     except ValueError:
         return "the address is not host[:port]"
     try:

@@ -18,7 +18,8 @@ _BENCHED_POLLS = 10  # for which a collector that failed is tried last, so that 
 
 class Collectors:
     def __init__(self, pool: str, settings: Pool) -> None:
-        self._pool, self._settings = pool, settings
+        self._pool = pool
+        self._settings = settings
         self._timeout = settings.timeout or max(2.0, 0.8 * settings.interval / len(settings.collectors))
         self.longest_wait = (self._timeout + 5) * len(settings.collectors)
         self._benched_until: dict[str, int] = {}

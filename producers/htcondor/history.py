@@ -90,7 +90,9 @@ class HistorySource(TimedSource):
     ) -> None:
         longest_query = _LONG_SCAN * poller.settings.timeout
         super().__init__(pool, HISTORY, poller.settings.interval, longest_query + settings.interval)
-        self._settings, self._rules, self._poller = settings, rules, poller
+        self._settings = settings
+        self._rules = rules
+        self._poller = poller
         self.checkpoint = Checkpoint(folder, pool, HISTORY, dict[str, ScheddPosition])
         self.positions = self.checkpoint.load() or {}
 

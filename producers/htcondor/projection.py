@@ -47,10 +47,8 @@ def collector_queries(rules: Ruleset, pool: Pool, slot_documents: bool) -> list[
             table, constraint, _projection(definitions, rules, pool, base, *[kind] * slot_documents), not slot_documents
         )
 
-    on_slots, slots = (
-        [d for d in rules.for_type(MACHINE.key) if rules.per_node or d.is_aggregate],
-        'MyType == "Machine"',
-    )
+    on_slots = [d for d in rules.for_type(MACHINE.key) if rules.per_node or d.is_aggregate]
+    slots = 'MyType == "Machine"'
     on_all = [definition for definition in on_slots if not definition.only_first_slot(MACHINE.key)]
     # Many definitions are about hosts, whose attributes every slot repeats.
     every = query("Startd", slots, on_slots, "startd", *FIRST_SLOT.spelled)
@@ -82,7 +80,9 @@ def projected(ad: ads.Ad, projection: Projection) -> ads.Ad:
     """Do as a daemon does: keep the attributes asked for, and those that they refer to."""
     if projection is None:
         return ad
-    spellings, kept, wanted = {name.lower(): name for name in ad}, {}, list(projection)
+    spellings = {name.lower(): name for name in ad}
+    kept = {}
+    wanted = list(projection)
     for asked in wanted:
         if (name := spellings.pop(asked.lower(), None)) is not None:
             kept[name] = value = ad[name]

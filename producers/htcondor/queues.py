@@ -34,7 +34,9 @@ class _Unreadable:
 class QueueSource(TimedSource):
     def __init__(self, pool: str, settings: Pool, rules: Callable[[], Ruleset], poller: ScheddPoller) -> None:
         super().__init__(pool, QUEUE, poller.settings.interval, 3 * poller.settings.timeout + settings.interval)
-        self._settings, self._rules, self._poller = settings, rules, poller
+        self._settings = settings
+        self._rules = rules
+        self._poller = poller
         self._unreadable: dict[str, _Unreadable] = {}  # by schedd
         self._log = QuietLog(3600)
 

@@ -50,7 +50,10 @@ class ScheddPoller:
     """The queue and history sources of a pool share one, so that its limits hold for the two together."""
 
     def __init__(self, pool: str, settings: Pool, schedds: Schedds, collectors: Collectors) -> None:
-        self._pool, self._token, self.settings, self._collectors = pool, settings.token, schedds, collectors
+        self._pool = pool
+        self._token = settings.token
+        self.settings = schedds
+        self._collectors = collectors
         self._slots = threading.Semaphore(schedds.concurrency)
         self._standings: dict[str, _ScheddState] = defaultdict(_ScheddState)
         self._last_seen: dict[str, int] = {}

@@ -34,31 +34,46 @@ _PER_USER_ATTRIBUTE = re.compile(r"Owner_(.+)_(?:Recent)?(?:FileTransfer|Transfe
 
 def _text(ad: ads.Ad, name: str) -> str:
     value = ads.lookup(ad, name)
-    return value.partition("@")[0] if type(value) is str and not value.startswith(ads.EXPRESSION) else ""
+    if type(value) is not str or value.startswith(ads.EXPRESSION):
+        return ""
+    return value.partition("@")[0]
+
+
+def _without_group(full_name: str, group: str) -> str:
+    """Return the user of group.user. If the group is not known, the user is taken to have no dot."""
+    if group == "<none>" or (group and full_name.startswith(f"{group}.")):
+        return full_name.removeprefix(f"{group}.")
+    return full_name.rpartition(".")[2]
 
 
 def _names_in(ad: ads.Ad) -> Iterator[str]:
-    yield from (_text(ad, name) for name in _USERS)
-    yield from (match[1] for key in ad if (match := _PER_USER_ATTRIBUTE.fullmatch(key)))
-    group = _text(ad, "AcctGroup") or _text(ad, "RemoteGroup")
-    if ads.type_of(ad).lower() not in (SUBMITTER.key, ACCOUNTING.key):
-        full_names = [name for name in (_text(ad, grouped) for grouped in _GROUPED) if "." in name and name != group]
-    elif ads.lookup(ad, "IsAccountingGroup") is not True:
-        full_names, group = [_text(ad, "Name")], _text(ad, "AccountingGroup")
-    else:
+    """Yield the users' names that an ad has. Some may be empty."""
+    for attribute in _USERS:
+        yield _text(ad, attribute)
+    for attribute in ad:
+        if match := _PER_USER_ATTRIBUTE.fullmatch(attribute):
+            yield match[1]
+    if ads.type_of(ad).lower() in (SUBMITTER.key, ACCOUNTING.key):
+        if ads.lookup(ad, "IsAccountingGroup") is not True:
+            yield _without_group(_text(ad, "Name"), _text(ad, "AccountingGroup"))
         return
-    for full in full_names:
-        if group == "<none>" or (group and full.startswith(f"{group}.")):
-            yield full.removeprefix(f"{group}.")
-        else:
-            yield full.rpartition(".")[2]
+    group = _text(ad, "AcctGroup") or _text(ad, "RemoteGroup")
+    for attribute in _GROUPED:
+        full_name = _text(ad, attribute)
+        if "." in full_name and full_name != group:
+            yield _without_group(full_name, group)
+
+
+def _ads_of(chunk: Chunk) -> list[ads.Ad]:
+    return list(ads.from_json(records.decompress(chunk.body)))
 
 
 class Pseudonyms:
     """One for each pool. It remembers the names that it has met, in any of the pool's sources."""
 
     def __init__(self, key: str) -> None:
-        self._key, self._lock = key.encode(), threading.Lock()
+        self._key = key.encode()
+        self._lock = threading.Lock()
         self._names: set[str] = set()
         self._pattern: re.Pattern[str] | None = None
         self._in_word = lru_cache(maxsize=100_000)(self._replace_in_word)
@@ -70,7 +85,8 @@ class Pseudonyms:
         if not names <= self._names:
             self._names |= names
             longest_first = sorted(self._names, key=lambda name: (-len(name), name))
-            self._pattern = re.compile(rf"(?<![^\W_])(?:{'|'.join(map(re.escape, longest_first))})(?![^\W_])")
+            any_name = "|".join(map(re.escape, longest_first))
+            self._pattern = re.compile(rf"(?<![^\W_])(?:{any_name})(?![^\W_])")  # with no letter or digit beside it
             self._in_word.cache_clear()
 
     def _replace_in_word(self, word: str) -> str:
@@ -105,25 +121,29 @@ class Pseudonyms:
         """Jobs' names stay: they tie a workflow's events together, and must not change as more users become known."""
         events = msgspec.json.decode(records.decompress(chunk.body))
         with self._lock:
-            for plan in (event for event in events if event["event"] == "planned"):
-                self._learn({plan.get("user", "").partition("@")[0]} - {""})
+            for plan in events:
+                if plan["event"] != "planned":
+                    continue
+                user = plan.get("user", "").partition("@")[0]
+                if user:
+                    self._learn({user})
                 plan |= {name: self._in_text(plan[name]) for name in _OF_A_PLAN if name in plan}
         return replace(chunk, body=records.compress(msgspec.json.encode(events)))
 
     def hide(self, poll: Poll) -> Poll:
         """All of the poll is read for names first, since a negotiator's ad can come before its submitters'."""
-
-        def opened(chunk: Chunk) -> list[ads.Ad]:
-            return list(ads.from_json(records.decompress(chunk.body)))
-
         if poll.link:
             return replace(poll, chunks=list(map(self._in_plans, poll.chunks)))
         with self._lock:
-            self._learn({name for chunk in poll.chunks for ad in opened(chunk) for name in _names_in(ad) if name})
+            names: set[str] = set()
+            for chunk in poll.chunks:
+                for ad in _ads_of(chunk):
+                    names.update(_names_in(ad))
+            self._learn(names - {""})
             chunks = []
             for chunk in poll.chunks:
                 # A pseudonym may be longer than its name, so the ads may need more chunks than before.
-                for hidden_chunk in raw.chunks(chunk.ad_type, chunk.projection, self._hidden(opened(chunk))):
+                for hidden_chunk in raw.chunks(chunk.ad_type, chunk.projection, self._hidden(_ads_of(chunk))):
                     trimmed = chunk.trimmed + hidden_chunk.trimmed
                     chunks.append(replace(hidden_chunk, metrics_only=chunk.metrics_only, trimmed=trimmed))
             summary = poll.summary  # a personal schedd is named after its user
@@ -140,13 +160,12 @@ class Pseudonymous:
     """A source whose polls hold no user's name."""
 
     def __init__(self, source: Source, pseudonyms: Pseudonyms) -> None:
-        self.inner, self._pseudonyms = source, pseudonyms
-        self.pool, self.name, self.endless, self.perishable = (
-            source.pool,
-            source.name,
-            source.endless,
-            source.perishable,
-        )
+        self.inner = source
+        self._pseudonyms = pseudonyms
+        self.pool = source.pool
+        self.name = source.name
+        self.endless = source.endless
+        self.perishable = source.perishable
 
     def problem(self) -> str | None:
         return self.inner.problem()

@@ -77,7 +77,8 @@ class Shipper:
 
     def _put(self, poll: Poll, stopping: Event) -> None:
         """Unless the poll is perishable, return only when the disk or Kafka has it."""
-        source, spool = self.source, self.spool
+        source = self.source
+        spool = self.spool
         parts = poll.parts(source.pool, source.name, spool_bytes=spool.size, spool_dropped=spool.dropped)
         records = [raw.encode(part) for part in parts]
         if source.perishable:

@@ -46,7 +46,8 @@ def encode(records: list[Record]) -> bytes:
 
 
 def decode(data: bytes) -> list[Record]:
-    checksum, body = data[len(_MAGIC) : len(_MAGIC) + 4], data[len(_MAGIC) + 4 :]
+    checksum = data[len(_MAGIC) : len(_MAGIC) + 4]
+    body = data[len(_MAGIC) + 4 :]
     if not data.startswith(_MAGIC) or checksum != zlib.crc32(body).to_bytes(4):
         raise ValueError(f"it is damaged, or not in version {VERSION} of the spool's format")
     return msgspec.msgpack.decode(body, type=list[Record])
@@ -57,7 +58,9 @@ class Spool:
 
     def __init__(self, folder: Path, limit: int, on_damage: Callable[[], None] = lambda: None) -> None:
         """`on_damage` is called before a damaged file is given up."""
-        self._folder, self._limit, self._on_damage = folder, limit, on_damage
+        self._folder = folder
+        self._limit = limit
+        self._on_damage = on_damage
         self._changed = threading.Condition()
         self._log = QuietLog()
         try:
@@ -88,7 +91,8 @@ class Spool:
 
     def put(self, records: list[Record]) -> bool:
         """Return whether the snapshot is on the disk."""
-        data, file = encode(records), self._folder / f"{self._next:012}{_SUFFIX}"
+        data = encode(records)
+        file = self._folder / f"{self._next:012}{_SUFFIX}"
         self._next += 1
         with self._changed:
             while self._sizes and self.size + len(data) > self._limit:

@@ -58,7 +58,8 @@ _READERS: dict[str, Callable[[Fields], Event | None]] = FACTS | {"state": lambda
 
 class Database:
     def __init__(self, path: Path) -> None:
-        self.path, self._novelty = path, Novelty()
+        self.path = path
+        self._novelty = Novelty()
 
     def signature(self) -> str:
         return signature_of([self.path, Path(f"{self.path}-wal")])

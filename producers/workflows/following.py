@@ -19,8 +19,12 @@ LINGER_SECONDS = 600  # after its end, for late events, and for its last values 
 
 
 class PollChain:
+    """Reads a run's files, and gives a numbered poll at each tick with the events that are new."""
+
     def __init__(self, reader: RunReader, tick: int) -> None:
-        self._reader, self._name, self.since = reader, uuid.uuid4().hex, tick
+        self._reader = reader
+        self._name = uuid.uuid4().hex
+        self.since = tick
         self._sequence = 0
         self._root_of: dict[str, str] = {}
         self._roots: dict[str, Workflow] = {}  # with just their starts and ends
@@ -43,21 +47,34 @@ class PollChain:
 
     def read(self, warn: Warn) -> dict[str, list[Event]] | None:
         """Return the new events by root, or None if they are of a new root, which needs a new chain."""
-        signature, roots = self._reader.signature(), set(self._root_of.values())
-        by_root = defaultdict(list)
-        for event in list(map(self._note, self._reader.read(warn))) if signature != self.signature else ():
+        signature = self._reader.signature()
+        known_roots = set(self._root_of.values())
+        new_events: list[Event] = []
+        if signature != self.signature:
+            # All are noted before any is sorted, since a plan may come after its workflow's other events.
+            new_events = [self._note(event) for event in self._reader.read(warn)]
+        by_root: dict[str, list[Event]] = defaultdict(list)
+        for event in new_events:
             by_root[self._root_of.get(event.workflow, "")].append(event)
-        if orphans := by_root.pop("", None):
+        orphans = by_root.pop("", None)
+        if orphans:
             warn(f"{self._reader.path}: {len(orphans)} events are left out, as their workflow's wf.plan is missing")
         self.signature = signature
-        return None if self._sequence and not by_root.keys() <= roots else by_root
+        has_new_root = not known_roots.issuperset(by_root)
+        if has_new_root and self._sequence > 0:
+            return None
+        return by_root
 
     def is_over(self, tick: int, abandoned_after: int) -> bool:
-        ended = all(root.ending for root in self._roots.values())
-        return tick - self._newest > (min(LINGER_SECONDS, abandoned_after) if ended else abandoned_after)
+        """Tell whether the run has been silent for long enough. One that has ended gets less time."""
+        longest_silence = abandoned_after
+        if all(root.ending for root in self._roots.values()):
+            longest_silence = min(LINGER_SECONDS, abandoned_after)
+        return tick - self._newest > longest_silence
 
     def polls(self, tick: int, by_root: dict[str, list[Event]], closes: bool) -> Iterator[Poll]:
-        link, self._sequence = Link(self.since, self._sequence, closes), self._sequence + 1
+        link = Link(self.since, self._sequence, closes)
+        self._sequence = self._sequence + 1
         for root in sorted(set(self._root_of.values())):
             chunks = list(messages.chunks(by_root.get(root, [])))
             yield Poll(self._name, tick, chunks, Summary(), source=messages.source_of(root), link=link)

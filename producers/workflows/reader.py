@@ -21,6 +21,8 @@ class RunReader(Protocol):
 
 
 def signature_of(paths: Iterable[Path]) -> str:
+    """Return a text of the files' sizes and modification times."""
+
     def of_one(path: Path) -> str:
         try:
             status = os.stat(path)
@@ -38,5 +40,6 @@ class Novelty:
         self._known: set[Event] = set()
 
     def among(self, events: list[Event]) -> list[Event]:
-        fresh, self._known = [event for event in events if event not in self._known], set(events)
+        fresh = [event for event in events if event not in self._known]
+        self._known = set(events)
         return fresh

@@ -1,10 +1,12 @@
 """The workflows in some folders, played back as if they had been followed while they ran."""
 
 import logging
+import math
 import time
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from threading import Event
+from typing import NamedTuple
 
 from poolstream.core.errors import Failure
 from poolstream.core.raw import WORKFLOWS, Summary
@@ -21,54 +23,84 @@ from poolstream.producers.workflows.reader import RunReader
 log = logging.getLogger("poolstream")
 
 _MOST_POLLS = 60  # of one run, since each works out all its statistics
-_Timed = list[tuple[float, str, events.Event]]  # with each event's root
 
 
-def _in_order(by_root: dict[str, list[events.Event]]) -> _Timed:
-    """Many events have no time. Those of an attempt go with its last state, and the others with their plan."""
-    found = [(root, event) for root, some in by_root.items() for event in some]
-    times: dict[object, float] = {e.workflow: e.time for _, e in found if isinstance(e, events.Planned)}
-    for state in sorted((e for _, e in found if isinstance(e, events.State)), key=lambda state: state.time):
-        times[state.workflow, state.job, state.attempt] = state.time
+class _TimedEvent(NamedTuple):
+    time: float
+    root: str
+    event: events.Event
 
-    def time_of(event: events.Event) -> float:
-        attempt = (event.workflow, event.job, event.attempt) if isinstance(event, events.OfAttempt) else None
-        own = event.time if isinstance(event, (events.Started, events.Ended, events.State)) else times.get(attempt, 0)
-        return max(own, times.get(event.workflow, 0))
 
-    return sorted(((time_of(event), root, event) for root, event in found), key=lambda timed: timed[0])
+def _in_order(by_root: dict[str, list[events.Event]]) -> list[_TimedEvent]:
+    """Sort events by time. Many have none: those of an attempt go with its last state, the others with their plan."""
+    planned_at: dict[str, float] = {}
+    last_state_at: dict[object, float] = {}  # by attempt
+    for of_root in by_root.values():
+        for event in of_root:
+            if isinstance(event, events.Planned):
+                planned_at[event.workflow] = event.time
+            elif isinstance(event, events.State):
+                attempt = (event.workflow, event.job, event.attempt)
+                last_state_at[attempt] = max(event.time, last_state_at.get(attempt, event.time))
+
+    def own_time(event: events.Event) -> float:
+        if isinstance(event, (events.Started, events.Ended, events.State)):
+            return event.time
+        if isinstance(event, events.OfAttempt):
+            return last_state_at.get((event.workflow, event.job, event.attempt), 0)
+        return 0
+
+    timed = []
+    for root, of_root in by_root.items():
+        for event in of_root:
+            moment = max(own_time(event), planned_at.get(event.workflow, 0))
+            timed.append(_TimedEvent(moment, root, event))
+    return sorted(timed, key=lambda timed_event: timed_event.time)
 
 
 class RecordedRuns:
-    name, endless, perishable = WORKFLOWS, False, False
+    """The source of workflows for a replay."""
+
+    name = WORKFLOWS
+    endless = False
+    perishable = False
 
     def __init__(self, pool: str, settings: Workflows, start: int, end: int | None) -> None:
         """With no `end`, each run is played to its own end, or else to the present."""
-        self.pool, self._settings, self._start, self._end = pool, settings, start, end
-        self._latest, self._outside = end or 0, 0
+        self.pool = pool
+        self._settings = settings
+        self._start = start
+        self._end = end
+        self._latest = end or 0
+        self._outside = 0
 
     def problem(self) -> None:
         return None
 
     def _play(self, run: RunReader) -> Iterator[Poll]:
-        chain, end = PollChain(run, 0), self._end or int(time.time())
-        if not (timed := _in_order(chain.read(log.warning) or {})):
+        chain = PollChain(run, 0)
+        end = self._end or int(time.time())
+        timed = _in_order(chain.read(log.warning) or {})
+        if not timed:
             return
-        first, last = max(self._start, int(timed[0][0])), int(timed[-1][0]) + 1
+        first = max(self._start, int(timed[0].time))
+        last = int(timed[-1].time) + 1
         ended = chain.is_over(last + LINGER_SECONDS, abandoned_after=LATEST_TIME)
         if ended:
             last += LINGER_SECONDS if self._end else 0
         elif end - last <= self._settings.abandoned_after:
             last = end
-        closes, last = ended and last <= end, min(last, end)
+        closes = ended and last <= end
+        last = min(last, end)
         if first > last:
             self._outside += 1
             return
-        step = max(self._settings.interval, -(-(last - first) // _MOST_POLLS))
-        self._latest, waiting = max(self._latest, last), deque(timed)
+        step = max(self._settings.interval, math.ceil((last - first) / _MOST_POLLS))
+        self._latest = max(self._latest, last)
+        waiting = deque(timed)
         for tick in [*range(first, last, step), last]:
             by_root = defaultdict(list)
-            while waiting and waiting[0][0] <= tick:
+            while waiting and waiting[0].time <= tick:
                 _, root, event = waiting.popleft()
                 by_root[root].append(event)
             yield from chain.polls(tick, by_root, closes=False)
@@ -76,18 +108,23 @@ class RecordedRuns:
             yield from chain.polls(last, {}, closes=True)
 
     def polls(self, stopping: Event, once: bool) -> Iterator[Poll]:
-        answered, unanswered = list[str](), list[str]()
+        answered: list[str] = []
+        unanswered: list[str] = []
         for pattern in self._settings.folders:
             folders = find_folders(pattern)
             problems = [] if folders else [f"{pattern}: there is no such folder"]
-            for run in (run for folder in folders for run in runs_below(folder, self._settings.depth, problems)):
-                try:
-                    yield from self._play(run)
-                except Failure as failure:
-                    problems.append(str(failure))
+            for folder in folders:
+                for run in runs_below(folder, self._settings.depth, problems):
+                    try:
+                        yield from self._play(run)
+                    except Failure as failure:
+                        problems.append(str(failure))
             for problem in problems:
                 log.warning("%s: %s", self.pool, problem)
-            (answered if folders else unanswered).append(pattern)
+            if folders:
+                answered.append(pattern)
+            else:
+                unanswered.append(pattern)
         if self._outside:
             log.warning("%s: workflows that did not run in this period, and are left out: %d", self.pool, self._outside)
         error = None if answered else f"there is no folder {', '.join(unanswered)}"

@@ -25,7 +25,8 @@ class WorkflowSource(TimedSource):
 
     def __init__(self, pool: str, settings: Workflows, folder: Path) -> None:
         super().__init__(pool, WORKFLOWS.name, settings.interval, longest_poll=3600)
-        self._settings, self._log = settings, QuietLog(3600)
+        self._settings = settings
+        self._log = QuietLog(3600)
         self.checkpoint = Checkpoint(folder, pool, self.name, dict[str, str])
         self._settled = self.checkpoint.load() or {}  # by path: the signature that it was last published with
         self._saved = dict(self._settled)
@@ -45,7 +46,9 @@ class WorkflowSource(TimedSource):
         self._log.warn(kind, f"{self.pool}: {problem}")
 
     def _search(self) -> dict[str, RunReader]:
-        found, self._answered, self._unanswered = dict[str, RunReader](), [], []
+        found: dict[str, RunReader] = {}
+        self._answered = []
+        self._unanswered = []
         for pattern in self._settings.folders:
             folders = find_folders(pattern)
             problems = [] if folders else [f"{pattern}: there is no such folder"]
@@ -53,11 +56,15 @@ class WorkflowSource(TimedSource):
                 found |= {_key(run): run for run in runs_below(folder, self._settings.depth, problems)}
             for problem in problems:
                 self._warn(problem, problem)
-            (self._answered if folders else self._unanswered).append(_key_text(pattern))
+            if folders:
+                self._answered.append(_key_text(pattern))
+            else:
+                self._unanswered.append(_key_text(pattern))
         return found
 
     def _follow(self, key: str, fresh: RunReader, tick: int) -> Iterator[Poll]:
-        warn, chain = partial(self._warn, key), self._chains.pop(key, None)
+        warn = partial(self._warn, key)
+        chain = self._chains.pop(key, None)
         events = None
         if chain is not None and 0 <= tick - chain.since < CHAIN_SECONDS:  # below 0, the clock has gone back
             events = chain.read(warn)
@@ -73,10 +80,11 @@ class WorkflowSource(TimedSource):
             self._chains[key] = chain
 
     def before(self, tick: int) -> Iterator[Poll]:
-        self._unreadable, found = 0, self._search()
+        self._unreadable = 0
+        found = self._search()
         for key in sorted(self._chains.keys() - found.keys()):
             yield from self._chains.pop(key).polls(tick, {}, closes=True)
-        if not self._unanswered:  # else a folder may only be unmounted
+        if not self._unanswered:  # a missing folder may only be unmounted, so its runs must not be forgotten
             self._settled = {key: signature for key, signature in self._settled.items() if key in found}
         for key, run in found.items():
             try:

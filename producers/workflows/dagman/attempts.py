@@ -73,13 +73,20 @@ class Attempts:
         for attempt in self._latest.values():
             attempt.to_replay = attempt.heard
 
+    def _has_succeeded(self, name: str) -> bool:
+        last = self._latest.get(name)
+        if not last:
+            return False
+        outcome = last.status if last.verdict is None else last.verdict
+        return outcome == 0
+
     def mark_done(self, names: list[str], count: int, time: int) -> None:
         """The files name the nodes that DAGMan takes as done. The log gives their count, and so the numbers to use."""
         following = self._count + count
-        for name in names if len(names) == count else ():
-            last = self._latest.get(name)
-            if not last or (last.status if last.verdict is None else last.verdict) != 0:
-                self._conclude(self._new(name), time, 0)
+        if len(names) == count:
+            for name in names:
+                if not self._has_succeeded(name):
+                    self._conclude(self._new(name), time, 0)
         self._count = following
 
     def abandon(self, time: int) -> None:
@@ -93,7 +100,8 @@ class Attempts:
                 self._conclude(attempt, time, attempt.failure or status)
             elif attempt.script_start is not None:
                 self._judge(attempt, time, status)
-            attempt.awaits_post, self._changed[attempt] = False, None
+            attempt.awaits_post = False
+            self._changed[attempt] = None
 
     def add(self, entry: LogEntry, time: int) -> None:
         match entry.kind:
@@ -122,7 +130,9 @@ class Attempts:
         for attempt in self._changed:
             used = [usage.get((attempt.cluster or 0, number)) or ProcUsage() for number in attempt.procs]
             self._events += self._placed(attempt, used) + self._ending(attempt, used)
-        taken, self._events, self._changed = self._events, [], {}
+        taken = self._events
+        self._events = []
+        self._changed = {}
         return taken
 
     def spawned(self, cluster: int, child: str) -> Event:
@@ -142,7 +152,8 @@ class Attempts:
 
     def _new(self, name: str) -> _NodeAttempt:
         if (last := self._latest.get(name)) and not last.is_over:  # its POST script came with a later edit
-            last.awaits_post, self._changed[last] = False, None
+            last.awaits_post = False
+            self._changed[last] = None
         self._count += 1
         self._latest[name] = _NodeAttempt(name, self._count, self.nodes.get(name))
         return self._latest[name]
@@ -167,11 +178,14 @@ class Attempts:
             self._events.append(events.Submitting(*self._ids(attempt), site, f"{cluster}.0"))
 
     def _conclude(self, attempt: _NodeAttempt, time: int, status: int) -> None:
-        attempt.end, attempt.status, self._changed[attempt] = time, status, None
+        attempt.end = time
+        attempt.status = status
+        self._changed[attempt] = None
         self._state(attempt, "JOB_FAILURE" if status else "JOB_SUCCESS", time)
 
     def _judge(self, attempt: _NodeAttempt, time: int, status: int) -> None:
-        attempt.verdict, self._changed[attempt] = status, None
+        attempt.verdict = status
+        self._changed[attempt] = None
         self._state(attempt, "POST_SCRIPT_FAILED" if status else "POST_SCRIPT_SUCCESS", time)
         self._events.append(events.Judged(*self._ids(attempt), status))
 
@@ -187,7 +201,8 @@ class Attempts:
             attempt.script_start = time
             self._state(attempt, f"{entry.what}_SCRIPT_STARTED", time)
             if entry.what == "POST":
-                attempt.awaits_post, self._changed[attempt] = True, None
+                attempt.awaits_post = True
+                self._changed[attempt] = None
 
     def _script_ran(self, attempt: _NodeAttempt, number: int, name: str, end: int, status: int) -> None:
         start = min(attempt.script_start or end, end)
@@ -199,7 +214,9 @@ class Attempts:
         self._state(attempt, "PRE_SCRIPT_FAILED" if status else "PRE_SCRIPT_SUCCESS", time)
         self._script_ran(attempt, events.PRE_SCRIPT, events.PRE_TRANSFORMATION, time, status)
         if status:
-            attempt.end, attempt.status, self._changed[attempt] = time, status, None
+            attempt.end = time
+            attempt.status = status
+            self._changed[attempt] = None
 
     def _post_result(self, attempt: _NodeAttempt, time: int, status: int) -> None:
         if attempt.verdict is None and attempt.post_end is not None:
@@ -274,7 +291,8 @@ class Attempts:
             self._proc_ended(attempt, proc, time, entry.status)
 
     def _proc_ended(self, attempt: _NodeAttempt, proc: _Proc, time: int, status: int) -> None:
-        proc.status, attempt.failure = status, attempt.failure or status
+        proc.status = status
+        attempt.failure = attempt.failure or status
         attempt.queued -= 1
         self._end_if_last(attempt, time)
 
@@ -285,7 +303,8 @@ class Attempts:
         status = attempt.failure if attempt.procs else _ABORTED
         self._state(attempt, "JOB_ABORTED" if status == _ABORTED else "JOB_TERMINATED", end)
         self._conclude(attempt, time, status)
-        attempt.awaits_post, attempt.running = bool(attempt.node and attempt.node.has_post), None
+        attempt.awaits_post = bool(attempt.node and attempt.node.has_post)
+        attempt.running = None
 
     def _placed(self, attempt: _NodeAttempt, used: list[ProcUsage]) -> list[Event]:
         """Of procs that start in one second the fold keeps the first that it hears of, so go in the log's order."""
@@ -297,7 +316,8 @@ class Attempts:
     def _ending(self, attempt: _NodeAttempt, used: list[ProcUsage]) -> list[Event]:
         if attempt.status is None or attempt.end is None:
             return []
-        ids, description = self._ids(attempt), attempt.description
+        ids = self._ids(attempt)
+        description = attempt.description
         spans = [(proc.start, proc.end) for proc in attempt.procs.values() if proc.start and proc.end]
         runtime = sum(max(0, end - start) for start, end in spans) if spans else None
         cores = next((one.cores for one in used if one.cores), description and description.cores)
@@ -308,10 +328,8 @@ class Attempts:
             measured = [one.cpu_time for one in used if one.cpu_time is not None] if spans else []
             cpu = sum(measured) if measured and len(measured) == len(spans) else None
             memory = max((one.memory_mb * 1024 for one in used if one.memory_mb), default=None)
-            start, share = (
-                min(spans)[0] if spans else attempt.end,
-                cpu / runtime if cpu is not None and runtime else None,
-            )
+            start = min(spans)[0] if spans else attempt.end
+            share = cpu / runtime if cpu is not None and runtime else None
             name = description.transformation
             found.append(
                 events.Invocation(*ids, 1, name, start, runtime or 0, attempt.status, None, cpu, share, memory)

@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from poolstream.core.times import LATEST_TIME
 
-_HOUR, _DAY, _QUARTER = 3600, 86400, 900
+_HOUR = 3600
+_DAY = 86400
+_QUARTER = 900
 
 
 class Stamp(NamedTuple):
@@ -64,7 +66,8 @@ class Stamps:
 
     def line(self, local: int, running: bool) -> Stamp:
         if (change := _change(self.now.local, local)) < 0 or (change and running):
-            self._former_shift, self._changed = self._shift, self.now.steady
+            self._former_shift = self._shift
+            self._changed = self.now.steady
             self._shift += change
         self.now = Stamp(local, local - self._shift)
         return self.now
@@ -91,7 +94,8 @@ class Clock:
         self._ours = known is None or known.offset in self._offsets(known.stamp)
         stamp, self._offset = known or (start, self._offsets(start)[0])
         if self._ours and len(at_start := self._offsets(start)) == 1:
-            stamp, self._offset = start, at_start[0]
+            stamp = start
+            self._offset = at_start[0]
         self._lead = stamp.steady - stamp.local + self._offset
 
     def _offsets(self, stamp: Stamp) -> list[int]:

@@ -11,7 +11,9 @@ from poolstream.producers.workflows.dagman.access import open_regular, read_text
 LONGEST_NAME = 2000
 _NODE_COMMANDS = ("JOB", "NODE", "FINAL", "SERVICE", "PROVISIONER", "SUBDAG")
 # A few small files that each splice the next one twice would never end.
-_MOST_BYTES, _MOST_FILES, _DEEPEST = 2**29, 100_000, 40
+_MOST_BYTES = 2**29
+_MOST_FILES = 100_000
+_DEEPEST = 40
 
 Lines = Iterator[tuple[int, str]]
 
@@ -66,7 +68,8 @@ class _DagScope:
 
 def logical_lines(text: str) -> Lines:
     """Yield lines, with their numbers, as HTCondor reads them: continued after a backslash, and without comments."""
-    held, first = list[str](), 0
+    held: list[str] = []
+    first = 0
     for number, line in enumerate(text.split("\n"), 1):
         if (line := line.strip()).startswith("#"):
             continue
@@ -84,7 +87,8 @@ def _block(opener: str, lines: Lines) -> str | None:
     """Take the lines of a description that `{` or `@=TAG` opens. What follows its end is its last line."""
     if opener != "{" and not opener.startswith("@="):
         return None
-    closer, taken = "}" if opener == "{" else f"@{opener[2:]}", list[str]()
+    closer = "}" if opener == "{" else f"@{opener[2:]}"
+    taken: list[str] = []
     for _, line in lines:
         if line.split(None, 1)[0] == closer:
             return "\n".join([*taken, line.removeprefix(closer)])
@@ -111,9 +115,12 @@ def _script(words: list[str]) -> list[str]:
 
 class _DagParser:
     def __init__(self, owner: int, locate: Callable[[Path, str], Path], first_join: int) -> None:
-        self.dag, self._owner, self._locate = Dag(), owner, locate
+        self.dag = Dag()
+        self._owner = owner
+        self._locate = locate
         self._open: list[tuple[int, int]] = []
-        self._bytes_left, self._joins = _MOST_BYTES, first_join
+        self._bytes_left = _MOST_BYTES
+        self._joins = first_join
         self.tag = ""  # comes before each name of a node or a splice
 
     def scope(self, path: Path, place: str, prefix: str, folder: Path) -> None:
@@ -184,12 +191,15 @@ class _DagParser:
 
     def _splice(self, place: str, words: list[str], scope: _DagScope) -> None:
         folder = self._locate(scope.folder, _options(words[3:])[0])
-        outer, self.dag.nodes, known = self.dag.nodes, {}, len(self.dag.dependencies)
+        outer = self.dag.nodes
+        self.dag.nodes = {}
+        known = len(self.dag.dependencies)
         try:
             path = self._locate(folder, words[2])
             self.scope(path, f"{place}: the spliced file", f"{scope.prefix}{self.tag}{words[1]}+", folder)
         finally:
-            inner, self.dag.nodes = self.dag.nodes, outer
+            inner = self.dag.nodes
+            self.dag.nodes = outer
         outer |= inner
         parents = {name for dependency in self.dag.dependencies[known:] for name in dependency.parents}
         children = {name for dependency in self.dag.dependencies[known:] for name in dependency.children}
@@ -202,7 +212,9 @@ class _DagParser:
             return [name for group in groups for name in group]
 
         at = [word.upper() for word in words].index("CHILD")
-        parents, children, join = named(words[1:at], 1), named(words[at + 1 :], 0), None
+        parents = named(words[1:at], 1)
+        children = named(words[at + 1 :], 0)
+        join = None
         if len(parents) > 1 and len(children) > 1:
             join = f"{scope.prefix}_condor_join_node{self._joins}"[-LONGEST_NAME:]
             self._joins += 1

@@ -14,29 +14,52 @@ from poolstream.producers.workflows.dagman.log import Launch
 _HOME = re.compile(r"/home/([^/]+)")
 
 
+def _working_folder(launch: Launch, first_dag: str, original: str) -> str:
+    """Return where DAGMan ran. That is above the DAG's own folder if the DAG was submitted as `inner/a.dag`."""
+    inner = os.path.dirname(first_dag)
+    if os.path.isabs(first_dag) or not inner:
+        return original
+    ending = f"/{first_dag}.nodes.log"
+    if launch.node_log.endswith(ending):
+        return os.path.normpath(launch.node_log.removesuffix(ending))
+    return os.path.normpath(os.path.join(original, os.path.relpath(".", inner)))
+
+
 class Folder:
+    """Finds the files of one launch of DAGMan, even if they have been copied or renamed since."""
+
     def __init__(self, log: Path, launch: Launch) -> None:
-        self.owner, self._launch = owner_of(log), launch
+        self.owner = owner_of(log)
+        self._launch = launch
         self._names = launch.dag_files or [log.name.removesuffix(LOG_SUFFIX)]
-        first, self.dag_name = self._names[0], os.path.basename(self._names[0])
+        self.dag_name = os.path.basename(self._names[0])
+        # Where the DAG was when it ran. The node log's name is the one absolute path that DAGMan always gives.
+        self.original = os.path.abspath(log.parent)
+        if launch.node_log.endswith(f"/{self.dag_name}.nodes.log"):
+            self.original = os.path.dirname(os.path.normpath(launch.node_log))
+        self._home, self._stem = self._find_dag(log)
+        self._workdir_then = _working_folder(launch, self._names[0], self.original)
+        way_there = os.path.relpath(self._workdir_then or "/", self.original)
+        self._workdir_now = Path(os.path.normpath(os.path.join(self._home, way_there)))
+
+    def _find_dag(self, log: Path) -> tuple[str, str]:
+        """Return the folder and the name that the DAG file has today."""
         here = os.path.abspath(log.parent)
-        # The node log's name is the one absolute path that DAGMan always gives.
-        by_default = launch.node_log.endswith(f"/{self.dag_name}.nodes.log")
-        self.original = os.path.dirname(os.path.normpath(launch.node_log)) if by_default else here
-        # The files may have been renamed too; and with -outfile_dir, the others are not beside the log.
-        places = [(here, log.name.removesuffix(LOG_SUFFIX)), (here, self.dag_name), (self.original, self.dag_name)]
-        self._home, self._stem = next((pair for pair in places if os.path.isfile(os.path.join(*pair))), places[1])
-        self._then = self.original  # where DAGMan ran
-        if not os.path.isabs(first) and (inner := os.path.dirname(first)):
-            tail = f"/{first}.nodes.log"
-            up = os.path.join(self.original, os.path.relpath(".", inner))
-            self._then = os.path.normpath(launch.node_log.removesuffix(tail) if launch.node_log.endswith(tail) else up)
-        self._now = Path(os.path.normpath(os.path.join(self._home, os.path.relpath(self._then or "/", self.original))))
+        places = [
+            (here, log.name.removesuffix(LOG_SUFFIX)),  # it may have been renamed along with the log
+            (here, self.dag_name),
+            (self.original, self.dag_name),  # with -outfile_dir, the log is apart from the other files
+        ]
+        for folder, name in places:
+            if os.path.isfile(os.path.join(folder, name)):
+                return folder, name
+        return here, self.dag_name
 
     def locate(self, inside: Path, name: str) -> Path:
         """Return the file that DAGMan, working in a folder, knew by a name."""
-        if os.path.isabs(name) and (path := Path(os.path.normpath(name))).is_relative_to(self._then):
-            return self._now / path.relative_to(self._then)
+        path = Path(os.path.normpath(name))
+        if path.is_absolute() and path.is_relative_to(self._workdir_then):
+            return self._workdir_now / path.relative_to(self._workdir_then)
         return inside / name
 
     def beside(self, suffix: str) -> Path:
@@ -46,7 +69,7 @@ class Folder:
     def node_log(self) -> Path:
         named = self._launch.node_log
         default = not named or named.endswith(f"/{self.dag_name}.nodes.log")
-        return self.beside(".nodes.log") if default else self.locate(self._now, named)
+        return self.beside(".nodes.log") if default else self.locate(self._workdir_now, named)
 
     def rescue_file(self, name: str) -> str:
         """A forced submission renames those before it."""
@@ -55,13 +78,17 @@ class Folder:
 
     @property
     def layout(self) -> SubmissionLayout:
-        launch, paths = self._launch, [self.beside(""), *(self.locate(self._now, name) for name in self._names[1:])]
-        files = [(path, path.parent if launch.uses_dag_dirs else self._now) for path in paths]
+        launch = self._launch
+        paths = [self.beside(""), *(self.locate(self._workdir_now, name) for name in self._names[1:])]
+        files = [(path, path.parent if launch.uses_dag_dirs else self._workdir_now) for path in paths]
         return SubmissionLayout(files, len(files) > 1 and launch.renames_nodes, launch.first_join)
 
     def submit_host(self) -> str:
-        openings = (opening(path, self.owner, 2000) for path in (self.beside(".dagman.log"), self.node_log))
-        return next(filter(None, (host_in(text.partition("\n")[0]) for text in openings)), "")
+        for path in (self.beside(".dagman.log"), self.node_log):
+            first_line = opening(path, self.owner, 2000).partition("\n")[0]
+            if host := host_in(first_line):
+                return host
+        return ""
 
     def user(self) -> str:
         """The logs give only a number, which names somebody else on another machine."""
@@ -71,5 +98,6 @@ class Folder:
                 return pwd.getpwuid(self.owner if uid is None else uid).pw_name
             except KeyError:
                 pass
-        home = _HOME.match(self.original)
-        return home[1] if home else "" if uid is None else str(uid)
+        if home := _HOME.match(self.original):
+            return home[1]
+        return "" if uid is None else str(uid)

@@ -19,7 +19,8 @@ _SUBMIT_SUFFIX = ".condor.sub"
 
 class DagGraph:
     def __init__(self, folder: Folder) -> None:
-        self.folder, self.dag = folder, read_dag(folder.layout, folder.owner, folder.locate)
+        self.folder = folder
+        self.dag = read_dag(folder.layout, folder.owner, folder.locate)
         self.planning = Planning(folder.beside(""), folder.owner)
         self._signature = signature_of(self.dag.files)
         self._joins = [dependency.join for dependency in self.dag.dependencies if dependency.join]
@@ -44,17 +45,27 @@ class DagGraph:
             warn(fault)
         if not self.dag.faults and not self.matches(launch):
             warn(f"{self.folder.beside('')} has {self._counted} nodes now, but DAGMan ran {launch.total_nodes}")
-        joined = launch.total_nodes == self._counted + len(self._joins)
+        has_join_nodes = launch.total_nodes == self._counted + len(self._joins)
         found: list[Event] = [JobDeclared(workflow, name, self._type(node)) for name, node in self.dag.nodes.items()]
-        found += [JobDeclared(workflow, name, "join") for name in self._joins if joined]
-        room = _MOST_EDGES
-        for parents, children, join in self.dag.dependencies:
-            for above, below in [(parents, [join]), ([join], children)] if join and joined else [(parents, children)]:
-                if (room := room - len(above) * len(below)) < 0:
-                    warn(f"{self.folder.beside('')}: edges are left out, as it has over {_MOST_EDGES}")
-                    return found
-                found += [JobEdge(workflow, parent, child) for parent, child in product(above, below)]
+        if has_join_nodes:
+            found += [JobDeclared(workflow, name, "join") for name in self._joins]
+        edge_count = 0
+        for parents, children in self._edge_groups(has_join_nodes):
+            edge_count += len(parents) * len(children)
+            if edge_count > _MOST_EDGES:
+                warn(f"{self.folder.beside('')}: edges are left out, as it has over {_MOST_EDGES}")
+                break
+            found += [JobEdge(workflow, parent, child) for parent, child in product(parents, children)]
         return found
+
+    def _edge_groups(self, has_join_nodes: bool) -> Iterator[tuple[list[str], list[str]]]:
+        """Yield parents and children, of which each pair is an edge. DAGMan may put a join node between them."""
+        for parents, children, join in self.dag.dependencies:
+            if join and has_join_nodes:
+                yield parents, [join]
+                yield [join], children
+            else:
+                yield parents, children
 
     def done_nodes(self, launch: Launch) -> list[str]:
         rescue = self.folder.rescue_file(launch.rescued_from) if launch.rescued_from else ""
@@ -65,11 +76,13 @@ class DagGraph:
 
     def logs_of(self, name: str) -> list[Path]:
         """Return the logs of the DAGMans that a node runs, if it is a sub-DAG."""
-        if (node := self._sub_dags.get(name)) is None or node.noop:
+        node = self._sub_dags.get(name)
+        if node is None or node.noop:
             return []
         if self.planning and (log := Descriptions(self.folder).dagman_log(node)):
             return tries_of(log)
         return [self.folder.locate(node.folder, node.file.removesuffix(_SUBMIT_SUFFIX) + LOG_SUFFIX)]
 
     def sub_dag_logs(self) -> Iterator[Path]:
-        return (path for name in self._sub_dags for path in self.logs_of(name))
+        for name in self._sub_dags:
+            yield from self.logs_of(name)

@@ -87,6 +87,16 @@ class Launch:
         return self.exit_code is not None and (self.exit_code <= 2 or self.rescue_written is not None)
 
 
+def _wait_status(code: int, signal: int) -> int:
+    """Return an exit code or a signal as wait() would. A code that is a multiple of 256 still means failure."""
+    if signal:
+        return signal
+    if code == 0:
+        return 0
+    low_byte = code & 255
+    return (low_byte or 255) << 8
+
+
 class DagmanLog:
     def __init__(self) -> None:
         self.launches: list[Launch] = []  # those that have said what they run
@@ -133,13 +143,15 @@ class DagmanLog:
         for kind, pattern in _PATTERNS[word]:
             if match := pattern.match(rest):
                 found = match.groupdict("")
-                what, code, signal = found.get("what", ""), int(found.get("code") or 0), int(found.get("signal") or 0)
+                what = found.get("what", "")
+                code = int(found.get("code") or 0)
+                signal = int(found.get("signal") or 0)
                 job = int(found.get("cluster") or -1), int(found.get("proc") or 0), int(found.get("subproc") or 0)
                 if kind == "assigned":
                     self._assigned[job[0]] = self.stamps.now
                 at = seconds_of(found["at"]) if found.get("at") else None
                 stamp = self.stamps.now if at is None else self._event_stamp(what, job[0], at)
-                status = signal or (code and (code & 255 or 255) << 8)
+                status = _wait_status(code, signal)
                 return LogEntry(kind, stamp, found.get("node", ""), what, job, status, rest.endswith("[recovery mode]"))
         return None
 
@@ -158,7 +170,8 @@ class DagmanLog:
         if not (found := _HEADING.match(text)):
             return
         if found["pid"]:
-            launch.pid, launch.uid = int(found["pid"]), int(found["uid"]) if found["uid"] else None
+            launch.pid = int(found["pid"])
+            launch.uid = int(found["uid"]) if found["uid"] else None
         launch.dag_files += [found["dag"]] if found["dag"] else []
         launch.node_log = found["node_log"] or launch.node_log
         launch.rescued_from = found["rescue"] or launch.rescued_from
@@ -177,7 +190,8 @@ class DagmanLog:
 
     def _begin(self, launch: Launch) -> None:
         self.launches.append(launch)
-        self._running, self.starting = launch, None
+        self._running = launch
+        self.starting = None
 
     def _exit(self, pid: int | None, code: int) -> None:
         if (new := self.starting) and (new.pid in (pid, None) or not self._running):
@@ -186,5 +200,6 @@ class DagmanLog:
                 return
             self._begin(new)
         if self._running:
-            self._running.last, self._running.exit_code = self.stamps.now, code
+            self._running.last = self.stamps.now
+            self._running.exit_code = code
             self._running = None

@@ -55,11 +55,28 @@ def _continues(launch: Launch, former: Launch) -> bool:
     return launch.total_nodes is None and bool(launch.exit_code) and former.exit_code != 0
 
 
+def _start_of_last_submission(launches: list[Launch]) -> int:
+    """Return the index of the last launch that is neither a rescue run nor a recovery."""
+    for index in reversed(range(1, len(launches))):
+        if not _continues(launches[index], launches[index - 1]):
+            return index
+    return 0
+
+
+def _nearest_anchor(anchors: list[Anchor | None], index: int) -> Anchor | None:
+    """Return a launch's own anchor, else that of the next launch that has one, else that of the last before it."""
+    for candidate in [*anchors[index:], *reversed(anchors[:index])]:
+        if candidate:
+            return candidate
+    return None
+
+
 class DagRun:
     """`path` is DAGMan's log. Of a DAG that a user has `named`, the latest submission is read, even a sub-DAG's."""
 
     def __init__(self, path: Path, named: bool = False, above: tuple[str, ...] = ()) -> None:
-        self.path, self._named = path, named
+        self.path = path
+        self._named = named
         self._lineage = (*above, os.path.realpath(path))
         self._graph: DagGraph | None = None
         self._children: dict[Path, DagRun] = {}
@@ -100,8 +117,7 @@ class DagRun:
             raise Failure(f"can't read {self.path}: {error.strerror}") from None
         launches = self._log.launches
         if self._named and not self._taken:
-            fresh = (n for n in range(1, len(launches)) if not _continues(launches[n], launches[n - 1]))
-            self._taken = max(fresh, default=0)
+            self._taken = _start_of_last_submission(launches)
         if self._named and not launches:
             raise Failure(f"{self.path} shows no DAGMan that has started, in lines that begin with a date and a time")
         faults = list[str]()
@@ -136,7 +152,7 @@ class DagRun:
                 warn(f"{self.path}: jobs are left out, as their events are missing; DAGMAN_VERBOSITY must be 3")
         # Ends come last, so that whoever sees one has all that went before.
         ends = [event for event in found if isinstance(event, events.Ended)]
-        return [event for event in found if not isinstance(event, events.Ended)] + self._below(warn) + ends
+        return [event for event in found if not isinstance(event, events.Ended)] + self._events_of_sub_dags(warn) + ends
 
     def _read_jobs(self, folder: Folder, warn: Warn) -> set[int]:
         try:
@@ -149,21 +165,23 @@ class DagRun:
 
     def _is_ours(self, launch: Launch, callers: Callers | None) -> bool:
         """One DAG may have run both on its own and below another."""
-        return launch.cluster in callers if callers is not None else self._named or not launch.is_sub_dag
+        if callers is not None:
+            return launch.cluster in callers
+        return self._named or not launch.is_sub_dag
 
     def _new_launches(self, callers: Callers | None) -> list[tuple[Launch, Anchor | None]]:
         """A sub-DAG's launch waits until the log above shows it, and is passed over once a later one is shown."""
         launches = self._log.launches
-        ours = [n for n in range(self._taken, len(launches)) if self._is_ours(launches[n], callers)]
-        if not ours:
-            return []
-        new, self._taken = [launches[n] for n in ours], ours[-1] + 1
-        anchors = [
-            anchor_of(launch, Folder(self.path, launch), self._jobs, self._written if launch is launches[-1] else None)
-            for launch in new
-        ]
-        nearest = (next(filter(None, [*anchors[n:], *reversed(anchors[:n])]), None) for n in range(len(new)))
-        return list(zip(new, nearest))
+        new = []
+        for index in range(self._taken, len(launches)):
+            if self._is_ours(launches[index], callers):
+                new.append(launches[index])
+                self._taken = index + 1
+        anchors = []
+        for launch in new:
+            written = self._written if launch is launches[-1] else None
+            anchors.append(anchor_of(launch, Folder(self.path, launch), self._jobs, written))
+        return [(launch, _nearest_anchor(anchors, index)) for index, launch in enumerate(new)]
 
     def _plan(self, launch: Launch, graph: DagGraph, time: int, caller: _Submission | None) -> events.Planned:
         folder = graph.folder
@@ -180,11 +198,13 @@ class DagRun:
             dag_file_name=_text(folder.dag_name),
         )
         plan = graph.planning.applied_to(plan)
-        root, parent = (caller.plan.root, caller.plan.workflow) if caller else (plan.workflow, None)
-        return msgspec.structs.replace(plan, root=root, parent=parent)
+        if caller:
+            return msgspec.structs.replace(plan, root=caller.plan.root, parent=caller.plan.workflow)
+        return msgspec.structs.replace(plan, root=plan.workflow, parent=None)
 
     def _begin(self, launch: Launch, known: Anchor | None, caller: _Submission | None, warn: Warn) -> list[Event]:
-        graph, found = self._graph_of(launch), list[Event]()
+        graph = self._graph_of(launch)
+        found: list[Event] = []
         if known is None and (offset := graph.planning.utc_offset) is not None:
             known = Anchor(launch.start, offset)
         clock = Clock(launch.start, known)
@@ -198,27 +218,36 @@ class DagRun:
             if not current.ended:  # it crashed, or was held
                 found.append(events.Ended(current.plan.workflow, stopped, current.restarts, None if goes_on else 1))
         if current and goes_on:
-            current.launch, current.graph, current.clock, current.ended = launch, graph, clock, False
+            current.launch = launch
+            current.graph = graph
+            current.clock = clock
+            current.ended = False
             current.restarts += 1
         else:
             plan = self._plan(launch, graph, time, caller)
             current = _Submission(plan, Attempts(plan.workflow), launch, graph, clock)
             self._submissions.append(current)
             found.append(plan)
-        workflow, attempts = current.plan.workflow, current.attempts
+        workflow = current.plan.workflow
+        attempts = current.attempts
         found.append(events.Started(workflow, time, current.restarts))
         if caller:
             found.append(caller.attempts.spawned(launch.cluster or 0, workflow))
         # The files may have been edited since an earlier launch read them.
-        if (is_last := launch is self._log.launches[-1]) or graph.matches(launch):
-            found += graph.declarations(workflow, launch, warn if is_last else lambda _: None)
-        attempts.nodes, attempts.describe = graph.dag.nodes, Descriptions(graph.folder).of
+        if launch is self._log.launches[-1]:
+            found += graph.declarations(workflow, launch, warn)
+        elif graph.matches(launch):
+            found += graph.declarations(workflow, launch, lambda _: None)
+        attempts.nodes = graph.dag.nodes
+        attempts.describe = Descriptions(graph.folder).of
         attempts.mark_done(graph.done_nodes(launch), launch.done_nodes, time)
         return found
 
     def _progress(self) -> list[Event]:
-        if not self._submissions or (current := self._submissions[-1]).ended:
+        """Take the new entries of the latest launch, and return its end if it has come."""
+        if not self._submissions or self._submissions[-1].ended:
             return []
+        current = self._submissions[-1]
         launch = current.launch
         for entry in launch.entries:
             current.attempts.add(entry, current.clock.epoch(entry.stamp))
@@ -228,19 +257,22 @@ class DagRun:
         launch.entries.clear()
         if not launch.is_over:
             return []
-        current.ended, time = True, current.clock.epoch(launch.last)
+        current.ended = True
+        time = current.clock.epoch(launch.last)
         current.attempts.abandon(time)
         return [events.Ended(current.plan.workflow, time, current.restarts, (launch.exit_code or 0) << 8)]
 
-    def _below(self, warn: Warn) -> list[Event]:
+    def _events_of_sub_dags(self, warn: Warn) -> list[Event]:
         found = list[Event]()
         for path, callers in self._sub_dags.items():
-            if (child := self._child(path)) is None:
+            child = self._child(path)
+            if child is None:
                 continue
             try:
                 child._follow()
             except OSError as error:
-                if not isinstance(error, FileNotFoundError) or any(c.attempts.has_run(n) for n, c in callers.items()):
+                has_run = any(caller.attempts.has_run(cluster) for cluster, caller in callers.items())
+                if has_run or not isinstance(error, FileNotFoundError):
                     name = f"the sub-DAG that ran as job {min(callers)}"
                     warn(f"{self.path}: {name} is left out, as its log can't be read: {error.strerror}")
                 continue

@@ -14,7 +14,8 @@ from poolstream.producers.workflows.dagman.folder import Folder
 NOOP_TRANSFORMATION = "dagman::noop"
 _VARIABLE = re.compile(r'(?<![\w.+])([\w.+]++)\s*+=\s*+"((?:[^"\\]|\\.)*+)"')
 _MACRO = re.compile(r"\$\(([\w.]++)(?::([^()$]*+))?\)")
-_LONGEST, _DEEPEST = 1000, 8
+_LONGEST = 1000
+_DEEPEST = 8
 _DAG_LOG = re.compile(r"_CONDOR_DAGMAN_LOG=([^\s;\"']+)")
 
 
@@ -25,16 +26,28 @@ class Description(NamedTuple):
 
 
 def _settings(text: str) -> dict[str, str]:
-    pairs = (line.partition("=") for _, line in logical_lines(text))
-    return {re.sub(r"^my\.", "+", name.strip().lower()): value.strip() for name, equals, value in pairs if equals}
+    """Return a submit description's settings, by names in lower case. MY.Name is spelt +name."""
+    settings = {}
+    for _, line in logical_lines(text):
+        name, equals, value = line.partition("=")
+        if equals:
+            name = re.sub(r"^my\.", "+", name.strip().lower())
+            settings[name] = value.strip()
+    return settings
 
 
 def _expanded(name: str, settings: dict[str, str]) -> str:
+    """Return a setting with its $(MACRO) and $(MACRO:default) filled in. An unknown macro stays as it is."""
+
+    def value_of(macro: re.Match[str]) -> str:
+        default = macro[0] if macro[2] is None else macro[2]
+        return settings.get(macro[1].lower(), default)[:_LONGEST]
+
     text = settings.get(name, "")[:_LONGEST]
     for _ in range(_DEEPEST):
         if "$(" not in text:
             break
-        text = _MACRO.sub(lambda m: settings.get(m[1].lower(), m[0] if m[2] is None else m[2])[:_LONGEST], text)
+        text = _MACRO.sub(value_of, text)
         text = text[:_LONGEST]
     return text.strip('"')
 
@@ -51,10 +64,15 @@ class Descriptions:
         if node.noop or node.command == "SUBDAG":
             return Description(NOOP_TRANSFORMATION if node.noop else DAGMAN_TRANSFORMATION)
         own = self._of_file(node.folder, node.file) if node.description is None else _settings(node.description)
-        variables = {name.lower(): value for line in node.variables for name, value in _VARIABLE.findall(line)}
-        settings = {"job": node.name} | own | variables
+        settings = {"job": node.name} | own
+        for line in node.variables:
+            for name, value in _VARIABLE.findall(line):
+                settings[name.lower()] = value
         # With no executable to go by, the submit file's name still groups like nodes.
-        program = os.path.basename(_expanded("executable", settings) or node.file * (node.description is None))
+        executable = _expanded("executable", settings)
+        if not executable and node.description is None:
+            executable = node.file
+        program = os.path.basename(executable)
         cores = _expanded("+pegasus_cores", settings) or _expanded("request_cpus", settings)
         transformation = _expanded("+pegasus_wf_xformation", settings) or node.category or program
         return Description(

@@ -41,7 +41,9 @@ def _named_by(log: Path, _version: tuple[int, int, str]) -> tuple[list[Path], li
 
 def logs_from(top: Path) -> list[Path]:
     """Return all of a run's logs. While a sub-DAG runs, the log above it stands still."""
-    found, pending, seen = [], [top], set()
+    found = []
+    pending = [top]
+    seen = set()
     for log in pending:
         try:
             status = os.stat(log)

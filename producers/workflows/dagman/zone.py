@@ -1,7 +1,6 @@
 """Look among a run's files for a time in UTC that DAGMan's log also has in local time."""
 
 import re
-from itertools import islice
 
 from poolstream.producers.workflows.dagman.access import opening
 from poolstream.producers.workflows.dagman.clock import Anchor, anchor, seconds_of
@@ -9,6 +8,7 @@ from poolstream.producers.workflows.dagman.folder import Folder
 from poolstream.producers.workflows.dagman.job_log import JobLog
 from poolstream.producers.workflows.dagman.log import Launch
 
+_MOST_JOBS = 200  # whose ends are compared
 _CREATED = re.compile(r"^# Created (\S+ \S+) UTC", re.MULTILINE)
 _METRIC = re.compile(r'"(start_time|dagman_id)"\s*:\s*"?(\d{1,10})')
 
@@ -30,10 +30,18 @@ def _by_rescue_file(launch: Launch, folder: Folder) -> Anchor | None:
 
 def _by_jobs(launch: Launch, jobs: JobLog) -> Anchor | None:
     """Output transfer and a wrong clock come between a job's end and its event, so the closest fit counts."""
-    ends = ((e.stamp, jobs.usage.get(e.job[:2])) for e in launch.entries if e.what == "JOB_TERMINATED")
-    pairs = list(islice(((stamp, usage.ended) for stamp, usage in ends if usage and usage.ended), 200))
-    fits = (anchor(stamp, ended, tolerance) for tolerance in (1, 20) for stamp, ended in pairs)
-    return next(filter(None, fits), None)
+    ends = []  # each in DAGMan's local time, and in UTC
+    for entry in launch.entries:
+        usage = jobs.usage.get(entry.job[:2])
+        if entry.what == "JOB_TERMINATED" and usage and usage.ended:
+            ends.append((entry.stamp, usage.ended))
+            if len(ends) == _MOST_JOBS:
+                break
+    for tolerance in (1, 20):
+        for stamp, ended in ends:
+            if found := anchor(stamp, ended, tolerance):
+                return found
+    return None
 
 
 def anchor_of(launch: Launch, folder: Folder, jobs: JobLog, written: Anchor | None) -> Anchor | None:
