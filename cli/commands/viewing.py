@@ -4,27 +4,11 @@ from typing import Any
 
 import click
 
-from poolstream.cli.commands.options import Command, Time, page_option, pools_option
-from poolstream.core.times import parse_duration
-
-
-class Duration(click.ParamType):
-    name = "duration"
-
-    def __init__(self, longest: str) -> None:
-        self._longest = longest
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        try:
-            seconds = int(value) if value.isdecimal() else parse_duration(value)
-        except ValueError as error:
-            self.fail(str(error), param, ctx)
-        if not 1 <= seconds <= parse_duration(self._longest):
-            self.fail(f"it must be from 1s to {self._longest}", param, ctx)
-        return seconds
+from poolstream.cli.commands.options import Command, Duration, Time, page_option, pools_option
 
 
 def target_options(command: Command) -> Command:
+    """Add the argument and the options that make up a `Target`."""
     for option in (
         click.option("--token-file", type=click.Path(dir_okay=False), help="An IDTOKEN for the collector."),
         click.option("--interval", type=Duration("1h"), help="Between polls, with no config.  [default: 15s]"),

@@ -1,14 +1,11 @@
 """`poolstream usage` and `poolstream opensearch prune`: commands on what OpenSearch holds."""
 
-import csv
 import logging
 import re
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
-from typing import Any
 
 import msgspec
 
@@ -17,13 +14,13 @@ from poolstream.core.config import Config
 from poolstream.core.config.attribute_lists import attribute_lists
 from poolstream.core.config.loading import load_config
 from poolstream.core.errors import Failure, SetupError, nearest
-from poolstream.core.text import as_cell, printable, table
 from poolstream.sinks.opensearch.client import Client
 from poolstream.sinks.opensearch.config import OpenSearch, opensearch_settings
 from poolstream.sinks.opensearch.retention import expired
-from poolstream.sinks.opensearch.usage import GROUPINGS, SUMS, UsageQuery
+from poolstream.sinks.opensearch.usage import GROUPINGS, UsageQuery
 from poolstream.sinks.sink import TryLater
 from poolstream.streams.reporting import describe_gap
+from poolstream.views.jobs.usage import UsageReport
 
 log = logging.getLogger("poolstream")
 
@@ -54,15 +51,21 @@ def prune(config_path: str, dry_run: bool, as_json: bool) -> None:
 
 
 def _period(month: str) -> tuple[int, int]:
+    """Return the start of a month, and the start of the next."""
     if not re.fullmatch(r"(19[7-9]\d|2[01]\d\d)-(0?[1-9]|1[0-2])", month):
         raise SetupError(f"--month is {month!r}; it must be a year and a month, such as 2026-03")
     start = datetime(int(month[:4]), int(month[5:]), 1, tzinfo=UTC)
-    return int(start.timestamp()), int((start + timedelta(days=31)).replace(day=1).timestamp())
+    end = (start + timedelta(days=31)).replace(day=1)
+    return int(start.timestamp()), int(end.timestamp())
 
 
 def _field(name: str, config: Config) -> str:
-    listed = [attribute for attribute, kind in attribute_lists(config.documents)["job"].items() if kind != "time"]
-    fields = {attribute: f"attrs.{attribute}" for attribute in listed if attribute.lower() not in GROUPINGS} | GROUPINGS
+    """Return the field of job documents that a name in `--by` stands for."""
+    fields = {}
+    for attribute, kind in attribute_lists(config.documents)["job"].items():
+        if kind != "time" and attribute.lower() not in GROUPINGS:
+            fields[attribute] = f"attrs.{attribute}"
+    fields.update(GROUPINGS)
     for known, field in fields.items():
         if known.lower() == name.lower():
             return field
@@ -71,42 +74,29 @@ def _field(name: str, config: Config) -> str:
     raise SetupError(f"--by {name!r} is unknown; {hint}")
 
 
-def _label(value: Any) -> str:
-    return "unknown" if value is None else f"{value:.15g}" if type(value) is float else str(value)
-
-
 def usage(config_path: str, month: str, by: str, pools: tuple[str, ...], form: str) -> None:
-    config, names = load_config(config_path), [name.strip() for name in by.split(",")]
-    fields = [_field(name, config) for name in names]
+    """Print a month's usage, and warn of whatever the figures leave out."""
+    config = load_config(config_path)
+    groupings = [name.strip() for name in by.split(",")]
+    fields = [_field(name, config) for name in groupings]
     with _opensearch(config) as settings:
-        stored = UsageQuery(settings, *_period(month), pools)
-        found, gaps = sorted(stored.rows(fields), key=lambda row: -(row["core_hours"] or 0)), stored.gaps()
-    heading, digits = [*names, "jobs", *SUMS], ".6f" if form == "csv" else ",.2f"
+        start, end = _period(month)
+        query = UsageQuery(settings, start, end, pools)
+        rows = sorted(query.rows(fields), key=lambda row: row["core_hours"] or 0, reverse=True)
+        gaps = query.gaps()
 
-    def cells(labels: list[str], row: dict[str, Any]) -> list[str]:
-        return [*labels, str(row["jobs"]), *("" if row[name] is None else format(row[name], digits) for name in SUMS)]
-
-    rows = [cells([printable(_label(value)) for value in row["key"]], row) for row in found]
+    report = UsageReport(groupings, rows)
     if form == "json":
-        groups = [row | {"key": dict(zip(names, row["key"]))} for row in found]
-        print(json_text({"month": month, "rows": groups, "gaps": msgspec.to_builtins(gaps)}), end="")
+        print(json_text({"month": month, "rows": report.json_rows(), "gaps": msgspec.to_builtins(gaps)}), end="")
     elif form == "csv":
-        csv.writer(sys.stdout).writerows(
-            [heading, *([*map(as_cell, row[: len(names)]), *row[len(names) :]] for row in rows)]
-        )
-    elif found:
-        known = {name: [row[name] for row in found if row[name] is not None] for name in ("jobs", *SUMS)}
-        total = cells(
-            ["total", *[""] * (len(names) - 1)], {name: sum(some) if some else None for name, some in known.items()}
-        )
-        print(
-            table([word.upper() for word in heading], [*rows, total], range(len(names), len(heading))),
-            end="",
-            flush=True,
-        )
-    if not found:
+        print(report.as_csv(), end="")
+    elif rows:
+        print(report.as_table(), end="", flush=True)
+
+    if not rows:
         log.warning("no job that finished in %s is stored", month)
-    if unknown := sum(row["jobs_without_hours"] for row in found):
+    unknown = sum(row["jobs_without_hours"] for row in rows)
+    if unknown:
         log.warning("jobs whose core hours are unknown, and in no sum: %d", unknown)
     for gap in gaps:
         log.warning("%s; jobs that finished then may be missing", describe_gap(gap))

@@ -18,13 +18,18 @@ from poolstream.views.workflow import tables
 log = logging.getLogger("poolstream")
 
 _SHOWN_FAULTS = 10
+_SHOWN_CHOICES = 20
 
 
 def _chosen(fold: Fold, path: str, wanted: str | None) -> Workflow:
-    candidates = [w for w in fold.workflows.values() if w.id == wanted] if wanted else fold.tops()
-    if len(candidates) == 1:
-        return candidates[0]
-    listed = ", ".join(f"{w.id} ({w.plan.label})" for w in (candidates or list(fold.workflows.values()))[:20])
+    """Return the workflow that `--workflow` names, or else the only top one."""
+    if wanted and wanted in fold.workflows:
+        return fold.workflows[wanted]
+    tops = [] if wanted else fold.tops()
+    if len(tops) == 1:
+        return tops[0]
+    choices = tops or list(fold.workflows.values())
+    listed = ", ".join(f"{workflow.id} ({workflow.plan.label})" for workflow in choices[:_SHOWN_CHOICES])
     problem = f"holds no workflow {wanted}" if wanted else "holds several workflows"
     raise SetupError(f"{path} {problem}; give --workflow one of {listed}")
 
@@ -33,16 +38,17 @@ def _chosen(fold: Fold, path: str, wanted: str | None) -> Workflow:
 def reading(path: str, wanted: str | None) -> Iterator[list[Workflow]]:
     """Give a workflow and those below it. If events were left out, fail after the results have been written."""
     gc.disable()  # nothing here is garbage, and looking for some takes a third of the time
-    faults, fold = list[str](), Fold()
+    faults: list[str] = []
+    fold = Fold()
     fold.add(run_at(Path(path)).read(faults.append))
     if not fold.workflows:
-        for fault in faults[:1]:
-            log.warning("%s", fault)
+        if faults:
+            log.warning("%s", faults[0])
         lack = "no stampede.wf.plan, a run's first event" if fold.unplanned else "no workflow's events"
         raise Failure(f"{path} holds {lack}; name an event file of monitord's, a Stampede database or a submit folder")
     faults += [f"{path}: the events of {name} are left out, as its wf.plan is missing" for name in fold.unplanned]
     yield fold.family(_chosen(fold, path, wanted))
-    gc.freeze()  # else Python would look at the exit after all
+    gc.freeze()  # spares the collection that Python runs at exit
     for fault in faults[:_SHOWN_FAULTS]:
         log.warning("%s", fault)
     if faults:

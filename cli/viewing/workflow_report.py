@@ -1,5 +1,6 @@
 """`poolstream workflow report`: a run's page, from its files."""
 
+import importlib.util
 import logging
 from pathlib import Path
 
@@ -12,9 +13,12 @@ log = logging.getLogger("poolstream")
 
 def report(path: str, wanted: str | None, output: str) -> None:
     shell.chart_library()  # fail before a long read
-    target, workflows = Path(output), None
+    if importlib.util.find_spec("networkx") is None:
+        raise SetupError(shell.NEEDS_CENTRAL)
+    target = Path(output)
     if target.exists() and Path(path).exists() and target.samefile(path):
         raise SetupError(f"the report would overwrite {path}; give --output another file")
+    workflows = None
     incomplete = None
     try:
         with reading(path, wanted) as workflows:

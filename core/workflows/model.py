@@ -1,7 +1,7 @@
 """What is known of a workflow, and of its jobs' attempts."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -43,16 +43,33 @@ def between(start: float | None, end: float | None) -> float | None:
 
 def decoded(status: int) -> int:
     """From a wait status to an exit code; a signal is negative, and -128 is a failure to run."""
-    return -128 if status < 0 else -(status & 127) or status >> 8
+    if status < 0:
+        return -128
+    signal = status & 127
+    if signal:
+        return -signal
+    return status >> 8
+
+
+class StateChange(NamedTuple):
+    """An attempt's entry into a state. Changes sort in the order in which they happened."""
+
+    time: float
+    sequence: int
+    state: str
 
 
 class Bar(NamedTuple):
+    """A bar of a Gantt chart, in seconds."""
+
     start: float | None
     length: float | None
 
 
 @dataclass(slots=True, eq=False)
 class Attempt:
+    """One try of a job, from its PRE script to its POST script."""
+
     job: str
     number: int  # counts over the whole workflow
     states: dict[str, set[State]] = field(default_factory=dict)
@@ -60,11 +77,25 @@ class Attempt:
     submitting: Submitting | None = None
     placed: Placed | None = None
     finished: Finished | None = None
-    verdict: int | None = None
+    verdict: int | None = None  # the wait status of its POST script
     child: str | None = None  # the sub-workflow that it ran
 
     def times(self, *states: str) -> list[float]:
-        return [event.time for state in states if state in self.states for event in self.states[state]]
+        """Return every time at which it entered one of these states."""
+        times = []
+        for state in states:
+            for event in self.states.get(state, ()):
+                times.append(event.time)
+        return times
+
+    def changes_to(self, states: Container[str]) -> list[StateChange]:
+        """Return its entries into any of these states, in no particular order."""
+        changes = []
+        for state, events in self.states.items():
+            if state in states:
+                for event in events:
+                    changes.append(StateChange(event.time, event.sequence, state))
+        return changes
 
     def first(self, *states: str) -> float | None:
         return min(self.times(*states), default=None)
@@ -84,17 +115,22 @@ class Attempt:
     @property
     def outcome(self) -> int | None:
         """Its wait status, where the POST script has the last word; None while it is under way."""
-        return self.verdict if self.verdict is not None else self.finished.exit_code if self.finished else None
+        if self.verdict is not None:
+            return self.verdict
+        return self.finished.exit_code if self.finished else None
 
     @property
     def state(self) -> str:
         if self.outcome is not None:
             return "failed" if self.outcome else "succeeded"
-        moves = [(e.time, e.sequence, name) for name in self.states.keys() & _PHASES for e in self.states[name]]
-        return _PHASES[max(moves)[2]] if moves else "idle"
+        changes = self.changes_to(_PHASES)
+        if not changes:
+            return "idle"
+        return _PHASES[max(changes).state]
 
     @property
     def main_invocations(self) -> list[Invocation]:
+        """The job's own invocations. Those of its scripts have negative numbers."""
         return [invocation for number, invocation in self.invocations.items() if number >= 0]
 
     @property
@@ -105,7 +141,11 @@ class Attempt:
 
     @property
     def site(self) -> str | None:
-        return (self.finished and self.finished.site) or (self.submitting and self.submitting.site) or None
+        if self.finished and self.finished.site:
+            return self.finished.site
+        if self.submitting and self.submitting.site:
+            return self.submitting.site
+        return None
 
     @property
     def host(self) -> str | None:
@@ -137,14 +177,17 @@ class Attempt:
         def bar(start: float | None, end: float | None) -> Bar:
             return Bar(start, between(start, end))
 
-        main, terminated = self.main_invocations if measured else [], self.first("JOB_TERMINATED")
+        invocations = self.main_invocations if measured else []
+        kickstart_start = min((invocation.start for invocation in invocations), default=None)
+        kickstart_length = total(invocation.duration for invocation in invocations)
+        terminated = self.first("JOB_TERMINATED")
         return {
             "attempt": bar(self.start, self.end),
             "pre_script": bar(self.first("PRE_SCRIPT_STARTED"), self.first("PRE_SCRIPT_TERMINATED")),
             "condor_job": bar(self.first("SUBMIT"), terminated),
             "resource_delay": bar(self.last(*_GRID), self.first("EXECUTE")),
             "runtime": bar(self.last("EXECUTE", "SUBMIT"), terminated),
-            "kickstart": Bar(min((i.start for i in main), default=None), total(i.duration for i in main)),
+            "kickstart": Bar(kickstart_start, kickstart_length),
             "post_script": Bar(self.last("POST_SCRIPT_STARTED", "JOB_TERMINATED"), self.post_time),
         }
 
@@ -196,8 +239,12 @@ class Workflow:
     def ending(self) -> Ended | None:
         """How its latest run ended, if it has."""
         last = max(self.ends, key=lambda end: (end.restarts, end.time, end.status or 0), default=None)
-        over = last and all((start.restarts, start.time) <= (last.restarts, last.time) for start in self.starts)
-        return last if over else None
+        if last is None:
+            return None
+        for start in self.starts:
+            if (start.restarts, start.time) > (last.restarts, last.time):
+                return None
+        return last
 
     @property
     def state(self) -> str:
@@ -217,7 +264,8 @@ class Workflow:
         return math.fsum([*(end.time for end in self.ends), *(-start.time for start in self.starts)])
 
     def attempts(self) -> Iterator[Attempt]:
-        return (attempt for job in self.jobs.values() for attempt in job.attempts.values())
+        for job in self.jobs.values():
+            yield from job.attempts.values()
 
 
 def family(workflows: dict[str, Workflow], top: Workflow) -> list[Workflow]:
@@ -225,8 +273,9 @@ def family(workflows: dict[str, Workflow], top: Workflow) -> list[Workflow]:
     children: dict[str, list[Workflow]] = {}
     for workflow in workflows.values():
         plan = workflow.plan
-        children.setdefault(plan.parent if plan.parent in workflows else plan.root, []).append(workflow)
+        parent_id = plan.parent if plan.parent in workflows else plan.root
+        children.setdefault(parent_id, []).append(workflow)
     found = [top]
-    for parent in found:
+    for parent in found:  # the list grows as the loop goes
         found += [child for child in children.pop(parent.id, ()) if child is not top]
     return [top, *sorted(found[1:], key=lambda workflow: (workflow.plan.time, workflow.id))]

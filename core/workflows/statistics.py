@@ -1,7 +1,7 @@
 """A workflow's tables, by the formulas of pegasus-statistics. docs/workflows.md gives them in words."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -69,65 +69,107 @@ class TransformationRow(NamedTuple):
 
 
 def _counts(succeeded: int, failed: int, declared: int, retries: int) -> Counts:
-    return Counts(succeeded, failed, declared - succeeded - failed, declared, retries, succeeded + failed + retries)
+    incomplete = declared - succeeded - failed
+    total_run = succeeded + failed + retries
+    return Counts(succeeded, failed, incomplete, declared, retries, total_run)
 
 
 def _job_counts(jobs: list[Job]) -> Counts:
-    outcomes = Counter(attempt.outcome == 0 for job in jobs if (attempt := job.latest) and attempt.outcome is not None)
-    return _counts(outcomes[True], outcomes[False], len(jobs), sum(max(0, len(job.attempts) - 1) for job in jobs))
+    succeeded = failed = retries = 0
+    for job in jobs:
+        latest = job.latest
+        if latest is None:
+            continue
+        retries += len(job.attempts) - 1
+        if latest.outcome == 0:
+            succeeded += 1
+        elif latest.outcome is not None:
+            failed += 1
+    return _counts(succeeded, failed, len(jobs), retries)
 
 
 def _task_counts(workflow: Workflow) -> Counts:
     """A task goes by its own exit code, so it can succeed in a job that the POST script fails."""
-    succeeded, failed, runs = set[str](), set[str](), list[str]()
+    succeeded: set[str] = set()
+    failed: set[str] = set()
+    runs = []
     for job in workflow.jobs.values():
+        if job.is_sub_workflow:
+            continue
         latest = job.latest
-        for attempt in () if job.is_sub_workflow else job.attempts.values():
+        for attempt in job.attempts.values():
             for invocation in attempt.invocations.values():
-                if invocation.task is not None:
-                    runs.append(invocation.task)
-                    if attempt is latest:
-                        (failed if invocation.exit_code else succeeded).add(invocation.task)
-    declared = sum(
-        task.type not in SUB_WORKFLOW_TYPES and workflow.job_of_task.get(name) in workflow.jobs
-        for name, task in workflow.tasks.items()
-    )
-    return _counts(len(succeeded), len(failed), declared, len(runs) - len(set(runs)))
+                if invocation.task is None:
+                    continue
+                runs.append(invocation.task)
+                if attempt is not latest:
+                    continue
+                if invocation.exit_code:
+                    failed.add(invocation.task)
+                else:
+                    succeeded.add(invocation.task)
+    declared = 0
+    for name, task in workflow.tasks.items():
+        if task.type not in SUB_WORKFLOW_TYPES and workflow.job_of_task.get(name) in workflow.jobs:
+            declared += 1
+    retries = len(runs) - len(set(runs))
+    return _counts(len(succeeded), len(failed), declared, retries)
 
 
 def summary(workflows: Sequence[Workflow]) -> WorkflowSummary:
-    jobs = [job for workflow in workflows for job in workflow.jobs.values()]
+    """Count the tasks, jobs and sub-workflows of all these workflows, by outcome."""
+    jobs: list[Job] = []
+    for workflow in workflows:
+        jobs.extend(workflow.jobs.values())
+    task_counts = [_task_counts(workflow) for workflow in workflows]
+    task_sums = [sum(column) for column in zip(*task_counts)]
     return WorkflowSummary(
-        Counts(*map(sum, zip(*map(_task_counts, workflows)))),
-        _job_counts([job for job in jobs if not job.is_sub_workflow]),
-        _job_counts([job for job in jobs if job.is_sub_workflow]),
+        tasks=Counts(*task_sums),
+        jobs=_job_counts([job for job in jobs if not job.is_sub_workflow]),
+        sub_workflows=_job_counts([job for job in jobs if job.is_sub_workflow]),
     )
 
 
-def _all_and_bad(spent: list[tuple[float, int]]) -> tuple[float | None, float | None]:
-    return total(seconds for seconds, _ in spent), total(seconds * (status > 0) for seconds, status in spent)
+class _TimeSpent:
+    """Adds up run times, and the part of them that failed. Both are unknown until a run has been added."""
+
+    def __init__(self) -> None:
+        self._all: list[float] = []
+        self._failed: list[float] = []
+
+    def add(self, seconds: float, status: int) -> None:
+        self._all.append(seconds)
+        if status > 0:
+            self._failed.append(seconds)
+
+    @property
+    def seconds(self) -> float | None:
+        return total(self._all)
+
+    @property
+    def badput(self) -> float | None:
+        return math.fsum(self._failed) if self._all else None
 
 
 def times(workflows: Sequence[Workflow]) -> Times:
     """The first workflow is the top one. A sub-workflow's job counts only while its own jobs are unknown."""
     known = {workflow.id for workflow in workflows}
-    measured, seen = list[tuple[float, int]](), list[tuple[float, int]]()
+    kickstart = _TimeSpent()
+    submit_side = _TimeSpent()
     for workflow in workflows:
         for attempt in workflow.attempts():
             multiplier = attempt.multiplier
-            measured += [
-                (invocation.duration * multiplier, invocation.exit_code)
-                for invocation in attempt.main_invocations
-                if workflow.measured and invocation.transformation != DAGMAN_TRANSFORMATION
-            ]
+            for invocation in attempt.main_invocations:
+                if workflow.measured and invocation.transformation != DAGMAN_TRANSFORMATION:
+                    kickstart.add(invocation.duration * multiplier, invocation.exit_code)
             if attempt.runtime is not None and attempt.child not in known:
-                seen.append((attempt.runtime * multiplier, attempt.outcome or 0))
-    (job_time, badput), (seen_time, seen_badput) = _all_and_bad(measured), _all_and_bad(seen)
-    return Times(workflows[0].wall_time, job_time, seen_time, badput, seen_badput)
+                submit_side.add(attempt.runtime * multiplier, attempt.outcome or 0)
+    return Times(workflows[0].wall_time, kickstart.seconds, submit_side.seconds, kickstart.badput, submit_side.badput)
 
 
 def job_row(workflow: Workflow, attempt: Attempt, try_number: int) -> JobRow:
-    main, finished = attempt.main_invocations, attempt.finished
+    main = attempt.main_invocations
+    finished = attempt.finished
     kickstart = total(invocation.duration for invocation in main) if workflow.measured else None
     seqexec = finished.cluster_duration if finished else None
     return JobRow(
@@ -151,8 +193,11 @@ def job_row(workflow: Workflow, attempt: Attempt, try_number: int) -> JobRow:
 
 
 def job_rows(workflow: Workflow) -> list[tuple[Attempt, JobRow]]:
-    """One for each attempt, in the order of their submission."""
-    rows = [(a, job_row(workflow, a, n)) for job in workflow.jobs.values() for n, a in enumerate(job.tries, 1)]
+    """Return a row for each attempt, in the order of their submission."""
+    rows = []
+    for job in workflow.jobs.values():
+        for try_number, attempt in enumerate(job.tries, 1):
+            rows.append((attempt, job_row(workflow, attempt, try_number)))
     return sorted(rows, key=lambda pair: (pair[0].number, pair[0].job))
 
 
@@ -163,15 +208,18 @@ def _spread(values: list[float]) -> Spread:
 def transformation_rows(workflows: Sequence[Workflow]) -> list[TransformationRow]:
     """Every invocation, scripts too, by transformation and by success."""
     groups = defaultdict(list)
-    for attempt in (attempt for workflow in workflows for attempt in workflow.attempts()):
-        multiplier = attempt.multiplier
-        for invocation in attempt.invocations.values():
-            groups[invocation.transformation, not invocation.exit_code].append((invocation, multiplier))
+    for workflow in workflows:
+        for attempt in workflow.attempts():
+            multiplier = attempt.multiplier
+            for invocation in attempt.invocations.values():
+                succeeded = not invocation.exit_code
+                groups[invocation.transformation, succeeded].append((invocation, multiplier))
     rows = []
     for (transformation, succeeded), members in sorted(groups.items()):
         memory = [one.max_rss_kb / 1024 for one, _ in members if one.max_rss_kb is not None]
         cpu = [one.cpu_share * 100 for one, _ in members if one.cpu_share is not None]
         seconds = _spread([one.duration * multiplier for one, multiplier in members])
-        spreads = _spread(memory) if memory else None, _spread(cpu) if cpu else None
-        rows.append(TransformationRow(transformation, succeeded, len(members), seconds, *spreads))
+        memory_mb = _spread(memory) if memory else None
+        cpu_percent = _spread(cpu) if cpu else None
+        rows.append(TransformationRow(transformation, succeeded, len(members), seconds, memory_mb, cpu_percent))
     return rows

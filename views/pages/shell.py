@@ -14,6 +14,8 @@ from string import Template
 from poolstream.core.errors import SetupError
 from poolstream.core.text import printable
 
+NEEDS_CENTRAL = "an HTML report needs the extra `central`; in poolstream's folder, run: pip install '.[central]'"
+
 _SHARED = ("page.css", "page.js", "tables.js", "charts.js")
 # plotly.js sets styles inline, and saves a chart as a picture by way of an image.
 _POLICY = (
@@ -25,9 +27,11 @@ _POLICY = (
 def chart_library() -> Path:
     """Find plotly.js, without importing the package that it comes in."""
     package = importlib.util.find_spec("plotly")
-    if package and package.origin and (path := Path(package.origin).parent / "package_data/plotly.min.js").is_file():
-        return path
-    raise SetupError("an HTML report needs the extra `central`; in poolstream's folder, run: pip install '.[central]'")
+    if package and package.origin:
+        path = Path(package.origin).parent / "package_data/plotly.min.js"
+        if path.is_file():
+            return path
+    raise SetupError(NEEDS_CENTRAL)
 
 
 def _asset(name: str) -> str:
@@ -39,7 +43,7 @@ def _packed(content: bytes) -> str:
     return base64.b64encode(gzip.compress(content, compresslevel=6, mtime=0)).decode()
 
 
-def _allowed(script: bytes) -> str:
+def _policy_hash(script: bytes) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(script).digest()).decode()}'"
 
 
@@ -49,7 +53,7 @@ def page(title: str, data: object, assets: Sequence[str]) -> bytes:
     script = "\n".join(_asset(name) for name in names if name.endswith(".js"))
     library = chart_library().read_bytes()
     text = Template(_asset("page.html")).substitute(
-        policy=_POLICY.format(f"{_allowed(script.encode())} {_allowed(library)}"),
+        policy=_POLICY.format(f"{_policy_hash(script.encode())} {_policy_hash(library)}"),
         title=html.escape(printable(title)),
         style="\n".join(_asset(name) for name in names if name.endswith(".css")),
         data=_packed(json.dumps(data, separators=(",", ":"), allow_nan=False).encode()),

@@ -25,11 +25,20 @@ _ATTEMPT_FIELDS = (*JobRow._fields, "state", "under_way", "child", "condor_id", 
 
 
 def _rounded(values: Iterable[Any]) -> list[Any]:
-    return [(int(v) if v.is_integer() else round(v, 3)) if type(v) is float else v for v in values]
+    """Shorten the floats among the values, to keep the page small."""
+    rounded = []
+    for value in values:
+        if type(value) is not float:
+            rounded.append(value)
+        elif value.is_integer():
+            rounded.append(int(value))
+        else:
+            rounded.append(round(value, 3))
+    return rounded
 
 
 def _environment(workflow: Workflow) -> dict[str, str]:
-    """Under the names of Pegasus's braindump file."""
+    """Return who planned the run, where and how, under the names of Pegasus's braindump file."""
     plan = workflow.plan
     facts = {
         "dag_file_name": plan.dag_file_name,
@@ -60,23 +69,39 @@ def _totals(workflows: list[Workflow]) -> dict[str, Any]:
 
 def _graph(kinds: dict[str, str], edges: set[tuple[str, str]]) -> dict[str, Any]:
     graph = graphs.collapsed(kinds, edges)
-    sizes = {"node_count": len(kinds), "edge_count": len(edges)}
-    return graph._asdict() | laid_out(graph)._asdict() | sizes | {"groups": [g._asdict() for g in graph.groups]}
+    return {
+        **graph._asdict(),
+        "groups": [group._asdict() for group in graph.groups],
+        **laid_out(graph)._asdict(),
+        "node_count": len(kinds),
+        "edge_count": len(edges),
+    }
 
 
 def _attempt(workflow: Workflow, attempt: Attempt, row: JobRow, origin: float, child: int | None) -> list[Any]:
-    states = sorted((e.time, e.sequence, e.state) for events in attempt.states.values() for e in events)
-    invocations = [invocation for _, invocation in sorted(attempt.invocations.items())]
-    bars = attempt.bars(workflow.measured).items()
+    """Return an attempt's values, in the order of _ATTEMPT_FIELDS."""
+    bars = {}
+    for name, bar in attempt.bars(workflow.measured).items():
+        if bar.length is not None:
+            bars[name] = _rounded((between(origin, bar.start), bar.length))
+    changes = sorted(attempt.changes_to(attempt.states))
+    states = [_rounded((change.state, change.time - origin)) for change in changes]
+    invocations = []
+    for _, invocation in sorted(attempt.invocations.items()):
+        start = invocation.start - origin
+        exit_code = decoded(invocation.exit_code)
+        invocations.append(
+            _rounded((invocation.transformation, invocation.task, start, invocation.duration, exit_code))
+        )
     return [
         *_rounded(row),
         attempt.state,
         is_under_way(workflow, attempt),
         child,
-        attempt.submitting and attempt.submitting.condor_id,
-        {name: _rounded((between(origin, start), length)) for name, (start, length) in bars if length is not None},
-        [_rounded((state, time - origin)) for time, _, state in states],
-        [_rounded((i.transformation, i.task, i.start - origin, i.duration, decoded(i.exit_code))) for i in invocations],
+        attempt.submitting.condor_id if attempt.submitting else None,
+        bars,
+        states,
+        invocations,
     ]
 
 
@@ -84,17 +109,17 @@ def _critical_path(spans: list[Span], origin: float, views: dict[str, int]) -> d
     by_job = defaultdict(list)
     for span in spans:
         by_job[span.workflow, span.job].append(span)
-    steps = [
-        {"view": views[workflow], "job": job, "seconds": seconds_by_cause(some)}
-        | {"spans": [(span.start - origin, span.end - origin, span.cause) for span in some]}
-        for (workflow, job), some in by_job.items()
-    ]
+    steps = []
+    for (workflow, job), job_spans in by_job.items():
+        stretches = [(span.start - origin, span.end - origin, span.cause) for span in job_spans]
+        steps.append({"view": views[workflow], "job": job, "seconds": seconds_by_cause(job_spans), "spans": stretches})
     return {"seconds": seconds_by_cause(spans), "length": spans[-1].end - origin if spans else 0, "steps": steps}
 
 
 def _view(workflows: list[Workflow], path: list[Span], views: dict[str, int]) -> dict[str, Any]:
-    """Of the first workflow; the others are those below it."""
-    workflow, plan = workflows[0], workflows[0].plan
+    """Return what the page shows of the first workflow. The others are those below it."""
+    workflow = workflows[0]
+    plan = workflow.plan
     origin = path[0].start if path else min((start.time for start in workflow.starts), default=plan.time)
     return {
         "label": plan.label or plan.dag_file_name or workflow.id,
@@ -102,7 +127,7 @@ def _view(workflows: list[Workflow], path: list[Span], views: dict[str, int]) ->
         "state": workflow.state,
         "measured": workflow.measured,
         "origin": origin,
-        "ended": workflow.ending and workflow.ending.time,
+        "ended": workflow.ending.time if workflow.ending else None,
         "environment": _environment(workflow),
         "own": _totals([workflow]),
         "all": _totals(workflows) if len(workflows) > 1 else None,
@@ -119,10 +144,16 @@ def _view(workflows: list[Workflow], path: list[Span], views: dict[str, int]) ->
 
 
 def report(workflows: list[Workflow], warning: str | None = None) -> bytes:
-    """The first workflow is the top one."""
-    by_id, paths = {workflow.id: workflow for workflow in workflows}, critical_paths(workflows)
-    places = {name: index for index, name in enumerate(by_id)}
-    parents = {workflows[0].id, *(workflow.plan.parent for workflow in workflows)}
-    views = [_view(family(by_id, w) if w.id in parents else [w], paths[w.id], places) for w in workflows]
+    """Return the page, with a view for each workflow. The first workflow is the top one."""
+    by_id = {workflow.id: workflow for workflow in workflows}
+    view_numbers = {workflow_id: number for number, workflow_id in enumerate(by_id)}
+    paths = critical_paths(workflows)
+    parents = {workflow.plan.parent for workflow in workflows}
+    parents.add(workflows[0].id)
+    views = []
+    for workflow in workflows:
+        # Finding a family takes a pass over all workflows, so it is skipped for those with no children.
+        members = family(by_id, workflow) if workflow.id in parents else [workflow]
+        views.append(_view(members, paths[workflow.id], view_numbers))
     data = {"now": latest_time(workflows), "warning": warning, "attempt_fields": _ATTEMPT_FIELDS, "views": views}
     return page(f"{views[0]['label']}: workflow report", data, _ASSETS)

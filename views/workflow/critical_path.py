@@ -1,12 +1,12 @@
 """The chain of jobs that set a workflow's end, and where its time went. docs/workflow-report.md gives the rules."""
 
 import math
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from poolstream.core.workflows.model import Attempt, Workflow
+from poolstream.core.workflows.model import Attempt, StateChange, Workflow
 
 CAUSES = ("run", "queue", "held", "scripts", "retries", "dagman", "stopped")
 # What an attempt spends its time on after each state. The other states change nothing.
@@ -16,11 +16,14 @@ _CAUSE_AFTER = {
     "EXECUTE": "run",
     "JOB_HELD": "held",
     **dict.fromkeys(("JOB_TERMINATED", "JOB_ABORTED", "JOB_SUCCESS", "JOB_FAILURE", "SUBMIT_FAILED"), "dagman"),
-    **{f"{s}_SCRIPT_{end}": "dagman" for s in ("PRE", "POST") for end in ("TERMINATED", "SUCCESS", "FAILED")},
+    **dict.fromkeys(("PRE_SCRIPT_TERMINATED", "PRE_SCRIPT_SUCCESS", "PRE_SCRIPT_FAILED"), "dagman"),
+    **dict.fromkeys(("POST_SCRIPT_TERMINATED", "POST_SCRIPT_SUCCESS", "POST_SCRIPT_FAILED"), "dagman"),
 }
 
 
 class Span(NamedTuple):
+    """A stretch of the critical path that has one cause and one job."""
+
     start: float
     end: float
     cause: str
@@ -29,17 +32,29 @@ class Span(NamedTuple):
 
 
 class _Try(NamedTuple):
+    """An attempt that has started. If it is under way, its end is the present."""
+
     start: float
     number: int
     job: str
     end: float
     attempt: Attempt
 
+    @property
+    def start_order(self) -> tuple[float, int]:
+        return self.start, self.number
+
 
 def latest_time(workflows: Sequence[Workflow]) -> float:
-    """The time of the newest event, which stands for the present in a run that is not over."""
-    times = [event.time for workflow in workflows for events in (workflow.starts, workflow.ends) for event in events]
-    times += [end for workflow in workflows for attempt in workflow.attempts() if (end := attempt.end) is not None]
+    """Return the time of the newest event, which stands for the present in a run that is not over."""
+    times: list[float] = []
+    for workflow in workflows:
+        times.extend(event.time for event in workflow.starts)
+        times.extend(event.time for event in workflow.ends)
+        for attempt in workflow.attempts():
+            end = attempt.end
+            if end is not None:
+                times.append(end)
     return max(times, default=workflows[0].plan.time)
 
 
@@ -47,62 +62,88 @@ def is_under_way(workflow: Workflow, attempt: Attempt) -> bool:
     return attempt.outcome is None and not workflow.ending and workflow.jobs[attempt.job].latest is attempt
 
 
-def _tries(workflow: Workflow, now: float) -> dict[str, list[_Try]]:
-    found = defaultdict(list)
+def _tries_by_job(workflow: Workflow, now: float) -> dict[str, list[_Try]]:
+    tries = defaultdict(list)
     for attempt in workflow.attempts():
-        if (start := attempt.start) is not None:
-            end = now if is_under_way(workflow, attempt) else attempt.end or start
-            found[attempt.job].append(_Try(start, attempt.number, attempt.job, end, attempt))
-    return found
+        start = attempt.start
+        if start is None:
+            continue
+        end = attempt.end or start
+        if is_under_way(workflow, attempt):
+            end = now
+        tries[attempt.job].append(_Try(start, attempt.number, attempt.job, end, attempt))
+    return tries
+
+
+def _awaited_by(later: _Try, tries: dict[str, list[_Try]], parents: dict[str, list[str]]) -> list[_Try]:
+    """Return the earlier tries of a job and of its parents. A parent that had not run stands for its own parents."""
+    awaited = []
+    later_order = later.start_order
+    pending = deque([later.job])
+    seen = {later.job}
+    while pending:
+        job = pending.popleft()
+        # Only tries that started earlier count, so that a cycle in the graph can't make the chain endless.
+        earlier = [one for one in tries.get(job, ()) if one.start_order < later_order]
+        awaited.extend(earlier)
+        if job == later.job or not earlier:
+            unseen = [parent for parent in parents[job] if parent not in seen]
+            seen.update(unseen)
+            pending.extend(unseen)
+    return awaited
 
 
 def _chain(workflow: Workflow, tries: dict[str, list[_Try]]) -> list[_Try]:
-    """From the attempt that ended last, step back each time to the last to end of those that it waited for."""
+    """From the try that ended last, step back each time to the last to end of those that it waited for."""
     parents = defaultdict(list)
     for parent, child in workflow.job_edges:
         parents[child].append(parent)
     # DAGMan waits for no SERVICE node, and starts the FINAL one after all others.
-    awaited = [name for name in tries if workflow.jobs[name].type != "service"]
-    parents.update({name: awaited for name in awaited if workflow.jobs[name].type == "final"})
+    awaited_jobs = [name for name in tries if workflow.jobs[name].type != "service"]
+    candidates = []
+    for name in awaited_jobs:
+        candidates.extend(tries[name])
+        if workflow.jobs[name].type == "final":
+            parents[name] = awaited_jobs
 
-    def before(later: _Try) -> Iterator[_Try]:
-        names, seen = [later.job], {later.job}
-        for name in names:
-            earlier = [one for one in tries.get(name, ()) if one[:2] < later[:2]]  # so a cycle can't be gone round
-            yield from earlier
-            if name == later.job or not earlier:  # a node that never ran stands for its parents
-                fresh = [parent for parent in parents[name] if parent not in seen]
-                seen.update(fresh)
-                names += fresh
-
-    chain: list[_Try] = []
-    candidates = [one for name in awaited for one in tries[name]]
+    chain = []
     while candidates:
-        chain.append(max(candidates, key=lambda one: (one.end, one[:3])))
-        candidates = list(before(chain[-1]))
+        last_to_end = max(candidates, key=lambda one: (one.end, one.start, one.number, one.job))
+        chain.append(last_to_end)
+        candidates = _awaited_by(last_to_end, tries, parents)
     return chain[::-1]
 
 
-def _phases(one: _Try) -> Iterator[tuple[float, str]]:
-    """Yield the end and the cause of each."""
-    states = one.attempt.states
-    moves = sorted((e.time, e.sequence, name) for name in states.keys() & _CAUSE_AFTER for e in states[name])
-    last_run = max((move for move in moves if move[2] == "EXECUTE"), default=None)
-    for move, following in pairwise([*moves, (one.end, 0, "")]):
-        if move[2] == "EXECUTE" and (move != last_run or following[2] == "JOB_EVICTED"):
-            yield following[0], "retries"
-        elif move[2] == "SUBMIT" and last_run is None and following[2] == "JOB_TERMINATED":
-            yield following[0], "run"
+def _phases(job_try: _Try) -> Iterator[tuple[float, str]]:
+    """Yield the end and the cause of each phase of a try."""
+    changes = sorted(job_try.attempt.changes_to(_CAUSE_AFTER))
+    last_run = max((change for change in changes if change.state == "EXECUTE"), default=None)
+    changes.append(StateChange(job_try.end, sequence=0, state=""))
+    for change, following in pairwise(changes):
+        if change.state == "EXECUTE" and (change != last_run or following.state == "JOB_EVICTED"):
+            cause = "retries"  # this run was lost
+        elif change.state == "SUBMIT" and last_run is None and following.state == "JOB_TERMINATED":
+            cause = "run"  # it ran, though no EXECUTE was logged
         else:
-            yield following[0], _CAUSE_AFTER[move[2]]
+            cause = _CAUSE_AFTER[change.state]
+        yield following.time, cause
+
+
+class _RunBoundary(NamedTuple):
+    time: float
+    restarts: int
+    is_end: bool
 
 
 def _stops(workflow: Workflow) -> list[tuple[float, float]]:
-    """The gaps between DAGMan's runs."""
-    marks = sorted(
-        [(e.time, e.restarts, False) for e in workflow.starts] + [(e.time, e.restarts, True) for e in workflow.ends]
-    )
-    return [(one[0], following[0]) for one, following in pairwise(marks) if one[2] and not following[2]]
+    """Return the start and the end of each gap between DAGMan's runs."""
+    boundaries = [_RunBoundary(event.time, event.restarts, is_end=False) for event in workflow.starts]
+    boundaries += [_RunBoundary(event.time, event.restarts, is_end=True) for event in workflow.ends]
+    stops = []
+    for boundary, following in pairwise(sorted(boundaries)):
+        if boundary.is_end and not following.is_end:
+            stops.append((boundary.time, following.time))
+    return stops
 
 
 class _Path:
@@ -110,9 +151,12 @@ class _Path:
 
     def __init__(self, start: float, end: float, stops: list[tuple[float, float]]) -> None:
         self.spans: list[Span] = []
-        self._reached, self._end, self._stops = start, end, stops
+        self._reached = start
+        self._end = end
+        self._stops = stops
 
     def extend(self, until: float, cause: str, workflow: str, job: str | None) -> None:
+        """Give the time up to `until` to a cause, except for the time in which DAGMan was stopped."""
         until = min(until, self._end)
         for stopped, resumed in self._stops:
             self._add(min(until, stopped), cause, workflow, job)
@@ -120,48 +164,77 @@ class _Path:
         self._add(until, cause, workflow, job)
 
     def _add(self, until: float, cause: str, workflow: str, job: str | None) -> None:
-        if until > self._reached:
-            continued = self.spans and self.spans[-1][2:] == (cause, workflow, job)
-            self.spans.append(Span(self.spans.pop().start if continued else self._reached, until, cause, workflow, job))
-            self._reached = until
+        if until <= self._reached:
+            return
+        start = self._reached
+        if self.spans:
+            last = self.spans[-1]
+            if (last.cause, last.workflow, last.job) == (cause, workflow, job):
+                start = self.spans.pop().start
+        self.spans.append(Span(start, until, cause, workflow, job))
+        self._reached = until
 
 
-def _path(workflow: Workflow, now: float, below: dict[str, list[Span]]) -> list[Span]:
-    tries = _tries(workflow, now)
-    starts = [event.time for event in workflow.starts] or [one.start for some in tries.values() for one in some]
+def _add_phases(path: _Path, workflow: Workflow, job_try: _Try, sub_workflow_path: list[Span]) -> None:
+    """Extend the path by a try. If that ran a sub-workflow, the sub-workflow's path takes the place of its run."""
+    for until, cause in _phases(job_try):
+        if cause == "run" and sub_workflow_path:
+            path.extend(min(until, sub_workflow_path[0].start), "dagman", workflow.id, job_try.job)
+            for span in sub_workflow_path:
+                path.extend(min(until, span.end), span.cause, span.workflow, span.job)
+            path.extend(until, "dagman", workflow.id, job_try.job)
+        else:
+            path.extend(until, cause, workflow.id, job_try.job)
+
+
+def _critical_path(workflow: Workflow, now: float, paths_below: dict[str, list[Span]]) -> list[Span]:
+    tries = _tries_by_job(workflow, now)
+    starts = [event.time for event in workflow.starts]
+    if not starts:
+        for job_tries in tries.values():
+            starts.extend(job_try.start for job_try in job_tries)
     if not starts:
         return []
     end = workflow.ending.time if workflow.ending else now
-    path, chain = _Path(min(starts), end, _stops(workflow)), _chain(workflow, tries)
-    for index, one in enumerate(chain):
-        place = workflow.id, one.job
-        path.extend(one.start, "retries" if index and chain[index - 1].job == one.job else "dagman", *place)
-        if index + 1 < len(chain) and chain[index + 1].job == one.job:
-            path.extend(one.end, "retries", *place)
-            continue
-        for until, cause in _phases(one):
-            if cause == "run" and (inner := below.get(one.attempt.child or "")):
-                path.extend(min(until, inner[0].start), "dagman", *place)
-                for span in inner:
-                    path.extend(min(until, span.end), span.cause, span.workflow, span.job)
-                cause = "dagman"
-            path.extend(until, cause, *place)
+    path = _Path(min(starts), end, _stops(workflow))
+    chain = _chain(workflow, tries)
+    for index, job_try in enumerate(chain):
+        is_retry = index > 0 and chain[index - 1].job == job_try.job
+        was_retried = index + 1 < len(chain) and chain[index + 1].job == job_try.job
+        path.extend(job_try.start, "retries" if is_retry else "dagman", workflow.id, job_try.job)
+        if was_retried:
+            path.extend(job_try.end, "retries", workflow.id, job_try.job)
+        else:
+            _add_phases(path, workflow, job_try, paths_below.get(job_try.attempt.child or "", []))
     path.extend(end, "dagman", workflow.id, None)
     return path.spans
 
 
+def _top_down(workflows: Sequence[Workflow]) -> list[Workflow]:
+    """Order the workflows so that each comes after the one that ran it."""
+    unplaced = {workflow.id: workflow for workflow in workflows[1:]}
+    ordered = [workflows[0]]
+    for workflow in ordered:  # the list grows as the loop goes
+        for attempt in workflow.attempts():
+            if attempt.child in unplaced:
+                ordered.append(unplaced.pop(attempt.child))
+        if workflow is ordered[-1] and unplaced:  # no known job ran any of the rest
+            orphan = next(iter(unplaced))
+            ordered.append(unplaced.pop(orphan))
+    return ordered
+
+
 def critical_paths(workflows: Sequence[Workflow]) -> dict[str, list[Span]]:
-    """Each workflow's, from its start to its end, by way of its sub-workflows' own. The first is the top one."""
-    unseen, downwards = {workflow.id: workflow for workflow in workflows[1:]}, [workflows[0]]
-    for workflow in downwards:
-        downwards += [unseen.pop(attempt.child) for attempt in workflow.attempts() if attempt.child in unseen]
-        if workflow is downwards[-1] and unseen:  # no known job ran it
-            downwards.append(unseen.pop(next(iter(unseen))))
-    now, paths = latest_time(workflows), dict[str, list[Span]]()
-    for workflow in reversed(downwards):
-        paths[workflow.id] = _path(workflow, now, paths)
+    """Return each workflow's critical path, by its id. The first workflow is the top one."""
+    now = latest_time(workflows)
+    paths: dict[str, list[Span]] = {}
+    for workflow in reversed(_top_down(workflows)):
+        paths[workflow.id] = _critical_path(workflow, now, paths)
     return paths
 
 
 def seconds_by_cause(spans: Sequence[Span]) -> dict[str, float]:
-    return {cause: math.fsum(span.end - span.start for span in spans if span.cause == cause) for cause in CAUSES}
+    seconds = {}
+    for cause in CAUSES:
+        seconds[cause] = math.fsum(span.end - span.start for span in spans if span.cause == cause)
+    return seconds

@@ -8,10 +8,15 @@ from typing import NamedTuple
 
 from poolstream.core.workflows.model import Workflow
 
-MOST_ROWS, MOST_IN_A_ROW = 30, 6
+MOST_ROWS = 30
+MOST_IN_A_ROW = 6
+
+Edge = tuple[str, str]  # parent, child
 
 
 class NodeGroup(NamedTuple):
+    """Tasks or jobs that are drawn as one box."""
+
     row: int
     kinds: list[str]
     members: list[str]
@@ -21,7 +26,7 @@ class CollapsedGraph(NamedTuple):
     groups: list[NodeGroup]  # by row
     edges: list[tuple[int, int]]  # positions in `groups`; each leads to a later row
     dangling: int  # edges left out because one end is unknown
-    cyclic: int  # and because they close a cycle
+    cyclic: int  # edges left out because they close a cycle
 
 
 def task_kinds(workflow: Workflow) -> dict[str, str]:
@@ -29,81 +34,115 @@ def task_kinds(workflow: Workflow) -> dict[str, str]:
 
 
 def job_kinds(workflow: Workflow) -> dict[str, str]:
-    """A job's tasks' transformations; else the type that Pegasus gave it; else its name without the numbers."""
-    held = defaultdict(set)
+    """Return each job's kind: its tasks' transformations, else its type in Pegasus, else its name without numbers."""
+    task_kinds_by_job = defaultdict(set)
     for task, kind in task_kinds(workflow).items():
-        held[workflow.job_of_task.get(task)].add(kind)
-    return {
-        name: ", ".join(sorted(held.get(name, ())))
-        or (job.type if workflow.measured and job.type != "compute" else re.sub(r"\d+", "*", name))
-        for name, job in workflow.jobs.items()
-    }
+        task_kinds_by_job[workflow.job_of_task.get(task)].add(kind)
+    kinds = {}
+    for name, job in workflow.jobs.items():
+        transformations = ", ".join(sorted(task_kinds_by_job.get(name, ())))
+        if transformations:
+            kinds[name] = transformations
+        elif workflow.measured and job.type != "compute":
+            kinds[name] = job.type
+        else:
+            kinds[name] = re.sub(r"\d+", "*", name)
+    return kinds
 
 
 def _parents_first(children: dict[str, list[str]]) -> list[str]:
-    """Depth first, so that an edge leads backwards only if it closes a cycle."""
-    with_parent = {child for some in children.values() for child in some}
-    finished, seen = list[str](), set[str]()
-    for root in sorted(children, key=with_parent.__contains__):
-        stack = [] if root in seen else [(root, iter(children[root]))]
-        seen.add(root)
-        while stack:
-            if (child := next((name for name in stack[-1][1] if name not in seen), None)) is None:
-                finished.append(stack.pop()[0])
-            else:
-                seen.add(child)
-                stack.append((child, iter(children[child])))
-    return finished[::-1]
+    """Order the nodes so that an edge leads backwards only if it closes a cycle."""
+    import networkx  # slow to import, and only in the extra `central`
+
+    has_parent: set[str] = set()
+    for names in children.values():
+        has_parent.update(names)
+    graph = networkx.DiGraph()
+    # The search goes by the order of the nodes. With the roots first, it enters each cycle from above.
+    graph.add_nodes_from(sorted(children, key=lambda name: name in has_parent))
+    for parent, names in children.items():
+        graph.add_edges_from((parent, child) for child in names)
+    order = list(networkx.dfs_postorder_nodes(graph))
+    graph.clear()  # a graph refers to itself, and the garbage collector is off while a report is written
+    return order[::-1]
+
+
+def _levels(children: dict[str, list[str]]) -> tuple[dict[str, int], list[Edge]]:
+    """Return each node's level, which is one more than its deepest parent's, and the edges that close no cycle."""
+    levels = dict.fromkeys(children, 0)
+    forward_edges = []
+    visited = set()
+    for parent in _parents_first(children):
+        visited.add(parent)
+        for child in children[parent]:
+            if child not in visited:
+                levels[child] = max(levels[child], levels[parent] + 1)
+                forward_edges.append((parent, child))
+    return levels, forward_edges
 
 
 def _collapsed_row(names: list[str], kinds: Mapping[str, str], children: dict[str, list[str]]) -> list[list[str]]:
-    """Where there are too many kinds, those with the fewest nodes and edges share a group."""
+    """Group a wide row's nodes by kind. Of too many kinds, those with the fewest nodes and edges share a group."""
     if len(names) <= MOST_IN_A_ROW:
         return [[name] for name in names]
-    alike = defaultdict(list)
+    by_kind = defaultdict(list)
     for name in names:
-        alike[kinds[name]].append(name)
-    groups = sorted(alike.values(), key=lambda group: -sum(1 + len(children[name]) for name in group))
-    rest = [name for group in groups[MOST_IN_A_ROW - 1 :] for name in group]
-    return groups[: MOST_IN_A_ROW - 1] + [rest] * bool(rest)
+        by_kind[kinds[name]].append(name)
+
+    def nodes_and_edges(group: list[str]) -> int:
+        return len(group) + sum(len(children[name]) for name in group)
+
+    largest_first = sorted(by_kind.values(), key=nodes_and_edges, reverse=True)
+    groups = largest_first[: MOST_IN_A_ROW - 1]
+    others = []
+    for group in largest_first[MOST_IN_A_ROW - 1 :]:
+        others.extend(group)
+    if others:
+        groups.append(others)
+    return groups
 
 
-def _without_implied(edges: set[tuple[int, int]]) -> list[tuple[int, int]]:
-    reached, kept = defaultdict[int, set[int]](set), []
-    for parent, child in sorted(edges, key=lambda edge: (-edge[0], edge[1])):
-        if child not in reached[parent]:
-            reached[parent] |= {child, *reached[child]}
-            kept.append((parent, child))
-    return sorted(kept)
+def _groups(levels: dict[str, int], kinds: Mapping[str, str], children: dict[str, list[str]]) -> list[NodeGroup]:
+    """Put the nodes into rows and groups. Where a row holds several levels, it is a single group."""
+    level_count = max(levels.values(), default=0) + 1
+    levels_per_row = math.ceil(level_count / MOST_ROWS)
+    rows = defaultdict(list)
+    for name, level in levels.items():
+        rows[level // levels_per_row].append(name)
+    groups = []
+    for row, names in sorted(rows.items()):
+        member_lists = _collapsed_row(names, kinds, children) if levels_per_row == 1 else [names]
+        for members in member_lists:
+            member_kinds = sorted({kinds[name] for name in members})
+            groups.append(NodeGroup(row, member_kinds, members))
+    return groups
 
 
-def collapsed(kinds: Mapping[str, str], edges: Iterable[tuple[str, str]]) -> CollapsedGraph:
-    """`kinds` gives each node's kind. A node's level is one more than that of its deepest parent."""
+def _edges_between(groups: list[NodeGroup], edges: list[Edge]) -> list[tuple[int, int]]:
+    """Return the edges between groups, without those that a longer path implies."""
+    import networkx
+
+    group_of = {}
+    for index, group in enumerate(groups):
+        for name in group.members:
+            group_of[name] = index
+    graph = networkx.DiGraph()
+    for parent, child in edges:
+        if group_of[parent] != group_of[child]:
+            graph.add_edge(group_of[parent], group_of[child])
+    return sorted(networkx.transitive_reduction(graph).edges)
+
+
+def collapsed(kinds: Mapping[str, str], edges: Iterable[Edge]) -> CollapsedGraph:
+    """Reduce a graph to at most MOST_ROWS rows of MOST_IN_A_ROW groups. `kinds` gives each node's kind."""
     children: dict[str, list[str]] = {name: [] for name in sorted(kinds)}
-    dangling = cyclic = 0
+    dangling = 0
     for parent, child in sorted(edges):
         if parent in kinds and child in kinds:
             children[parent].append(child)
         else:
             dangling += 1
-    levels, passed, forward = dict.fromkeys(children, 0), set[str](), list[tuple[str, str]]()
-    for parent in _parents_first(children):
-        passed.add(parent)
-        for child in children[parent]:
-            if child in passed:
-                cyclic += 1
-            else:
-                levels[child] = max(levels[child], levels[parent] + 1)
-                forward.append((parent, child))
-    levels_in_a_row = math.ceil((max(levels.values(), default=0) + 1) / MOST_ROWS)
-    rows = defaultdict(list)
-    for name, level in levels.items():
-        rows[level // levels_in_a_row].append(name)
-    groups = [
-        NodeGroup(row, sorted({kinds[name] for name in members}), members)
-        for row, names in sorted(rows.items())
-        for members in (_collapsed_row(names, kinds, children) if levels_in_a_row == 1 else [names])
-    ]
-    place = {name: index for index, group in enumerate(groups) for name in group.members}
-    between = {(place[parent], place[child]) for parent, child in forward if place[parent] != place[child]}
-    return CollapsedGraph(groups, _without_implied(between), dangling, cyclic)
+    levels, forward_edges = _levels(children)
+    cyclic = sum(len(names) for names in children.values()) - len(forward_edges)
+    groups = _groups(levels, kinds, children)
+    return CollapsedGraph(groups, _edges_between(groups, forward_edges), dangling, cyclic)

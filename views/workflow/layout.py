@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from poolstream.views.workflow.graphs import CollapsedGraph
 
-_EDGE_WIDTH, _SWEEPS = 0.1, 4
+_EDGE_WIDTH = 0.1
+_SWEEPS = 4  # how often the rows are arranged, downwards and then upwards
 
 
 class GraphLayout(NamedTuple):
@@ -19,40 +20,78 @@ class GraphLayout(NamedTuple):
 
 
 def _spread(wanted: list[float], widths: list[float]) -> list[float]:
-    """The nearest places that keep the order and don't overlap: neighbours that collide move as one block."""
+    """Return the nearest places that keep the order and don't overlap. Neighbours that collide move as one block."""
     offsets = [sum(widths[:index]) + width / 2 for index, width in enumerate(widths)]
+    # For each of its nodes, a block holds where that node would like the row to begin.
     blocks: list[list[float]] = []
     for place, offset in zip(wanted, offsets):
         blocks.append([place - offset])
         while len(blocks) > 1 and fmean(blocks[-2]) > fmean(blocks[-1]):
-            blocks[-2:] = [blocks[-2] + blocks[-1]]
-    return [left + offset for left, offset in zip((fmean(block) for block in blocks for _ in block), offsets)]
+            colliding = blocks.pop()
+            blocks[-1].extend(colliding)
+    row_starts = []
+    for block in blocks:
+        row_starts.extend([fmean(block)] * len(block))
+    return [start + offset for start, offset in zip(row_starts, offsets)]
+
+
+class _Grid:
+    """Numbered nodes in rows: first the graph's groups, then a narrow node wherever an edge crosses a row."""
+
+    def __init__(self, graph: CollapsedGraph) -> None:
+        self.widths: list[float] = []
+        self.places: list[float] = []
+        self.routes: list[list[int]] = []
+        self._rows: dict[int, list[int]] = defaultdict(list)
+        self._above: dict[int, list[int]] = defaultdict(list)
+        self._below: dict[int, list[int]] = defaultdict(list)
+        for group in graph.groups:
+            self._add_node(group.row, 1.0)
+        for parent, child in graph.edges:
+            route = [parent]
+            for row in range(graph.groups[parent].row + 1, graph.groups[child].row):
+                route.append(self._add_node(row, _EDGE_WIDTH))
+            route.append(child)
+            self.routes.append(route)
+            for upper, lower in pairwise(route):
+                self._above[lower].append(upper)
+                self._below[upper].append(lower)
+
+    def _add_node(self, row: int, width: float) -> int:
+        node = len(self.widths)
+        self.widths.append(width)
+        self.places.append(0.0)
+        self._rows[row].append(node)
+        return node
+
+    def sweep(self) -> None:
+        for row in sorted(self._rows):
+            self._arrange(row, self._above)
+        for row in sorted(self._rows, reverse=True):
+            self._arrange(row, self._below)
+
+    def _arrange(self, row: int, neighbours: dict[int, list[int]]) -> None:
+        """Move each node of a row as near as it can get to the mean place of its neighbours."""
+        nodes = self._rows[row]
+        wanted = {}
+        for node in nodes:
+            anchors = neighbours[node] or [node]
+            wanted[node] = fmean(self.places[anchor] for anchor in anchors)
+        nodes.sort(key=lambda node: wanted[node])
+        places = _spread([wanted[node] for node in nodes], [self.widths[node] for node in nodes])
+        for node, place in zip(nodes, places):
+            self.places[node] = place
 
 
 def laid_out(graph: CollapsedGraph) -> GraphLayout:
-    """An edge gets a narrow node in each row that it crosses. Then each node moves towards its neighbours."""
-    row_of, routes = [group.row for group in graph.groups], []
-    for parent, child in graph.edges:
-        crossed = range(row_of[parent] + 1, row_of[child])
-        routes.append([parent, *range(len(row_of), len(row_of) + len(crossed)), child])
-        row_of += crossed
-    widths = [1.0 if node < len(graph.groups) else _EDGE_WIDTH for node in range(len(row_of))]
-    rows, above, below = (defaultdict[int, list[int]](list) for _ in range(3))
-    for node, row in enumerate(row_of):
-        rows[row].append(node)
-    for upper, lower in (pair for route in routes for pair in pairwise(route)):
-        above[lower].append(upper)
-        below[upper].append(lower)
-    places = [0.0] * len(row_of)
-    for neighbours in [above, below] * _SWEEPS:
-        for row in sorted(rows, reverse=neighbours is below):
-            wanted = {node: fmean(places[other] for other in neighbours[node] or [node]) for node in rows[row]}
-            nodes = rows[row] = sorted(wanted, key=wanted.__getitem__)
-            for node, place in zip(nodes, _spread([wanted[n] for n in nodes], [widths[n] for n in nodes])):
-                places[node] = place
-    left = min((place - width / 2 for place, width in zip(places, widths)), default=0)
-    right = max((place + width / 2 for place, width in zip(places, widths)), default=0)
-    places = [round(place - left, 3) for place in places]
-    return GraphLayout(
-        right - left, places[: len(graph.groups)], [[places[node] for node in route] for route in routes]
-    )
+    """Place the groups and the edges so that few edges cross, by the barycentre method."""
+    grid = _Grid(graph)
+    for _ in range(_SWEEPS):
+        grid.sweep()
+    left = min((place - width / 2 for place, width in zip(grid.places, grid.widths)), default=0)
+    right = max((place + width / 2 for place, width in zip(grid.places, grid.widths)), default=0)
+    places = [round(place - left, 3) for place in grid.places]
+    routes = []
+    for route in grid.routes:
+        routes.append([places[node] for node in route])
+    return GraphLayout(width=right - left, centres=places[: len(graph.groups)], routes=routes)
