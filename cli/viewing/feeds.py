@@ -37,6 +37,13 @@ log = logging.getLogger("poolstream")
 
 Period = tuple[int, int]
 _BUS_PAUSE = 1.0
+_PROGRESS_FROM = 2000  # messages to read
+# A view needs neither finished jobs nor more attributes than its definitions read.
+_LEAN_POOL: dict[str, object] = {"history_files": {}, "attributes": "needed", "extra_attributes": []}
+
+
+def _chosen_pools(config: Config, only: tuple[str, ...]) -> dict[str, Pool]:
+    return {name: pool for name, pool in config.pools.items() if name in only or not only}
 
 
 def _intervals(pools: dict[str, Pool]) -> dict[SourceKey, int]:
@@ -48,30 +55,34 @@ def _intervals(pools: dict[str, Pool]) -> dict[SourceKey, int]:
 
 
 class Feed(ABC):
-    """`run` fills the book, perhaps in another thread than the one that looks."""
+    """A source of overviews. `run` fills the book, and another thread may call `overview` meanwhile."""
 
     origin = ""
 
     def __init__(self, config: Config, only: tuple[str, ...], period: Period | None) -> None:
-        self._config, self._only, self._period = config, only, period
-        self._pools = {name: pool for name, pool in config.pools.items() if name in only or not only}
-        self.book, self._lock = PointBook(_intervals(self._pools), period), threading.Lock()
+        self._config = config
+        self._only = only
+        self._period = period
+        self._pools = _chosen_pools(config, only)
+        self._lock = threading.Lock()
+        self.book = PointBook(_intervals(self._pools), period)
 
     @abstractmethod
-    def run(self, stopping: threading.Event, once: bool) -> None: ...
+    def run(self, stopping: threading.Event, once: bool) -> None:
+        """Add points to the book until `stopping` is set, or with `once` until each source has been read."""
 
     def now(self) -> int:
         return max(int(time.time()), self.book.last)
 
     def _expect_the_unheard(self) -> None:
-        """What a pool of files or one that is polled elsewhere will give is not known, but it should give something."""
+        """Expect a collector of each pool that has given nothing, so that it shows as unknown and is not left out."""
         with self._lock:
             heard = {pool for pool, _ in self.book.sources()}
             for name in {*self._pools, *self._only} - heard:
                 self.book.expected[name, COLLECTOR] = self._pools.get(name, Pool()).interval
 
     def is_loading(self, view: Overview) -> bool:
-        """Until then, that a source has given nothing is no news."""
+        """Say whether it is too early to show that sources have given nothing."""
         return all(source.state == "unknown" for source in view.sources)
 
     def _notes(self) -> list[Note]:
@@ -86,13 +97,15 @@ class Feed(ABC):
 
 def _view_rules(config: Config) -> Ruleset:
     """The shipped definitions that the view reads, whichever the site has, with the site's settings."""
-    rules = load(
-        config.definitions.model_copy(update={"paths": list(DEFAULT_PACKS), "verbosity": 0}), None, partial=True
-    )
-    return replace(rules, definitions=tuple(d for d in rules.definitions if d.constant_text("Name") in NAMES))
+    settings = config.definitions.model_copy(update={"paths": list(DEFAULT_PACKS), "verbosity": 0})
+    rules = load(settings, None, partial=True)
+    needed = [definition for definition in rules.definitions if definition.constant_text("Name") in NAMES]
+    return replace(rules, definitions=tuple(needed))
 
 
 class PollingFeed(Feed):
+    """Polls the sources itself, and evaluates the definitions in this process."""
+
     origin = "polled directly"
 
     def _take(self, source: Source, rules: Ruleset, stopping: threading.Event, once: bool) -> None:
@@ -106,21 +119,21 @@ class PollingFeed(Feed):
                 except BadMessage as bad:
                     log.warning("%s/%s: a snapshot is left out: %s", source.pool, part.header.source, bad)
             with self._lock:
-                for batch, summary in found if not stopping.is_set() else ():
-                    self.book.add(batch, summary)
+                if not stopping.is_set():  # a poll that was cut short is no failure of its source
+                    for batch, summary in found:
+                        self.book.add(batch, summary)
 
     def _poll(self, changes: dict[str, object], stopping: threading.Event, once: bool) -> None:
+        """Poll the chosen pools, with `changes` made to the settings of each."""
         pools = {}
         for name, pool in self._pools.items():
-            schedds = pool.schedds and pool.schedds.model_copy(update={"history": False})
-            lean: dict[str, object] = {
-                "schedds": schedds,
-                "history_files": {},
-                "attributes": "needed",
-                "extra_attributes": [],
-            }
-            pools[name] = pool.model_copy(update=lean | {"own_topic": True} | changes)  # which may have no source
-        config, rules = self._config.model_copy(update={"pools": pools}), _view_rules(self._config)
+            settings = _LEAN_POOL | changes
+            settings["own_topic"] = True  # only such a pool may be left with no source
+            if pool.schedds:
+                settings["schedds"] = pool.schedds.model_copy(update={"history": False})
+            pools[name] = pool.model_copy(update=settings)
+        config = self._config.model_copy(update={"pools": pools})
+        rules = _view_rules(self._config)
         with tempfile.TemporaryDirectory(prefix="poolstream-") as empty:
             sources = wiring.make_sources(config, lambda: rules, Path(empty))
         run_threads([partial(self._take, source, rules, stopping, once) for source in sources], stopping)
@@ -130,7 +143,7 @@ class PollingFeed(Feed):
 
 
 class RecordedFeed(PollingFeed):
-    """The present is the time of the newest file."""
+    """Reads recorded files and workflow folders once. The present is the time of the newest file."""
 
     origin = "recorded"
 
@@ -146,13 +159,22 @@ class RecordedFeed(PollingFeed):
             if self._period and self.book.first == LATEST_TIME:
                 raise Failure("none of the files is of a time from --from to --to")
             self._expect_the_unheard()
-        book, rules = self.book, _view_rules(self._config)
-        start, until = self._period or (0, LATEST_TIME)
-        end = None if until == LATEST_TIME else until
-        if book.last >= 0:  # the files set the period
-            start, end = max(start, book.first if self._period else book.last - MEMORY), book.last
+        self._read_workflows(stopping)
+
+    def _workflow_period(self) -> tuple[int, int | None]:
+        """Return the period for which to read workflows: that of the files, if there are any."""
+        start, end = self._period or (0, LATEST_TIME)
+        if self.book.last >= 0:
+            files_start = self.book.first if self._period else self.book.last - MEMORY
+            return max(start, files_start), self.book.last
+        return start, None if end == LATEST_TIME else end
+
+    def _read_workflows(self, stopping: threading.Event) -> None:
+        rules = _view_rules(self._config)
+        start, end = self._workflow_period()
         for name, pool in self._pools.items():
-            if workflows := pool.table(WORKFLOWS):
+            workflows = pool.table(WORKFLOWS)
+            if workflows:
                 source: Source = RecordedRuns(name, workflows, start, end)
                 if pool.pseudonym_key:
                     source = Pseudonymous(source, Pseudonyms(pool.pseudonym_key.read()))
@@ -168,7 +190,8 @@ class BusFeed(Feed):
         super().__init__(config, only, period)
         self._topics = Topics(config)
         self._positions: dict[int, int] = {}
-        self._problem, self._unreadable = "", 0
+        self._problem = ""
+        self._unreadable = 0
         self._started = False
 
     def is_loading(self, view: Overview) -> bool:
@@ -184,23 +207,29 @@ class BusFeed(Feed):
 
     def _take(self, delivery: Delivery) -> None:
         pool, _, source = delivery.record.key.decode(errors="replace").partition("/")
-        if (pool in self._only or not self._only) and (is_shown(source) or not source):
-            try:
-                batch = points.decode(delivery.record)
-            except BadMessage:
-                self._unreadable += 1
-            else:
-                with self._lock:
-                    self.book.add(batch)
+        if self._only and pool not in self._only:
+            return
+        if source and not is_shown(source):
+            return
+        try:
+            batch = points.decode(delivery.record)
+        except BadMessage:
+            self._unreadable += 1
+            return
+        with self._lock:
+            self.book.add(batch)
 
     def _catch_up(self, reader: LogReader, stopping: threading.Event) -> None:
-        topic, since = self._topics.metrics, (self._period[0] if self._period else time.time()) - MEMORY
+        """Read each partition up to its present end."""
+        topic = self._topics.metrics
+        first_shown = self._period[0] if self._period else time.time()
+        since = first_shown - MEMORY
         ends = {partition: reader.extent(topic, partition)[1] for partition in reader.partitions(topic)}
         for partition in ends.keys() - self._positions.keys():
             start = reader.offset_at(topic, partition, since)
             self._positions[partition] = ends[partition] if start is None else start
         waiting = sum(end - self._positions[partition] for partition, end in ends.items())
-        progress = Progress(waiting, "messages") if self._period and waiting > 2000 else None
+        progress = Progress(waiting, "messages") if self._period and waiting > _PROGRESS_FROM else None
         for partition, end in ends.items():
             for delivery in reader.read(topic, partition, self._positions[partition], end):
                 self._take(delivery)
@@ -230,11 +259,11 @@ class BusFeed(Feed):
 
 
 def feed_kind(config: Config, only: tuple[str, ...], watching: bool = True) -> type[Feed]:
-    """Unless `watching`, followed files and workflows are read as recordings too."""
+    """Choose the feed for a config. Unless `watching`, followed files and workflows are read as recordings too."""
     if config.kafka:
         return BusFeed
     wiring.check_pools(config, only)
-    pools = [pool for name, pool in config.pools.items() if name in only or not only]
+    pools = _chosen_pools(config, only).values()
     live = any(pool.collectors or pool.table(CATALOG) or (watching and pool.follow) for pool in pools)
     recorded = any(pool.files or (pool.table(WORKFLOWS) and not watching) for pool in pools)
     return RecordedFeed if recorded and not live else PollingFeed

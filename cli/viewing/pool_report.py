@@ -9,10 +9,11 @@ import msgspec
 
 from poolstream.cli.progress import Progress
 from poolstream.cli.running.runtime import stop_on_signals
-from poolstream.cli.viewing.feeds import Feed, PollingFeed, RecordedFeed, feed_kind
+from poolstream.cli.viewing.feeds import BusFeed, Feed, Period, PollingFeed, RecordedFeed, feed_kind
 from poolstream.cli.viewing.target import Target
 from poolstream.cli.viewing.watching import HeldWarnings, in_background, need_something, print_view, read_once
 from poolstream.cli.viewing.workflow_files import write
+from poolstream.core.config import Config
 from poolstream.core.errors import SetupError
 from poolstream.core.times import LATEST_TIME
 from poolstream.views.pages import pool, shell
@@ -21,11 +22,12 @@ from poolstream.views.site.model import Note
 
 log = logging.getLogger("poolstream")
 
-_WATCHED, _PERIOD = 120, 86400
+_DEFAULT_WATCH = 120  # seconds
+_DEFAULT_PERIOD = 86400
 
 
 def _check_output(target: Target, output: Path) -> None:
-    """A mistake must not show only after a long watch."""
+    """Check that the page can be written, so that a mistake does not show only after a long watch."""
     shell.chart_library()
     if target.is_config and output.exists() and output.samefile(target.title):
         raise SetupError(f"the report would overwrite {target.title}; give --output another file")
@@ -36,11 +38,14 @@ def _check_output(target: Target, output: Path) -> None:
 
 def _watch(feed: Feed, seconds: int, warnings: HeldWarnings) -> None:
     """Watch for some seconds, and in any case until each source has been polled once."""
-    stopping, began, progress = stop_on_signals(), time.monotonic(), Progress(seconds, "seconds watched")
+    stopping = stop_on_signals()
+    began = time.monotonic()
+    progress = Progress(seconds, "seconds watched")
     try:
         with in_background(feed) as running:
             while not (stopping.wait(0.2) or running.done()):
-                warnings.view = view = feed.overview()
+                view = feed.overview()
+                warnings.view = view
                 if all(source.state == "failed" for source in view.sources):
                     need_something(view)
                 if progress.done < min(seconds, int(time.monotonic() - began)):
@@ -53,31 +58,42 @@ def _watch(feed: Feed, seconds: int, warnings: HeldWarnings) -> None:
         progress.close()
 
 
+def _period(kind: type[Feed], config: Config, start: int | None, end: int | None) -> Period:
+    """Return the period that a report covers, given --from and --to."""
+    now = int(time.time())
+    if kind is PollingFeed:
+        # The first poll's time is a multiple of its interval, and so may be up to that long ago.
+        interval = min((settings.interval for settings in config.pools.values()), default=0)
+        return now - interval, LATEST_TIME
+    if kind is RecordedFeed:
+        return start or 0, LATEST_TIME if end is None else end
+    end = now if end is None else min(end, now)
+    if start is None:
+        start = end - _DEFAULT_PERIOD
+    return start, end
+
+
 def report(target: Target, start: int | None, end: int | None, seconds: int | None, output: str) -> None:
-    config, now = target.config(), int(time.time())
+    """Write the page of a period, and print the view of its end."""
+    config = target.config()
     kind = feed_kind(config, target.pools, watching=seconds is not None)
-    if kind is PollingFeed and (start, end) != (None, None):
+    if kind is PollingFeed and (start is not None or end is not None):
         raise SetupError("only the bus and recorded files have a past; to watch from now on, give --for")
     if kind is not PollingFeed and seconds:
         raise SetupError("--for is for sources that the report polls itself; give the period with --from and --to")
-    if kind is PollingFeed:
-        period = now - min((settings.interval for settings in config.pools.values()), default=0), LATEST_TIME
-    elif kind is RecordedFeed:
-        period = start or 0, LATEST_TIME if end is None else end
-    else:
-        end = now if end is None else min(end, now)
-        period = end - _PERIOD if start is None else start, end
-    if period[0] > period[1]:
+    period_start, period_end = _period(kind, config, start, end)
+    if period_start > period_end:
         raise SetupError("--from is later than the end of the period")
     _check_output(target, Path(output))
-    feed = kind(config, target.pools, period)
+    feed = kind(config, target.pools, (period_start, period_end))
     with HeldWarnings() as warnings:
         if kind is PollingFeed:
-            _watch(feed, seconds or _WATCHED, warnings)
+            _watch(feed, seconds or _DEFAULT_WATCH, warnings)
         else:
             read_once(feed)
-        last = feed.now() if end is None or kind is RecordedFeed else end
-        warnings.view = view = feed.overview(last, since=period[0])
+        last = period_end if kind is BusFeed else feed.now()
+        view = feed.overview(last, since=period_start)
+        warnings.view = view
     need_something(view)
     notes = view.notes + [Note("warning", text) for text in warnings.unsaid()]  # a page's readers never see the log
     page = pool.report(target.title, feed.origin, msgspec.structs.replace(view, notes=notes), history(feed.book, last))

@@ -17,16 +17,23 @@ _CATALOG_PORT = 9097
 
 
 def _catalog_url(text: str) -> str:
-    url = text if "://" in text else f"http://{text}"
+    """Return a URL as it is, and make one of HOST[:PORT]."""
+    is_url = "://" in text
+    url = text if is_url else f"http://{text}"
     try:
         parts = urlsplit(check_url(url))
-        return url if parts.port or url == text else parts._replace(netloc=f"{parts.netloc}:{_CATALOG_PORT}").geturl()
+        port = parts.port
     except ValueError:
         raise SetupError("--catalog: expected HOST[:PORT], or an http or https URL with no password") from None
+    if is_url or port:
+        return url
+    return parts._replace(netloc=f"{parts.netloc}:{_CATALOG_PORT}").geturl()
 
 
 @dataclass(frozen=True)
 class Target:
+    """The argument and the options of `top` and `report`, as they were given."""
+
     target: str | None
     pools: tuple[str, ...]
     catalogs: tuple[str, ...]
@@ -46,13 +53,19 @@ class Target:
     def config(self) -> Config:
         if not self.is_config:
             return self._own_config()
-        for option in ("catalogs", "workflows", "interval", "token_file"):
-            if getattr(self, option):
-                name = "catalog" if option == "catalogs" else option.replace("_", "-")
-                raise SetupError(f"--{name} is for use with no config; in {self.target}, each pool has such a key")
+        options = {
+            "--catalog": self.catalogs,
+            "--workflows": self.workflows,
+            "--interval": self.interval,
+            "--token-file": self.token_file,
+        }
+        for option, value in options.items():
+            if value:
+                raise SetupError(f"{option} is for use with no config; in {self.target}, each pool has such a key")
         return load_config(self.target or "")
 
     def _own_config(self) -> Config:
+        """Make a config of one pool from the command line."""
         collectors = (self.target or "").replace(",", " ").split()
         if not (collectors or self.catalogs or self.workflows):
             raise SetupError("name a collector, as `condor_config_val COLLECTOR_HOST` prints it, or a config file")
@@ -60,15 +73,16 @@ class Target:
             raise SetupError("--pool picks among the pools of a config")
         if any("://" in collector for collector in collectors):
             raise SetupError("a collector is HOST[:PORT]; for the URL of a CCTools catalog, use --catalog")
-        every = {"interval": self.interval or INTERVAL}
-        pool: dict[str, Any] = {"collectors": collectors, "timeout": _TIMEOUT, **every}
+        interval = self.interval or INTERVAL
+        pool: dict[str, Any] = {"collectors": collectors, "timeout": _TIMEOUT, "interval": interval}
         if self.catalogs:
-            pool["catalogs"] = {"endpoints": list(map(_catalog_url, self.catalogs)), **every}
+            pool["catalogs"] = {"endpoints": list(map(_catalog_url, self.catalogs)), "interval": interval}
         if self.workflows:
             if not all(self.workflows):
                 raise SetupError("--workflows: the folder's name is empty")
-            pool["workflows"] = {"folders": list(self.workflows), **every}
+            pool["workflows"] = {"folders": list(self.workflows), "interval": interval}
         if self.token_file:
             pool["token"] = {"file": self.token_file}
         host = re.search(r"[A-Za-z0-9][\w.-]{0,99}", collectors[0], re.ASCII) if collectors else None
-        return Config.model_validate({"pools": {host[0] if host else "local": pool}})
+        pool_name = host[0] if host else "local"
+        return Config.model_validate({"pools": {pool_name: pool}})

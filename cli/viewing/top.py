@@ -27,15 +27,17 @@ from poolstream.cli.viewing.watching import (
     screen_for,
 )
 from poolstream.views.site.model import Overview
-from poolstream.views.site.text import LEGEND
 
 _REFRESH = 0.5
+_CURSOR_HOME = "\x1b[H"
+# Letters, and the escape codes of the arrow and page keys, with the direction in which each scrolls.
 _LINE_KEYS = {b"j": 1, b"k": -1, b"\x1b[B": 1, b"\x1b[A": -1, b"\x1bOB": 1, b"\x1bOA": -1}
 _PAGE_KEYS = {b" ": 1, b"b": -1, b"\x1b[6~": 1, b"\x1b[5~": -1}
 
 
 @contextmanager
-def _taken_over(console: Console) -> Iterator[None]:
+def _full_screen(console: Console) -> Iterator[None]:
+    """Use the alternate screen and read single keys, and put the terminal back afterwards."""
     before = termios.tcgetattr(0) if os.isatty(0) else None
     try:
         if before:
@@ -51,8 +53,13 @@ def _taken_over(console: Console) -> Iterator[None]:
 
 
 class _Live:
+    """Redraws the view, and answers keys, until it is stopped."""
+
     def __init__(self, console: Console, target: Target, feed: Feed, stopping: threading.Event) -> None:
-        self._console, self._target, self._feed, self._stopping = console, target, feed, stopping
+        self._console = console
+        self._target = target
+        self._feed = feed
+        self._stopping = stopping
         self._offset: int | None = None  # into all the rows, once they have been asked for
         self._drawn = ""
         self._suspending = threading.Event()
@@ -61,46 +68,58 @@ class _Live:
             signal.signal(number, lambda *_: stopping.set())
 
     def _draw(self, view: Overview, waiting: bool) -> None:
-        console, (width, height) = self._console, self._console.size
-        screen, room = screen_for(console, view, width), max(1, height - 2)
+        console = self._console
+        width, height = console.size
+        screen = screen_for(console, view, width)
+        room = max(1, height - 2)  # between the title and the footer
         if waiting:
-            body = [Text(), Text("Reading...")]
+            body = screen.waiting_lines()
         elif self._offset is None:
             body = screen.lines(room)
         else:
-            body = screen.lines()
-            self._offset = max(0, min(self._offset, len(body) - room))
-            body = body[self._offset :][:room]
-        keys = "q quit   " + ("a all rows" if self._offset is None else "a fit   j k space b scroll")
-        footer = Text(keys + LEGEND.rjust(width - len(keys) - 1), "dim")
-        lines = [screen.title(self._target.title, self._feed.origin), *body, *[Text()] * (room - len(body)), footer]
+            all_lines = screen.lines()
+            self._offset = max(0, min(self._offset, len(all_lines) - room))
+            body = all_lines[self._offset : self._offset + room]
+        padding = [Text()] * (room - len(body))
+        title = screen.title(self._target.title, self._feed.origin)
+        footer = screen.footer(scrolling=self._offset is not None)
+        lines = [title, *body, *padding, footer]
         with console.capture() as captured:
             for line in lines[:height]:
-                line = line.copy()
-                line.truncate(width, pad=True)
-                console.print(line, soft_wrap=True)
-        if (drawn := captured.get().removesuffix("\n")) != self._drawn:
+                padded = line.copy()
+                padded.truncate(width, pad=True)
+                console.print(padded, soft_wrap=True)
+        drawn = captured.get().removesuffix("\n")
+        if drawn != self._drawn:
             self._drawn = drawn
-            console.file.write(f"\x1b[H{drawn}")
+            console.file.write(_CURSOR_HOME + drawn)
             console.file.flush()
 
     def _read_keys(self) -> None:
-        keys = os.read(0, 64) if select.select([0] * os.isatty(0), [], [], _REFRESH)[0] else None
-        if keys is not None and (not keys or b"q" in keys.lower()):
+        """Wait for keys until the next refresh is due, and act on them."""
+        inputs = [0] if os.isatty(0) else []
+        readable, _, _ = select.select(inputs, [], [], _REFRESH)
+        if not readable:
+            return
+        keys = os.read(0, 64)
+        if not keys or b"q" in keys.lower():
             self._stopping.set()
         elif keys == b"a":
             self._offset = 0 if self._offset is None else None
-        elif keys:
-            pages = sum(way * keys.count(key) for key, way in _PAGE_KEYS.items())
-            lines = sum(way * keys.count(key) for key, way in _LINE_KEYS.items()) + pages * (self._console.height - 3)
-            self._offset = (self._offset or 0) + lines if lines else self._offset
+        else:
+            pages = sum(direction * keys.count(key) for key, direction in _PAGE_KEYS.items())
+            lines = sum(direction * keys.count(key) for key, direction in _LINE_KEYS.items())
+            distance = lines + pages * (self._console.height - 3)
+            if distance:
+                self._offset = (self._offset or 0) + distance
 
     def show(self, running: Future[None], warnings: HeldWarnings) -> None:
         while not self._stopping.is_set():
-            with _taken_over(self._console):
+            with _full_screen(self._console):
                 self._drawn = ""
                 while not (self._stopping.is_set() or self._suspending.is_set()):
-                    warnings.view = view = self._feed.overview()
+                    view = self._feed.overview()
+                    warnings.view = view
                     if not self._target.is_config and all(source.state == "failed" for source in view.sources):
                         need_something(view)  # most likely a slip in the address
                     self._draw(view, self._feed.is_loading(view) and not running.done())
@@ -114,8 +133,11 @@ class _Live:
 
 def top(target: Target, once: bool, as_json: bool) -> None:
     config = target.config()
-    feed, console = feed_kind(config, target.pools)(config, target.pools, None), Console(highlight=False)
-    live = sys.stdout.isatty() and console.is_terminal and not console.is_dumb_terminal and not (once or as_json)
+    kind = feed_kind(config, target.pools)
+    feed = kind(config, target.pools, None)
+    console = Console(highlight=False)
+    can_redraw = sys.stdout.isatty() and console.is_terminal and not console.is_dumb_terminal
+    live = can_redraw and not once and not as_json
     with HeldWarnings() as warnings:
         if live:
             stopping = stop_on_signals()
@@ -123,7 +145,8 @@ def top(target: Target, once: bool, as_json: bool) -> None:
                 _Live(console, target, feed, stopping).show(running, warnings)
             return
         read_once(feed)
-        warnings.view = view = feed.overview()
+        view = feed.overview()
+        warnings.view = view
     need_something(view)
     if as_json:
         print(msgspec.json.encode(view).decode())

@@ -16,13 +16,13 @@ from rich.text import Text
 from poolstream.cli.viewing.feeds import Feed
 from poolstream.core.errors import Failure
 from poolstream.views.site.model import Overview
-from poolstream.views.site.text import LEGEND, Screen
+from poolstream.views.site.text import Screen
 
 log = logging.getLogger("poolstream")
 
 
 class HeldWarnings(logging.Handler):
-    """Keeps the log off the screen. Afterwards it says what the view has not."""
+    """Holds warnings back while a view is on the screen, and afterwards logs those that its notes did not show."""
 
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
@@ -33,7 +33,8 @@ class HeldWarnings(logging.Handler):
         self._texts.append(record.getMessage())
 
     def __enter__(self) -> "HeldWarnings":
-        self._handlers, logging.root.handlers = logging.root.handlers, [self]
+        self._handlers = logging.root.handlers
+        logging.root.handlers = [self]
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -42,12 +43,18 @@ class HeldWarnings(logging.Handler):
             log.warning("%s", text)
 
     def unsaid(self) -> list[str]:
-        """A warning begins with its pool, which a note spells differently."""
+        """Return the warnings that the view's notes don't show, each once."""
         shown = " ".join(note.text for note in self.view.notes) if self.view else ""
-        return [text for text in dict.fromkeys(self._texts.copy()) if text.split(": ", 1)[-1] not in shown]
+        unsaid = []
+        for text in self._texts.copy():  # another thread may be adding to it
+            without_pool = text.split(": ", 1)[-1]  # a note spells the pool differently
+            if without_pool not in shown and text not in unsaid:
+                unsaid.append(text)
+        return unsaid
 
 
 def need_something(view: Overview) -> None:
+    """Fail, with the view's notes as the reason, if no source has given a snapshot."""
     if all(source.time is None for source in view.sources):
         raise Failure("; ".join(note.text for note in view.notes) or "there is nothing to show")
 
@@ -55,7 +62,8 @@ def need_something(view: Overview) -> None:
 @contextmanager
 def in_background(feed: Feed, once: bool = False) -> Iterator[Future[None]]:
     """Run a feed. A query that is under way at the end is not waited for."""
-    running, stopping = Future[None](), threading.Event()
+    running: Future[None] = Future()
+    stopping = threading.Event()
 
     def run() -> None:
         try:
@@ -64,7 +72,8 @@ def in_background(feed: Feed, once: bool = False) -> Iterator[Future[None]]:
         except BaseException as error:
             running.set_exception(error)
 
-    (thread := threading.Thread(target=run, daemon=True)).start()
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
     try:
         yield running
     finally:
@@ -91,7 +100,7 @@ def print_view(view: Overview, subject: str, origin: str) -> None:
     on_terminal = sys.stdout.isatty()
     console = Console(force_terminal=on_terminal, highlight=False)
     screen = screen_for(console, view, console.width if on_terminal else None)
-    lines = [screen.title(subject, origin), *screen.lines(), Text(), Text(LEGEND, "dim")]
+    lines = screen.printout(subject, origin)
     if on_terminal:
         console.print(Text("\n").join(lines), soft_wrap=True)
     else:

@@ -1,13 +1,20 @@
 """The attributes of workflows' documents, and their types."""
 
+from itertools import product
+
 from poolstream.core.workflows.statistics import Counts, Times, WorkflowSummary
 
 
-def _typed(**names: str) -> dict[str, str]:
-    return {name: type_name for type_name, some in names.items() for name in some.split()}
+def _typed(**names_by_type: str) -> dict[str, str]:
+    """Return each attribute's type, given the attributes of each type with spaces between them."""
+    types = {}
+    for type_name, names in names_by_type.items():
+        for name in names.split():
+            types[name] = type_name
+    return types
 
 
-_COUNTS = " ".join(f"{what}_{count}" for what in WorkflowSummary._fields for count in Counts._fields)
+_COUNTS = " ".join(f"{what}_{count}" for what, count in product(WorkflowSummary._fields, Counts._fields))
 _SPREADS = "seconds_min seconds_max seconds_mean seconds_total failed_seconds_total memory_mb_max"
 _OWNER = _typed(string="workflow root label user")
 

@@ -16,8 +16,12 @@ Time = Annotated[float, msgspec.Meta(ge=0, lt=LATEST_TIME)]
 Amount = Annotated[float, msgspec.Meta(ge=-1e15, le=1e15)]
 Number = Annotated[int, msgspec.Meta(ge=-(2**31), le=2**32)]
 
-PRE_SCRIPT, POST_SCRIPT = -1, -2  # their numbers as invocations
-PRE_TRANSFORMATION, POST_TRANSFORMATION, DAGMAN_TRANSFORMATION = "dagman::pre", "dagman::post", "condor::dagman"
+# The scripts' numbers as invocations.
+PRE_SCRIPT = -1
+POST_SCRIPT = -2
+PRE_TRANSFORMATION = "dagman::pre"
+POST_TRANSFORMATION = "dagman::post"
+DAGMAN_TRANSFORMATION = "condor::dagman"
 SUB_WORKFLOW_TYPES = ("dax", "dag")
 
 

@@ -17,15 +17,20 @@ _DECODER = msgspec.json.Decoder(list[Event])
 
 
 def source_of(root: str) -> str:
-    plain = re.fullmatch(r"[\w.-]{1,100}", root, re.ASCII)
-    return f"{WORKFLOW}@{root if plain else hashlib.blake2b(root.encode(), digest_size=16).hexdigest()}"
+    """Return the name of a root workflow's source. An id that can't be part of a name is hashed."""
+    if re.fullmatch(r"[\w.-]{1,100}", root, re.ASCII):
+        return f"{WORKFLOW}@{root}"
+    digest = hashlib.blake2b(root.encode(), digest_size=16).hexdigest()
+    return f"{WORKFLOW}@{digest}"
 
 
 def chunks(events: list[Event], size: int = _FIRST_GUESS) -> Iterator[Chunk]:
+    """Pack events into chunks of `size` events, and halve any that come out too large."""
     for start in range(0, len(events), size):
-        some = events[start : start + size]
-        if len(data := msgspec.json.encode(some)) > CHUNK_BYTES and len(some) > 1:
-            yield from chunks(some, len(some) // 2)
+        batch = events[start : start + size]
+        data = msgspec.json.encode(batch)
+        if len(data) > CHUNK_BYTES and len(batch) > 1:
+            yield from chunks(batch, len(batch) // 2)
         else:
             yield Chunk(EVENT_TYPE, None, records.compress(data))
 

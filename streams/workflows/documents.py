@@ -14,28 +14,33 @@ def _document(workflow: Workflow, kind: str, identity: tuple[Any, ...], time: fl
     plan = workflow.plan
     attrs = {"workflow": workflow.id, "root": plan.root, "label": plan.label, "user": plan.user} | attrs
     for name in ("started", "ended", "last_event"):
-        attrs[name] = attrs.get(name) and int(attrs[name])
+        if attrs.get(name):
+            attrs[name] = int(attrs[name])
     known = {name: value for name, value in attrs.items() if value is not None and value != ""}
     return Document(document_id(kind, workflow.id, *identity), int(time or plan.time), known)
 
 
 def workflow_document(workflow: Workflow, totals: WorkflowTotals) -> Document:
-    """`totals` takes in the workflows below it."""
-    plan, ending = workflow.plan, workflow.ending
+    """Return the document of a workflow. `totals` includes the workflows below it."""
+    plan = workflow.plan
+    ending = workflow.ending
     environment = "parent system submit_hostname submit_dir dag_file_name dax_version planner_version".split()
-    rows = totals.summary._asdict().items()
+    counts = {}
+    for what, row in totals.summary._asdict().items():
+        for name, count in row._asdict().items():
+            counts[f"{what}_{name}"] = count
     return _document(
         workflow,
         "workflow",
         (),
         None,
         **{name: getattr(plan, name) for name in environment},
-        **{f"{what}_{name}": count for what, counts in rows for name, count in counts._asdict().items()},
+        **counts,
         **totals.times._asdict(),
         is_root=plan.root == workflow.id,
         state=workflow.state,
         started=min((start.time for start in workflow.starts), default=None),
-        ended=ending and ending.time,
+        ended=ending.time if ending else None,
         last_event=totals.last_event,
         restarts=totals.restarts,
         progress=totals.progress,
@@ -58,8 +63,8 @@ def attempt_documents(workflow: Workflow, job: Job) -> Iterator[Document]:
             is_latest=try_number == len(job.attempts),
             started=attempt.start,
             ended=None if attempt.outcome is None else attempt.end,
-            condor_id=attempt.submitting and attempt.submitting.condor_id,
-            transformation=main and main.transformation,
+            condor_id=attempt.submitting.condor_id if attempt.submitting else None,
+            transformation=main.transformation if main else None,
             sub_workflow=attempt.child,
         )
 
@@ -69,7 +74,8 @@ def transformation_documents(workflow: Workflow) -> Iterator[Document]:
     for row in statistics.transformation_rows([workflow]):
         by_name[row.transformation].append(row)
     for name, rows in by_name.items():
-        count, failed = sum(row.invocations for row in rows), [row for row in rows if not row.succeeded]
+        count = sum(row.invocations for row in rows)
+        failed = [row for row in rows if not row.succeeded]
         seconds = sum(row.seconds.total for row in rows)
         yield _document(
             workflow,

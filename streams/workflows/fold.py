@@ -8,10 +8,15 @@ from poolstream.core.workflows.model import Attempt, Job, Workflow, family
 
 
 def _job(workflow: Workflow, name: str) -> Job:
-    return workflow.jobs.get(name) or workflow.jobs.setdefault(name, Job(name))
+    """Return a job, which is made if this is the first event to name it."""
+    job = workflow.jobs.get(name)
+    if job is None:
+        job = Job(name)
+        workflow.jobs[name] = job
+    return job
 
 
-def _to_attempt(attempt: Attempt, event: events.OfAttempt) -> None:
+def _apply_to_attempt(attempt: Attempt, event: events.OfAttempt) -> None:
     match event:
         case events.State():
             attempt.states.setdefault(event.state, set()).add(event)
@@ -20,7 +25,8 @@ def _to_attempt(attempt: Attempt, event: events.OfAttempt) -> None:
         case events.Submitting():
             attempt.submitting = event
         case events.Placed():
-            attempt.placed = event if attempt.placed is None or event.time > attempt.placed.time else attempt.placed
+            if attempt.placed is None or event.time > attempt.placed.time:
+                attempt.placed = event
         case events.Finished():
             attempt.finished = event
         case events.Judged():
@@ -29,7 +35,7 @@ def _to_attempt(attempt: Attempt, event: events.OfAttempt) -> None:
             attempt.child = event.child
 
 
-def _to_workflow(workflow: Workflow, event: Event) -> None:
+def _apply_to_workflow(workflow: Workflow, event: Event) -> None:
     match event:
         case events.TaskDeclared():
             workflow.tasks[event.task] = event
@@ -50,14 +56,17 @@ def _to_workflow(workflow: Workflow, event: Event) -> None:
 
 
 class Fold:
+    """The workflows that the events so far describe, by id."""
+
     def __init__(self) -> None:
         self.workflows: dict[str, Workflow] = {}
         self.unplanned: dict[str, list[Event]] = {}  # these wait for their workflow's first event
         self.touched: set[tuple[str, str]] = set()  # workflow and job, for each attempt that had an event
 
-    def add(self, some: Iterable[Event]) -> None:
-        for event in some:
-            if (workflow := self.workflows.get(event.workflow)) is None:
+    def add(self, new_events: Iterable[Event]) -> None:
+        for event in new_events:
+            workflow = self.workflows.get(event.workflow)
+            if workflow is None:
                 if isinstance(event, events.Planned):
                     self.workflows[event.workflow] = Workflow(event)
                     self.add(self.unplanned.pop(event.workflow, ()))
@@ -67,18 +76,19 @@ class Fold:
                 attempts = _job(workflow, event.job).attempts
                 if event.attempt not in attempts:
                     attempts[event.attempt] = Attempt(event.job, event.attempt)
-                _to_attempt(attempts[event.attempt], event)
+                _apply_to_attempt(attempts[event.attempt], event)
                 self.touched.add((event.workflow, event.job))
             else:
-                _to_workflow(workflow, event)
+                _apply_to_workflow(workflow, event)
 
     def tops(self) -> list[Workflow]:
-        """The workflows that are below no other known one."""
-        return [
-            workflow
-            for workflow in self.workflows.values()
-            if not ({workflow.plan.parent, workflow.plan.root} - {workflow.id}) & self.workflows.keys()
-        ]
+        """Return the workflows that are below no other known one."""
+        tops = []
+        for workflow in self.workflows.values():
+            above = {workflow.plan.parent, workflow.plan.root} - {workflow.id}
+            if not any(name in self.workflows for name in above):
+                tops.append(workflow)
+        return tops
 
     def family(self, top: Workflow) -> list[Workflow]:
         return family(self.workflows, top)

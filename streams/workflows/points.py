@@ -24,10 +24,13 @@ METRICS: dict[str, tuple[Kind, str, str]] = {
 
 
 def _readings(totals: WorkflowTotals, now: int) -> Iterator[tuple[str, dict[str, str], float | None]]:
-    top, summary = totals.top, totals.summary
+    """Yield each point's metric, labels and value, which is None if it is unknown."""
+    top = totals.top
+    summary = totals.summary
     yield "workflow.running", {}, int(top.state == "running")
     yield "workflow.progress", {}, totals.progress
-    yield from (("workflow.jobs", {"state": state}, totals.job_states[state]) for state in JOB_STATES)
+    for state in JOB_STATES:
+        yield "workflow.jobs", {"state": state}, totals.job_states[state]
     for state in ("succeeded", "failed", "incomplete"):
         yield "workflow.tasks", {"state": state}, getattr(summary.tasks, state) if top.measured else None
         yield "workflow.sub_workflows", {"state": state}, getattr(summary.sub_workflows, state)
@@ -38,17 +41,20 @@ def _readings(totals: WorkflowTotals, now: int) -> Iterator[tuple[str, dict[str,
     yield "workflow.job_time", {}, totals.times.submit_side_job_time
     yield "workflow.badput", {}, totals.times.submit_side_badput
     yield "workflow.queue_time", {}, totals.mean_queue_time
-    yield "workflow.completions", {}, sum(now - RATE_WINDOW < end <= now for end in totals.successes) / RATE_WINDOW
+    recent = [end for end in totals.successes if now - RATE_WINDOW < end <= now]
+    yield "workflow.completions", {}, len(recent) / RATE_WINDOW
 
 
 def families(totals: WorkflowTotals, pool: str, now: int, ended: bool) -> list[Family]:
-    """With `ended`, these are stale markers."""
-    plan, found = totals.top.plan, []
+    """Return the workflow's points at `now`. With `ended`, they are stale markers."""
+    plan = totals.top.plan
+    machine = plan.submit_hostname[:_MAX_LABEL] or pool
     named = {"workflow": plan.workflow, "label": plan.label, "user": plan.user}
     owner = {name: text[:_MAX_LABEL] or "unknown" for name, text in named.items()}
+    found = []
     for name, labels, value in _readings(totals, now):
         kind, unit, description = METRICS[name]
         metric = Metric(name, kind, tuple(sorted((owner | labels).items())), unit, "Workflows", "", description)
         if value is not None:
-            found.append(Family(metric, [plan.submit_hostname[:_MAX_LABEL] or pool], [value], ended=ended))
+            found.append(Family(metric, [machine], [value], ended=ended))
     return found

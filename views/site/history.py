@@ -1,53 +1,90 @@
 """Overviews at even steps through a period, as series for charts."""
 
+import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from poolstream.views.site.model import STATUSES, UNKNOWN, ChartSeries, Figure, Overview, PoolTotals, SiteHistory
+from poolstream.views.site.model import STATUSES, ChartSeries, Figure, Overview, PoolTotals, SiteHistory
 from poolstream.views.site.overview import overview
 from poolstream.views.site.point_book import PointBook
 
-_Key = tuple[str, str, str]  # a Series' kind, subject and name
+# The kind of a figure that is not charted. It says how well the list of groups was known.
+_ALL_GROUPS = "groups"
 
 
-def _of_totals(kind: str, totals: PoolTotals) -> Iterator[tuple[_Key, Figure]]:
-    yield (f"{kind} cores", totals.name, ""), totals.cores
-    yield from (((f"{kind} cores", totals.name, state), cores) for state, cores in totals.cores_by_state.items())
-    yield from (((f"{kind} jobs", totals.name, status), jobs) for status, jobs in totals.jobs.items())
+class _Key(NamedTuple):
+    """Names a series, as ChartSeries does. One with an empty name is a whole, and is not charted."""
+
+    kind: str
+    subject: str
+    name: str
+
+
+def _totals_figures(kind: str, totals: PoolTotals) -> Iterator[tuple[_Key, Figure]]:
+    yield _Key(f"{kind} cores", totals.name, ""), totals.cores
+    for state, cores in totals.cores_by_state.items():
+        yield _Key(f"{kind} cores", totals.name, state), cores
+    for status, jobs in totals.jobs.items():
+        yield _Key(f"{kind} jobs", totals.name, status), jobs
 
 
 def _figures(view: Overview) -> Iterator[tuple[_Key, Figure]]:
-    for kind, some in (("site", [view.site] if view.site else []), ("pool", view.pools)):
-        yield from (figure for totals in some for figure in _of_totals(kind, totals))
-    for status in STATUSES if view.group_count else ():
-        yield ("groups", "", status), view.groups[0].jobs[status] if view.groups else view.group_count or UNKNOWN
+    if view.site:
+        yield from _totals_figures("site", view.site)
+    for pool in view.pools:
+        yield from _totals_figures("pool", pool)
+    if view.group_count:
+        for status in STATUSES:
+            # All groups' figures of one status have the same marks, so the first group stands for them.
+            marks = view.groups[0].jobs[status] if view.groups else view.group_count
+            yield _Key(_ALL_GROUPS, "", status), marks
     for group in view.groups:
-        yield from ((("group", group.name, status), jobs) for status, jobs in group.jobs.items())
+        for status, jobs in group.jobs.items():
+            yield _Key("group", group.name, status), jobs
     for daemon in view.daemons:
         subject = daemon.name if daemon.jobs else f"{daemon.name} in {daemon.pools[0]}"
-        yield ("daemon", subject, daemon.kind), daemon.duty_cycle
+        yield _Key("daemon", subject, daemon.kind), daemon.duty_cycle
     for manager in view.managers:
-        subject = f"{manager.project} at {manager.endpoint}"
-        yield from ((("manager", subject, name), tasks) for name, tasks in manager.tasks.items())
+        for state, tasks in manager.tasks.items():
+            yield _Key("manager", f"{manager.project} at {manager.endpoint}", state), tasks
     for workflow in view.workflows:
-        subject = f"{workflow.label} {workflow.id}"
-        yield from ((("workflow", subject, state), jobs) for state, jobs in workflow.jobs.items())
+        for state, jobs in workflow.jobs.items():
+            yield _Key("workflow", f"{workflow.label} {workflow.id}", state), jobs
 
 
-def _in_absence(key: _Key, figures: dict[_Key, Figure]) -> Figure | None:
+def _implied_zero(key: _Key, sample: dict[_Key, Figure]) -> Figure | None:
     """A state or a group that is missing from a known whole is zero, and as trustworthy as that whole."""
-    kind, subject, name = key
-    whole = figures.get(("groups", "", name) if kind == "group" else (kind, subject, ""))
-    return Figure(0, whole.partial, whole.stale) if whole and whole.value is not None else None
+    if key.kind == "group":
+        whole = sample.get(_Key(_ALL_GROUPS, "", key.name))
+    else:
+        whole = sample.get(_Key(key.kind, key.subject, ""))
+    if whole is None or whole.value is None:
+        return None
+    return Figure(0, whole.partial, whole.stale)
+
+
+def _series(key: _Key, samples: list[dict[_Key, Figure]]) -> ChartSeries:
+    series = ChartSeries(key.kind, key.subject, key.name, values=[], partial=[])
+    for index, sample in enumerate(samples):
+        figure = sample.get(key) or _implied_zero(key, sample)
+        if figure is None or figure.stale:
+            series.values.append(None)
+            continue
+        series.values.append(figure.value)
+        if figure.partial:
+            series.partial.append(index)
+    return series
 
 
 def history(book: PointBook, end: int) -> SiteHistory:
-    step = max(book.step, book.usual_gap() // book.step * book.step)
-    times = [*range(-(-book.first // book.step) * book.step, end, step), end]
+    """Sample the book from its start until `end`, about as often as its most frequent source was polled."""
+    step = max(1, book.usual_gap() // book.step) * book.step
+    start = math.ceil(book.first / book.step) * book.step
+    times = [*range(start, end, step), end]
     samples = [dict(_figures(overview(book, time))) for time in times]
-    series = []
-    for key in dict.fromkeys(key for sample in reversed(samples) for key in sample if key[2] and key[0] != "groups"):
-        figures = [sample.get(key) or _in_absence(key, sample) for sample in samples]
-        values = [figure.value if figure and not figure.stale else None for figure in figures]
-        partial = [index for index, figure in enumerate(figures) if figure and figure.partial and not figure.stale]
-        series.append(ChartSeries(*key, values, partial))
-    return SiteHistory(times, step, series)
+    series = {}
+    for sample in reversed(samples):  # so that the series are in the order of the last overview's rows
+        for key in sample:
+            if key.name and key.kind != _ALL_GROUPS and key not in series:
+                series[key] = _series(key, samples)
+    return SiteHistory(times, step, list(series.values()))

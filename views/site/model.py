@@ -8,6 +8,7 @@ from msgspec import Struct
 VERSION = 1
 STATUSES = ("running", "idle", "held")
 Number = int | float
+WorkflowState = Literal["running", "done", "failed", "not running"]
 
 
 class Figure(Struct, frozen=True):
@@ -25,7 +26,8 @@ Figures = dict[str, Figure]
 def total(figures: Sequence[Figure]) -> Figure:
     """Add up the current figures. Stale ones count only if there are no others, so a sum is never of both."""
     known = [figure for figure in figures if figure.value is not None]
-    used = [figure for figure in known if not figure.stale] or known
+    current = [figure for figure in known if not figure.stale]
+    used = current or known
     if not used:
         return UNKNOWN if figures else Figure(0)
     partial = len(used) < len(figures) or any(figure.partial for figure in used)
@@ -65,7 +67,7 @@ class GroupJobs(Struct):
 
 
 class Share(Struct):
-    """A group in one negotiator's books, in slot weight."""
+    """A group's fair share at one negotiator, in slot weight."""
 
     group: str
     pool: str
@@ -85,6 +87,11 @@ class Daemon(Struct):
     silence: Figure = UNKNOWN
     cycle: Figure | None = None  # a negotiator's last, in seconds
     jobs: Figures | None = None  # a schedd's
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether it has stopped reporting to its collector."""
+        return "silent" in self.troubles or "gone" in self.troubles
 
 
 class Manager(Struct):
@@ -106,7 +113,7 @@ class WorkflowStatus(Struct):
     id: str
     pool: str
     stale: bool
-    state: Literal["running", "done", "failed", "not running"]
+    state: WorkflowState
     progress: Figure
     jobs: Figures
     retries: Figure
@@ -141,7 +148,7 @@ class ChartSeries(Struct):
     subject: str
     name: str
     values: list[Number | None]  # None where it was unknown or stale
-    partial: list[int]  # the indices of the values that are
+    partial: list[int]  # the indices of the partial values
 
 
 class SiteHistory(Struct):

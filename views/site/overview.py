@@ -2,15 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Literal
 
 from poolstream.core.raw import CATALOG, COLLECTOR, QUEUE, WORKFLOWS, is_workflow
-from poolstream.views.site.model import UNKNOWN, Daemon, Figure, Manager, Note, Number, Overview, WorkflowStatus, total
+from poolstream.views.site.model import UNKNOWN, Daemon, Figure, Manager, Note, Number, Overview, WorkflowState, WorkflowStatus, total
 from poolstream.views.site.point_book import MEMORY, Frame, PointBook, SourceAtTime, first_names
 from poolstream.views.site.totals import Site
 
 # All three, since naming any definitions switches the default packs off.
 _REMEDY = "name builtin:htcondor, builtin:cctools and builtin:view in definitions.paths, for `produce` and `stream`"
+_TASK_STATES = ("waiting", "running", "done", "failed")
+_WORKFLOW_ORDER = ("running", "failed", "not running", "done")
+# Each column of a workflow's jobs, and the states that it adds up.
 _WORKFLOW_JOBS = {
     "waiting": ("waiting", "pre_script"),
     "idle": ("idle",),
@@ -29,96 +31,132 @@ def _managers_of(catalog: SourceAtTime, frame: Frame) -> Iterator[Manager]:
     troubles = defaultdict(set)
     for metric in ("cctools.manager.diagnosis", "cctools.category.diagnosis"):
         for endpoint, labels, holds in frame.rows(metric):
-            troubles[endpoint].update([labels.get("diagnosis", "")] if holds else [])
+            if holds:
+                troubles[endpoint].add(labels.get("diagnosis", ""))
     for endpoint, labels, up in frame.rows("cctools.manager.up"):
         yield Manager(
-            labels.get("project", ""),
-            labels.get("owner", ""),
-            endpoint,
-            catalog.status.pool,
-            catalog.stale,
-            sorted(troubles[endpoint]) if up else ["silent"],
-            {name: catalog.figure(tasks.get((name, endpoint))) for name in ("waiting", "running", "done", "failed")},
-            catalog.figure(workers.get(("", endpoint))),
-            catalog.figure(cores.get(("total", endpoint))),
-            catalog.figure(cores.get(("in_use", endpoint))),
+            project=labels.get("project", ""),
+            owner=labels.get("owner", ""),
+            endpoint=endpoint,
+            pool=catalog.status.pool,
+            stale=catalog.stale,
+            troubles=sorted(troubles[endpoint]) if up else ["silent"],
+            tasks={state: catalog.figure(tasks.get((state, endpoint))) for state in _TASK_STATES},
+            workers=catalog.figure(workers.get(("", endpoint))),
+            cores=catalog.figure(cores.get(("total", endpoint))),
+            cores_in_use=catalog.figure(cores.get(("in_use", endpoint))),
         )
 
 
+def _manager_order(manager: Manager) -> tuple[bool, Number, str, str]:
+    """Those in trouble come first, and then the busiest."""
+    running = manager.tasks["running"].value or 0
+    return not manager.troubles, -running, manager.project, manager.endpoint
+
+
 def _managers(catalogs: list[SourceAtTime]) -> list[Manager]:
-    """One that the catalogs of two pools list counts once."""
-    found = [manager for catalog in catalogs if catalog.frame for manager in _managers_of(catalog, catalog.frame)]
+    """List the managers. One that is in the catalogs of two pools counts once."""
+    found: list[Manager] = []
+    for catalog in catalogs:
+        if catalog.frame:
+            found.extend(_managers_of(catalog, catalog.frame))
     best_last = sorted(found, key=lambda manager: (not manager.stale, "silent" not in manager.troubles))
-    once = {manager.endpoint: manager for manager in best_last}.values()
-    return sorted(once, key=lambda m: (not m.troubles, -(m.tasks["running"].value or 0), m.project, m.endpoint))
+    by_endpoint = {manager.endpoint: manager for manager in best_last}
+    return sorted(by_endpoint.values(), key=_manager_order)
 
 
 def _lacks_cctools(catalog: SourceAtTime) -> bool:
-    """An empty catalog gives no points either, but has no ads."""
+    """Say whether a catalog has ads but gives no points, as it does without the cctools definitions."""
     frame = catalog.frame
     if frame is None or "cctools.manager.up" in frame.points or "cctools.factory.up" in frame.points:
         return False
     return bool(frame.one("poolstream.source.ads"))
 
 
+def _workflow_state(running: Number, progress: Number | None, failed_jobs: Number | None) -> WorkflowState:
+    if running:
+        return "running"
+    if progress == 1:
+        return "done"
+    if failed_jobs:
+        return "failed"
+    return "not running"
+
+
 def _workflow(run: SourceAtTime, frame: Frame) -> WorkflowStatus:
-    [(_, labels, running), *_] = frame.rows("workflow.running")
-    stale, progress = run.stale and not run.ended, frame.one("workflow.progress")
-    jobs = {found.get("state"): value for _, found, value in frame.rows("workflow.jobs")}
-    retries = {found.get("what"): value for _, found, value in frame.rows("workflow.retries")}
-    state: Literal["running", "done", "failed", "not running"] = (
-        "running" if running else "done" if progress == 1 else "failed" if jobs.get("failed") else "not running"
-    )
+    _, owner, running = next(frame.rows("workflow.running"))
+    stale = run.stale and not run.ended
+    progress = frame.one("workflow.progress")
+    jobs = {labels.get("state"): value for _, labels, value in frame.rows("workflow.jobs")}
+    retries = {labels.get("what"): value for _, labels, value in frame.rows("workflow.retries")}
 
     def figure(value: Number | None) -> Figure:
         return UNKNOWN if value is None else Figure(value, stale=stale)
 
+    job_figures = {}
+    for column, states in _WORKFLOW_JOBS.items():
+        job_figures[column] = figure(sum(jobs.get(state, 0) for state in states))
     return WorkflowStatus(
-        labels.get("label", ""),
-        labels.get("user", ""),
-        labels.get("workflow", ""),
-        run.status.pool,
-        stale,
-        state,
-        figure(progress),
-        {name: figure(sum(jobs.get(part, 0) for part in parts)) for name, parts in _WORKFLOW_JOBS.items()},
-        figure(retries.get("jobs")),
+        label=owner.get("label", ""),
+        user=owner.get("user", ""),
+        id=owner.get("workflow", ""),
+        pool=run.status.pool,
+        stale=stale,
+        state=_workflow_state(running, progress, jobs.get("failed")),
+        progress=figure(progress),
+        jobs=job_figures,
+        retries=figure(retries.get("jobs")),
     )
+
+
+def _workflow_order(workflow: WorkflowStatus) -> tuple[int, bool, str, str]:
+    """Within each state, those with held jobs come first."""
+    return _WORKFLOW_ORDER.index(workflow.state), not workflow.jobs["held"].value, workflow.label, workflow.id
 
 
 def _workflows(runs: list[SourceAtTime], since: int, with_ended: bool) -> list[WorkflowStatus]:
-    shown = (run for run in runs if with_ended or not run.ended)
-    found = [_workflow(run, run.frame) for run in shown if run.frame and run.frame.time >= since]
-    once = {workflow.id: workflow for workflow in sorted(found, key=lambda workflow: not workflow.stale)}.values()
-    order = ("running", "failed", "not running", "done")
-    return sorted(once, key=lambda w: (order.index(w.state), not w.jobs["held"].value, w.label, w.id))
+    """List the workflows that have been heard of since a time. One that two pools follow counts once."""
+    found = []
+    for run in runs:
+        if run.ended and not with_ended:
+            continue
+        if run.frame and run.frame.time >= since:
+            found.append(_workflow(run, run.frame))
+    best_last = sorted(found, key=lambda workflow: not workflow.stale)
+    by_id = {workflow.id: workflow for workflow in best_last}
+    return sorted(by_id.values(), key=_workflow_order)
+
+
+def _trust(source: SourceAtTime) -> Figure:
+    """Return a zero that is marked as the source's figures would be, or UNKNOWN if it gives none."""
+    if source.frame is None or (source.status.source == CATALOG and _lacks_cctools(source)):
+        return UNKNOWN
+    return Figure(0, partial=source.status.state == "partial", stale=source.stale)
 
 
 def _count(sources: list[SourceAtTime], rows: int) -> Figure | None:
-    """Say how far a list that is made of these sources can be trusted."""
-    known = total(
-        [
-            Figure(0, source.status.state == "partial", source.stale)
-            if source.frame and not (source.status.source == CATALOG and _lacks_cctools(source))
-            else UNKNOWN
-            for source in sources
-        ]
-    )
+    """Return the length of a list that is made of these sources, marked by how far they can be trusted."""
     if not sources:
         return Figure(rows) if rows else None
-    return Figure(rows, known.partial, known.stale) if known.value is not None or rows else UNKNOWN
+    trust = total([_trust(source) for source in sources])
+    if trust.value is None and not rows:
+        return UNKNOWN
+    return Figure(rows, trust.partial, trust.stale)
 
 
 def _notes(site: Site, sources: list[SourceAtTime], daemons: list[Daemon]) -> Iterator[Note]:
-    for status in (source.status for source in sources if source.status.problem):
-        yield Note("warning", f"{status.pool}/{status.source}: {status.problem}")
-    for what, pools in (
-        ("cores or jobs", [p.name for p in site.pools if p.standing.frame and not p.has_cores]),
-        ("managers", [s.status.pool for s in sources if s.status.source == CATALOG and _lacks_cctools(s)]),
-    ):
-        if pools:
-            yield Note("warning", f"{first_names(pools)}: no points on {what}; {_REMEDY}")
-    lost = [one.name for one in daemons if one.jobs and not {"silent", "gone"}.isdisjoint(one.troubles)]
+    for source in sources:
+        status = source.status
+        if status.problem:
+            yield Note("warning", f"{status.pool}/{status.source}: {status.problem}")
+    without_cores = [pool.name for pool in site.pools if pool.collector.frame and not pool.has_cores]
+    if without_cores:
+        yield Note("warning", f"{first_names(without_cores)}: no points on cores or jobs; {_REMEDY}")
+    catalogs = [source for source in sources if source.status.source == CATALOG]
+    without_managers = [catalog.status.pool for catalog in catalogs if _lacks_cctools(catalog)]
+    if without_managers:
+        yield Note("warning", f"{first_names(without_managers)}: no points on managers; {_REMEDY}")
+    lost = [daemon.name for daemon in daemons if daemon.jobs and daemon.is_lost]
     if lost:
         yield Note("warning", f"no current count of the jobs of {first_names(lost)}")
     if site.ungrouped:
@@ -127,35 +165,47 @@ def _notes(site: Site, sources: list[SourceAtTime], daemons: list[Daemon]) -> It
         yield Note("info", f"the groups lack jobs in other pools, of {first_names(site.flocking_beyond)}")
     flocking = [daemon for daemon in daemons if len(daemon.pools) > 1]
     if len(flocking) == 1:
-        name, pools = flocking[0].name, flocking[0].pools
-        yield Note("info", f"{name} reports to {' and '.join(pools)}; the site counts its jobs once")
+        pools = " and ".join(flocking[0].pools)
+        yield Note("info", f"{flocking[0].name} reports to {pools}; the site counts its jobs once")
     elif flocking:
         yield Note("info", f"{len(flocking)} schedds report to several pools; the site counts their jobs once")
 
 
 def overview(book: PointBook, now: int, since: int | None = None) -> Overview:
-    """With `since`, the workflows that have ended since then are listed too."""
-    kinds: dict[str, list[SourceAtTime]] = defaultdict(list)
-    for key in book.sources():
-        kinds["" if is_workflow(key[1]) else key[1]].append(book.standing(key, now))
-    site, sources = Site(kinds[COLLECTOR], kinds[QUEUE]), [one for kind in kinds if kind for one in kinds[kind]]
+    """Return the site as it stood at `now`. With `since`, the workflows that have ended since then are listed too."""
+    runs = []
+    sources = []
+    by_kind: dict[str, list[SourceAtTime]] = defaultdict(list)
+    for pool, name in book.sources():
+        source = book.source_at((pool, name), now)
+        if is_workflow(name):
+            runs.append(source)
+        else:
+            by_kind[name].append(source)
+    for of_one_kind in by_kind.values():
+        sources.extend(of_one_kind)
     sources.sort(key=lambda source: (source.status.pool, source.status.source != COLLECTOR))
-    whole, pools = site.totals()
-    (group_count, groups), daemons, managers = site.groups(), site.daemons(), _managers(kinds[CATALOG])
-    workflows = _workflows(kinds[""], now - MEMORY if since is None else since, with_ended=since is not None)
+
+    site = Site(by_kind[COLLECTOR], by_kind[QUEUE])
+    site_totals, pools = site.totals()
+    group_count, groups = site.groups()
+    daemons = site.daemons()
+    managers = _managers(by_kind[CATALOG])
+    workflows = _workflows(runs, now - MEMORY if since is None else since, with_ended=since is not None)
     shares = [share for share in site.shares if share.usage.value or share.demand.value or share.quota.value]
+    shares.sort(key=lambda share: (-(share.demand.value or 0), share.group, share.pool))
     return Overview(
-        now,
-        whole if pools else None,
-        pools,
-        group_count if pools else None,
-        groups,
-        sorted(shares, key=lambda share: (-(share.demand.value or 0), share.group, share.pool)),
-        daemons,
-        _count(kinds[CATALOG], len(managers)),
-        managers,
-        _count(kinds[WORKFLOWS], len(workflows)),
-        workflows,
-        [source.status for source in sources],
-        list(_notes(site, sources, daemons)),
+        time=now,
+        site=site_totals if pools else None,
+        pools=pools,
+        group_count=group_count if pools else None,
+        groups=groups,
+        shares=shares,
+        daemons=daemons,
+        manager_count=_count(by_kind[CATALOG], len(managers)),
+        managers=managers,
+        workflow_count=_count(by_kind[WORKFLOWS], len(workflows)),
+        workflows=workflows,
+        sources=[source.status for source in sources],
+        notes=list(_notes(site, sources, daemons)),
     )

@@ -1,21 +1,22 @@
 """The points that an overview reads, by source and time, and how each source stands at a moment."""
 
+import math
 import statistics
 from bisect import bisect_right, insort
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from poolstream.core.points import Batch, Labels
+from poolstream.core.points import Batch, Labels, Metric
 from poolstream.core.raw import CATALOG, COLLECTOR, QUEUE, WORKFLOWS, Summary, is_workflow
 from poolstream.core.times import LATEST_TIME, format_time
 from poolstream.metric_defs.definition import MIN_HORIZON
 from poolstream.metric_defs.labels import DUPLICATE
-from poolstream.views.site.model import Coverage, Figure, Number, SourceStatus
+from poolstream.views.site.model import UNKNOWN, Coverage, Figure, Number, SourceStatus
 
 SourceKey = tuple[str, str]  # pool, source
-_Series = tuple[str, Labels]  # with its machine
+_Series = tuple[str, Labels]  # machine, labels
 
-MEMORY = 3600  # seconds for which what has vanished is missed
+MEMORY = 3600  # seconds for which a daemon or a workflow that has vanished is still listed
 _SUMS = {"htcondor.pool.cores", "htcondor.submitters.jobs", "htcondor.queue.jobs"}
 _OF_THE_PACK = ("htcondor.pool.cores", "htcondor.schedd.jobs", "htcondor.daemon.duty_cycle")
 NAMES = _SUMS | set(
@@ -28,13 +29,20 @@ NAMES = _SUMS | set(
     cctools.manager.workers_connected cctools.manager.cores cctools.manager.diagnosis cctools.category.diagnosis
     cctools.factory.up workflow.running workflow.progress workflow.jobs workflow.retries""".split()
 )
-_USUAL_INTERVAL, _LEEWAY = 300, 30
+_USUAL_INTERVAL = 300  # seconds, for a source whose interval is neither configured nor seen
+_LEEWAY = 30
 _MOST_NAMES = 3  # in a note
-_MOST_STEPS, _MOST_SERIES = 400, 200_000
+_MOST_STEPS = 400  # in a chart
+_MOST_SERIES = 200_000
+_THIN_EVERY = 32  # frames
 
 
 def is_shown(source: str) -> bool:
     return source in (COLLECTOR, QUEUE, CATALOG, WORKFLOWS) or is_workflow(source)
+
+
+def _is_read(metric: Metric) -> bool:
+    return metric.name in NAMES and metric.kind in ("gauge", "counter")
 
 
 @dataclass
@@ -50,27 +58,32 @@ class Frame:
     known_members: dict[tuple[str, str], frozenset[tuple[str, str]]] = field(default_factory=dict)
 
     def rows(self, name: str) -> Iterator[tuple[str, dict[str, str], Number]]:
-        return ((machine, dict(labels), value) for (machine, labels), value in self.points.get(name, {}).items())
+        """Yield the machine, labels and value of each point of a metric."""
+        for (machine, labels), value in self.points.get(name, {}).items():
+            yield machine, dict(labels), value
 
     def by(self, name: str, label: str = "") -> dict[tuple[str, str], Number]:
         """Return a metric's values by one label and machine."""
         return {(labels.get(label, ""), machine): value for machine, labels, value in self.rows(name)}
 
     def members(self, name: str, label: str = "") -> frozenset[tuple[str, str]]:
-        """The keys of `by`. They are kept, since each overview asks an hour of frames."""
+        """Return the keys of `by`. They are cached, since each overview asks for those of an hour of frames."""
         if (name, label) not in self.known_members:
             self.known_members[name, label] = frozenset(self.by(name, label))
         return self.known_members[name, label]
 
     def one(self, name: str) -> Number | None:
+        """Return the value of a metric that has a single point."""
         return next(iter(self.points.get(name, {}).values()), None)
 
     @property
     def whole(self) -> bool:
+        """Whether its poll succeeded."""
         return self.one("poolstream.source.up") == 1 or "workflow.running" in self.points
 
     @property
     def has_pack(self) -> bool:
+        """Whether it has points from the shipped HTCondor definitions."""
         return any(name in self.points for name in _OF_THE_PACK)
 
     @property
@@ -92,12 +105,16 @@ class Frame:
         return sorted(names)
 
     def awaits_sums(self, before: "Frame | None") -> bool:
-        """On the bus, sums come in a message after the poll's own points. Had they vanished, there would be zeros."""
+        """Say whether its sums are still to come. On the bus they are in a later message than the poll's own points.
+
+        A sum that the frame before had and that has ended would be here as a zero, so a missing one is only late.
+        """
         if self.summary or self.partial or self.one("poolstream.definitions.blind") or _SUMS & self.points.keys():
             return False
         if before is None or self.time - before.time > MIN_HORIZON:  # a pool with no slots shows a snapshot later
             return self.has_pack
-        return any(any(before.points.get(name, {}).values()) for name in _SUMS)
+        sums_before = [before.points.get(name, {}) for name in _SUMS]
+        return any(any(points.values()) for points in sums_before)
 
 
 def first_names(names: list[str]) -> str:
@@ -129,26 +146,37 @@ class SourceAtTime:
         return self.status.state in ("stale", "failed")
 
     def figure(self, value: Number | None, old: bool = False) -> Figure:
-        return Figure(value, stale=(self.stale or old) and value is not None)
+        """Return a value as a figure, which is stale if the source is, or if the value itself is `old`."""
+        if value is None:
+            return UNKNOWN
+        return Figure(value, stale=self.stale or old)
 
 
 class _Frames:
+    """One source's frames, by time."""
+
     def __init__(self) -> None:
         self.times: list[int] = []
         self.at: dict[int, Frame] = {}
 
     def until(self, moment: int) -> Iterator[Frame]:
-        return (self.at[self.times[index]] for index in reversed(range(bisect_right(self.times, moment))))
+        """Yield the frames up to a moment, newest first."""
+        for index in reversed(range(bisect_right(self.times, moment))):
+            yield self.at[self.times[index]]
 
     def gaps_near(self, time: int) -> list[int]:
+        """Return the gaps between the polls around a time."""
         index = bisect_right(self.times, time)
-        return [gap for near in self.times[max(0, index - 5) : index + 2] if (gap := self.at[near].gap)]
+        nearby = self.times[max(0, index - 5) : index + 2]
+        gaps = [self.at[near].gap for near in nearby]
+        return [gap for gap in gaps if gap]
 
     def thin(self, oldest: int, step: int) -> None:
         """Of each step, and of all before `oldest`, keep the last whole frame and the last of any kind."""
         seen: set[tuple[int, bool]] = set()
         for time in reversed(self.times[:-2]):  # the last two may not have all their points yet
-            kind = (-(-time // step) if time >= oldest else -1), self.at[time].whole
+            step_number = math.ceil(time / step) if time >= oldest else -1
+            kind = (step_number, self.at[time].whole)
             if kind in seen:
                 del self.at[time]
             seen.add(kind)
@@ -156,15 +184,17 @@ class _Frames:
 
 
 class PointBook:
-    """Batches may come twice, and out of order."""
+    """Keeps the points that views read. Batches may come twice, and out of order."""
 
     def __init__(self, expected: dict[SourceKey, int], period: tuple[int, int] | None = None) -> None:
         """`expected` has sources' intervals. With no `period`, only what the present needs is kept."""
-        self.expected, self._period = expected, period
+        self.expected = expected
+        self._period = period
         self._sources: dict[SourceKey, _Frames] = {}
         self._series: dict[_Series, _Series | None] = {}
         self.step = 1  # the resolution of the past, which coarsens as it grows
-        self.first, self.last = LATEST_TIME, -1
+        self.first = LATEST_TIME  # the time of the oldest frame in the period
+        self.last = -1  # and of the newest of all
 
     def _frame(self, key: SourceKey, time: int) -> Frame:
         frames = self._sources.setdefault(key, _Frames())
@@ -176,62 +206,83 @@ class PointBook:
         return frames.at.get(time) or Frame(time, None)
 
     def _tidy(self, frames: _Frames, time: int) -> None:
+        """After a frame has been added, drop what is too old or too fine to be shown."""
         self.last = max(self.last, time)
         if self._period and time >= self._period[0]:
             self.first = min(self.first, time)
             while self.last - self.first > _MOST_STEPS * self.step:
                 self.step *= {1: 5, 5: 3}.get(self.step, 2)  # each divides the next, and from 60 on all are minutes
-        if len(frames.times) % 32 == 0:
-            frames.thin((self._period[0] if self._period else frames.times[-1]) - MEMORY, self.step)
-        if not self._period and len(frames.times) == 1:  # workflows come and go for ever
+        if len(frames.times) % _THIN_EVERY == 0:
+            first_shown = self._period[0] if self._period else frames.times[-1]
+            frames.thin(first_shown - MEMORY, self.step)
+        if not self._period and len(frames.times) == 1:  # a new source: forget the workflows that have ended
             for key, other in list(self._sources.items()):
                 if is_workflow(key[1]) and other.times[-1] < time - MEMORY:
                     del self._sources[key]
 
     def add(self, batch: Batch, summary: Summary | None = None) -> None:
-        families = [f for f in batch.families if f.metric.name in NAMES and f.metric.kind in ("gauge", "counter")]
-        if not (families and is_shown(batch.source)) or (self._period and batch.time > self._period[1]):
+        families = [family for family in batch.families if _is_read(family.metric)]
+        if not families or not is_shown(batch.source):
+            return
+        if self._period and batch.time > self._period[1]:
             return
         frame = self._frame((batch.pool, batch.source), batch.time)
         frame.known_members.clear()
-        frame.summary = summary or frame.summary
-        frame.coverage = Coverage(*batch.coverage) if batch.coverage else frame.coverage
+        if summary:
+            frame.summary = summary
+        if batch.coverage:
+            frame.coverage = Coverage(*batch.coverage)
         got_through = frame.whole  # of two producers, one may fail where the other does not
         if len(self._series) > _MOST_SERIES:
             self._series.clear()
         for family in families:
-            name, labels = family.metric.name, family.metric.labels
+            name = family.metric.name
             if family.ended:
-                frame.ended |= name == "workflow.running"
-            elif not (got_through and name == "poolstream.source.up"):
-                for machine, value in zip(family.machines, family.values):
-                    if (series := self._shared((machine, labels))) and not isinstance(value, str):
-                        frame.points.setdefault(name, {})[series] = value
+                if name == "workflow.running":
+                    frame.ended = True
+                continue
+            if got_through and name == "poolstream.source.up":
+                continue
+            for machine, value in zip(family.machines, family.values):
+                series = self._shared((machine, family.metric.labels))
+                if series and not isinstance(value, str):
+                    frame.points.setdefault(name, {})[series] = value
 
     def _shared(self, series: _Series) -> _Series | None:
         """Return one copy for all frames; or None for a daemon's second listing, which must not count."""
         try:
             return self._series[series]
         except KeyError:
-            return self._series.setdefault(series, None if DUPLICATE in dict(series[1]) else series)
+            _, labels = series
+            shared = None if DUPLICATE in dict(labels) else series
+            self._series[series] = shared
+            return shared
 
     def sources(self) -> list[SourceKey]:
         return sorted(self._sources.keys() | self.expected.keys())
 
     def usual_gap(self) -> int:
         """Return how far apart the polls of the most frequent source are."""
-        gaps = ([frame.gap for frame in frames.at.values() if frame.gap] for frames in self._sources.values())
-        return min((statistics.median_low(some) for some in gaps if some), default=1)
+        medians = []
+        for frames in self._sources.values():
+            gaps = [frame.gap for frame in frames.at.values() if frame.gap]
+            if gaps:
+                medians.append(statistics.median_low(gaps))
+        return min(medians, default=1)
 
-    def standing(self, key: SourceKey, now: int) -> SourceAtTime:
+    def source_at(self, key: SourceKey, now: int) -> SourceAtTime:
+        """Return a source's status at a moment, and its frames up to then."""
         wholes: list[Frame] = []
         newest = None
         for frame in self._sources.get(key, _Frames()).until(now):
             if len(wholes) > 1 and frame.time < now - MEMORY:
                 break
-            newest = newest or (frame if frame.whole or frame.failed or frame.ended else None)
-            wholes += [frame] * frame.whole
-        if wholes and wholes[0].awaits_sums(wholes[1] if len(wholes) > 1 else None):
+            if newest is None and (frame.whole or frame.failed or frame.ended):
+                newest = frame
+            if frame.whole:
+                wholes.append(frame)
+        previous = wholes[1] if len(wholes) > 1 else None
+        if wholes and wholes[0].awaits_sums(previous):
             del wholes[0]
         status = self._status(key, now, newest, wholes)
         earlier = [frame for frame in wholes[1:] if frame.time >= now - MEMORY]
@@ -239,12 +290,12 @@ class PointBook:
 
     def _status(self, key: SourceKey, now: int, newest: Frame | None, wholes: list[Frame]) -> SourceStatus:
         time = wholes[0].time if wholes else None
-        if newest and newest.failed and (time is None or now - newest.time <= self._patience(key, newest.time)):
+        if newest and newest.failed and (time is None or now - newest.time <= self._stale_after(key, newest.time)):
             return SourceStatus(*key, "failed", time, problem=_why_failed(newest))
         if time is None:
             return SourceStatus(*key, "unknown", problem="no snapshot has come")
         frame = wholes[0]
-        if now - time > self._patience(key, time):
+        if now - time > self._stale_after(key, time):
             return SourceStatus(*key, "stale", time, frame.coverage, f"no snapshot since {format_time(time)}")
         if not frame.partial:
             return SourceStatus(*key, "current", time)
@@ -254,12 +305,22 @@ class PointBook:
             problem += f"; {first_names(frame.unanswered)} did not"
         return SourceStatus(*key, "partial", time, coverage, problem)
 
-    def _patience(self, key: SourceKey, time: int) -> int:
-        """A poll may take its whole interval. That is as configured, unless the source is seen to be slower."""
-        gaps = self._sources[key].gaps_near(time)
-        configured = self.expected.get((key[0], WORKFLOWS) if is_workflow(key[1]) else key)
-        trusted = len(gaps) > (configured is not None)  # a single gap may have been an outage
-        seen = statistics.median_low(gaps) if trusted else None
-        summary = self._sources[key].at[time].summary
-        taken = int(summary.figures.get("poll_seconds", 0)) if summary else 0
-        return 2 * max(max(configured or 0, seen or 0) or _USUAL_INTERVAL, taken) + _LEEWAY
+    def _stale_after(self, key: SourceKey, time: int) -> int:
+        """Return the age at which a snapshot is stale: two intervals, as the next poll may take a whole one.
+
+        The interval is as configured, unless the source is seen to be slower.
+        """
+        pool, source = key
+        frames = self._sources[key]
+        configured = self.expected.get((pool, WORKFLOWS) if is_workflow(source) else key)
+        interval = configured or 0
+        gaps = frames.gaps_near(time)
+        gaps_needed = 1 if configured is None else 2  # a single gap may have been an outage
+        if len(gaps) >= gaps_needed:
+            interval = max(interval, statistics.median_low(gaps))
+        if not interval:
+            interval = _USUAL_INTERVAL
+        summary = frames.at[time].summary
+        if summary:
+            interval = max(interval, int(summary.figures.get("poll_seconds", 0)))
+        return 2 * interval + _LEEWAY

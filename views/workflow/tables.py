@@ -16,7 +16,7 @@ _JOBS = """Job Try Site Kickstart Mult Kickstart-Mult CPU-Time Post CondorQTime 
 Exitcode Hostname""".split()
 _BREAKDOWN = [
     *("Transformation", "Type", "Count", "Min (runtime)", "Max (runtime)", "Mean (runtime)", "Total (runtime)"),
-    *(f"{figure} ({what})" for what in ("mem", "avg. cpu") for figure in ("Min", "Max", "Mean")),
+    *("Min (mem)", "Max (mem)", "Mean (mem)", "Min (avg. cpu)", "Max (avg. cpu)", "Mean (avg. cpu)"),
 ]
 _OWNER = ["Workflow_Id", "Dax_Label"]
 # In the order of statistics.Times: each one's name in summary-time.csv, and in words.
@@ -34,19 +34,25 @@ class _NumberCell(str):
 
 
 def _figure(value: float | None, digits: int = 3, unit: str = "") -> str:
-    return _NumberCell("-" if value is None else f"{round(value, digits) + 0}{unit}")
+    if value is None:
+        return _NumberCell("-")
+    rounded = round(value, digits) + 0  # adding zero turns -0.0 into 0.0
+    return _NumberCell(f"{rounded}{unit}")
 
 
 def duration(seconds: float | None) -> str:
+    """Format seconds in their two largest units."""
     if seconds is None:
         return "-"
     if abs(seconds) < 60:
         return f"{seconds:.3g} s"
     units = [("d", 86400), ("h", 3600), ("min", 60), ("s", 1)]
-    first = next(index for index, (_, size) in enumerate(units) if abs(seconds) >= size)
-    (large, large_size), (small, small_size) = units[first : first + 2]
+    fitting = [(unit, size) for unit, size in units if abs(seconds) >= size]
+    large_unit, large_size = fitting[0]
+    small_unit, small_size = fitting[1]
     whole, rest = divmod(abs(int(seconds)), large_size)
-    return f"{'-' * (seconds < 0)}{whole} {large} {rest // small_size} {small}"
+    sign = "-" if seconds < 0 else ""
+    return f"{sign}{whole} {large_unit} {rest // small_size} {small_unit}"
 
 
 def _summary_rows(workflows: list[Workflow]) -> list[list[str]]:
@@ -54,48 +60,81 @@ def _summary_rows(workflows: list[Workflow]) -> list[list[str]]:
 
 
 def _job_cells(row: JobRow, absent: str) -> list[str]:
-    code = _NumberCell(absent if row.exit_code is None else row.exit_code)
-    site, host = row.site or _figure(None), row.host or _NumberCell(absent)
-    return [row.job, _figure(row.try_number), site, *map(_figure, row[3:-2]), code, host]
+    """Return the cells under _JOBS. `absent` stands for an unknown exit code or host."""
+    figures = row[3:-2]  # from kickstart to seqexec_delay
+    return [
+        row.job,
+        _figure(row.try_number),
+        row.site or _figure(None),
+        *map(_figure, figures),
+        _NumberCell(absent if row.exit_code is None else row.exit_code),
+        row.host or _NumberCell(absent),
+    ]
 
 
 def _spread_cells(spread: Spread | None, digits: int, unit: str) -> list[str]:
-    return [_figure(value or None, digits, unit) for value in (spread[:3] if spread else (0, 0, 0))]
+    """Return the least, the greatest and the mean. A zero is shown as unknown."""
+    if spread is None:
+        return [_figure(None)] * 3
+    return [_figure(value or None, digits, unit) for value in (spread.min, spread.max, spread.mean)]
 
 
 def _breakdown_cells(row: TransformationRow) -> list[str]:
-    head = [row.transformation, "successful" if row.succeeded else "failed", _figure(row.invocations)]
-    usage = _spread_cells(row.memory_mb, 3, "") + _spread_cells(row.cpu_percent, 2, "%")
-    return [*head, *map(_figure, row.seconds), *usage]
+    return [
+        row.transformation,
+        "successful" if row.succeeded else "failed",
+        _figure(row.invocations),
+        *map(_figure, row.seconds),
+        *_spread_cells(row.memory_mb, 3, ""),
+        *_spread_cells(row.cpu_percent, 2, "%"),
+    ]
 
 
 def _csv(heading: list[str], rows: list[list[str]]) -> str:
     text = io.StringIO()
-    cells = ([cell if type(cell) is _NumberCell else as_cell(cell) for cell in row] for row in rows)
-    csv.writer(text, lineterminator="\n").writerows([heading, *cells])
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(heading)
+    for row in rows:
+        writer.writerow([cell if type(cell) is _NumberCell else as_cell(cell) for cell in row])
     return text.getvalue()
 
 
 def csv_files(workflows: list[Workflow]) -> dict[str, str]:
-    """The first workflow is the top one, here and below."""
-    spent = ("" if seconds is None else _figure(seconds, 6) for seconds in statistics.times(workflows))
-    owners = [([workflow.id, workflow.plan.label], [workflow]) for workflow in workflows]
-    jobs = [owner + _job_cells(row, "None") for owner, [one] in owners for _, row in statistics.job_rows(one)]
-    rows = [statistics.transformation_rows(some) for _, some in owners]
-    rows.append(statistics.transformation_rows(workflows) if len(workflows) > 1 else rows[0])
-    named = zip([*(owner for owner, _ in owners), ["ALL", ""]], rows)
+    """Return the text of each CSV file, by its name. The first workflow is the top one."""
+    times = []
+    for name, seconds in zip(_TIMES, statistics.times(workflows)):
+        times.append([name, "" if seconds is None else _figure(seconds, 6)])
+    jobs = []
+    breakdown = []
+    for workflow in workflows:
+        owner = [workflow.id, workflow.plan.label]
+        for _, job_row in statistics.job_rows(workflow):
+            jobs.append(owner + _job_cells(job_row, "None"))
+        transformations = statistics.transformation_rows([workflow])
+        breakdown += [owner + _breakdown_cells(row) for row in transformations]
+    if len(workflows) > 1:  # a single workflow's own rows are those of all
+        transformations = statistics.transformation_rows(workflows)
+    breakdown += [["ALL", "", *_breakdown_cells(row)] for row in transformations]
     return {
         "summary.csv": _csv(_SUMMARY, _summary_rows(workflows)),
-        "summary-time.csv": _csv(["stat_type", "time_seconds"], [list(pair) for pair in zip(_TIMES, spent)]),
+        "summary-time.csv": _csv(["stat_type", "time_seconds"], times),
         "jobs.csv": _csv(_OWNER + _JOBS, jobs),
-        "breakdown.csv": _csv(_OWNER + _BREAKDOWN, [o + _breakdown_cells(row) for o, some in named for row in some]),
+        "breakdown.csv": _csv(_OWNER + _BREAKDOWN, breakdown),
     }
 
 
-def _without_empty_columns(heading: list[str], rows: list[list[str]], left: set[str]) -> str:
-    kept = [column for column in zip(heading, *rows) if not rows or set(column[1:]) != {"-"}]
-    head, *lines = ([printable(cell) for cell in line] for line in zip(*kept))
-    return table(head, lines, {index for index, name in enumerate(head) if name not in left})
+def _without_empty_columns(heading: list[str], rows: list[list[str]], left_aligned: set[str]) -> str:
+    """Lay out a table, without the columns in which every value is unknown."""
+    kept = []
+    for index in range(len(heading)):
+        if not rows or any(row[index] != "-" for row in rows):
+            kept.append(index)
+    titles = [heading[index] for index in kept]
+    lines = []
+    for row in rows:
+        lines.append([printable(row[index]) for index in kept])
+    right_aligned = {index for index, title in enumerate(titles) if title not in left_aligned}
+    return table(titles, lines, right_aligned)
 
 
 def _title(workflow: Workflow) -> str:
@@ -104,9 +143,10 @@ def _title(workflow: Workflow) -> str:
 
 
 def text_sections(workflows: list[Workflow]) -> Iterator[str]:
+    """Yield the tables for a terminal. The first workflow is the top one."""
     yield f"{_title(workflows[0])}\n\n" + table(_SUMMARY, _summary_rows(workflows), range(1, len(_SUMMARY)))
     spent = zip(_TIMES.values(), statistics.times(workflows))
-    yield table(["Time", "", "Seconds"], [[words, duration(s), _figure(s)] for words, s in spent], {1, 2})
+    yield table(["Time", "", "Seconds"], [[words, duration(seconds), _figure(seconds)] for words, seconds in spent], {1, 2})
     for workflow in workflows:
         jobs = [_job_cells(row, "-") for _, row in statistics.job_rows(workflow)]
         yield f"Jobs of {_title(workflow)}\n" + _without_empty_columns(_JOBS, jobs, {"Job", "Site", "Hostname"})
@@ -115,7 +155,10 @@ def text_sections(workflows: list[Workflow]) -> Iterator[str]:
 
 
 def _plain(value: Any) -> Any:
-    return {name: _plain(item) for name, item in value._asdict().items()} if hasattr(value, "_asdict") else value
+    """Turn a named tuple, and those within it, into dicts."""
+    if not hasattr(value, "_asdict"):
+        return value
+    return {name: _plain(item) for name, item in value._asdict().items()}
 
 
 def _totals(workflows: list[Workflow]) -> dict[str, Any]:
@@ -126,17 +169,34 @@ def _totals(workflows: list[Workflow]) -> dict[str, Any]:
     }
 
 
-def as_json(workflows: list[Workflow]) -> dict[str, Any]:
-    def described(workflow: Workflow) -> dict[str, Any]:
-        plan = workflow.plan
-        jobs = [
-            _plain(row)
-            | {"attempt": attempt.number, "state": attempt.state, "sub_workflow": attempt.child}
-            | {"bars": {name: _plain(bar) for name, bar in attempt.bars(workflow.measured).items()}}
-            for attempt, row in statistics.job_rows(workflow)
-        ]
-        facts = {"id": workflow.id, "parent": plan.parent, "label": plan.label, "system": plan.system}
-        return facts | {"state": workflow.state, "restarts": workflow.restarts, **_totals([workflow]), "jobs": jobs}
+def _workflow_json(workflow: Workflow) -> dict[str, Any]:
+    jobs = []
+    for attempt, row in statistics.job_rows(workflow):
+        job = row._asdict()
+        job["attempt"] = attempt.number
+        job["state"] = attempt.state
+        job["sub_workflow"] = attempt.child
+        job["bars"] = {name: bar._asdict() for name, bar in attempt.bars(workflow.measured).items()}
+        jobs.append(job)
+    return {
+        "id": workflow.id,
+        "parent": workflow.plan.parent,
+        "label": workflow.plan.label,
+        "system": workflow.plan.system,
+        "state": workflow.state,
+        "restarts": workflow.restarts,
+        **_totals([workflow]),
+        "jobs": jobs,
+    }
 
-    top = {"id": workflows[0].id, "label": workflows[0].plan.label, "state": workflows[0].state}
-    return top | _totals(workflows) | {"workflows": list(map(described, workflows))}
+
+def as_json(workflows: list[Workflow]) -> dict[str, Any]:
+    """Return the totals of all workflows, and each one's own. The first workflow is the top one."""
+    top = workflows[0]
+    return {
+        "id": top.id,
+        "label": top.plan.label,
+        "state": top.state,
+        **_totals(workflows),
+        "workflows": [_workflow_json(workflow) for workflow in workflows],
+    }
