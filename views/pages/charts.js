@@ -6,8 +6,12 @@ const Charts = {
 
   /** Starting plotly takes seconds on a slow machine, so that waits for the first chart, and tables show sooner. */
   library() {
-    if (Charts.source) document.head.append(Object.assign(document.createElement("script"), { text: Charts.source }));
-    Charts.source = "";
+    if (Charts.source) {
+      const script = document.createElement("script");
+      script.text = Charts.source;
+      document.head.append(script);
+      Charts.source = "";
+    }
     return Plotly;
   },
 
@@ -15,10 +19,11 @@ const Charts = {
   text: (name) => Format.printable(name).replace(/[&<>%$]/g, (found) => `&#${found.charCodeAt(0)};`),
 
   /** Hover text: a bold title, and lines below it. */
-  hover: (title, ...lines) =>
-    [`<b>${Charts.text(Format.shortened(title, 80))}</b>`]
-      .concat(lines.filter(Boolean).map((line) => Charts.text(Format.shortened(line, 100))))
-      .join("<br>"),
+  hover(title, ...lines) {
+    const heading = `<b>${Charts.text(Format.shortened(title, 80))}</b>`;
+    const details = lines.filter(Boolean).map((line) => Charts.text(Format.shortened(line, 100)));
+    return [heading, ...details].join("<br>");
+  },
 
   colour: (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim(),
 
@@ -29,14 +34,24 @@ const Charts = {
     const step = steps.find((size) => size >= least) ?? Math.ceil(least / 86400) * 86400;
     const first = Math.ceil(from / step);
     const tickvals = Array.from({ length: Math.floor(to / step) - first + 1 }, (_, index) => (first + index) * step);
-    const exactly = (seconds) => {
-      const size = Math.round(Math.abs(seconds) * 100) / 100;
-      const parts = [[size / 86400, "d"], [(size % 86400) / 3600, "h"], [(size % 3600) / 60, "min"]]
-        .map(([amount, unit]) => [Math.floor(amount), unit])
-        .concat([[+(size % 60).toFixed(2), "s"]]);
-      return (seconds < 0 ? "-" : "") + (parts.filter(([amount]) => amount).flat().join(" ") || "0");
+    return { tickvals, ticktext: tickvals.map(Charts.exactDuration) };
+  },
+
+  /** Format seconds in all the units that they need, so that neighbouring ticks differ. */
+  exactDuration(seconds) {
+    const size = Math.round(Math.abs(seconds) * 100) / 100;
+    const amounts = {
+      d: Math.floor(size / 86400),
+      h: Math.floor((size % 86400) / 3600),
+      min: Math.floor((size % 3600) / 60),
+      s: Number((size % 60).toFixed(2)),
     };
-    return { tickvals, ticktext: tickvals.map(exactly) };
+    const parts = [];
+    for (const [unit, amount] of Object.entries(amounts)) {
+      if (amount) parts.push(`${amount} ${unit}`);
+    }
+    const sign = seconds < 0 ? "-" : "";
+    return sign + (parts.join(" ") || "0");
   },
 
   /**
@@ -45,22 +60,32 @@ const Charts = {
    */
   draw(element, build = Charts.builders.get(element)) {
     Charts.builders.set(element, build);
-    const { traces, layout } = build(), [text, muted, line, card] = ["text", "muted", "line", "card"].map(Charts.colour);
+    const { traces, layout } = build();
+    const [text, muted, line, card] = ["text", "muted", "line", "card"].map(Charts.colour);
     const font = { family: "system-ui, sans-serif", size: 12, color: text };
     const axis = { gridcolor: line, linecolor: line, zeroline: false, automargin: true };
     element.style.height = `${layout.height ?? 320}px`;
-    element.style.overflow = "clip";  // until it is redrawn for a narrower window
-    const whole = {
-      font, paper_bgcolor: card, plot_bgcolor: card, margin: { l: 50, r: 20, t: 28, b: 40 },
-      showlegend: false, hovermode: "closest",
+    element.style.overflow = "clip"; // until it is redrawn for a narrower window
+    const fullLayout = {
+      font,
+      paper_bgcolor: card,
+      plot_bgcolor: card,
+      margin: { l: 50, r: 20, t: 28, b: 40 },
+      showlegend: false,
+      hovermode: "closest",
       hoverlabel: { bgcolor: card, bordercolor: muted, font, align: "left" },
       modebar: { bgcolor: card, color: muted, activecolor: text },
       ...layout,
-      width: element.clientWidth, height: layout.height ?? 320,
-      xaxis: { ...axis, ...layout.xaxis }, yaxis: { ...axis, ...layout.yaxis },
+      width: element.clientWidth,
+      height: layout.height ?? 320,
+      xaxis: { ...axis, ...layout.xaxis },
+      yaxis: { ...axis, ...layout.yaxis },
     };
-    return Charts.library().react(element, traces, whole, {
-      displaylogo: false, modeBarButtons: [["toImage"]], showTips: false, typesetMath: false,
+    return Charts.library().react(element, traces, fullLayout, {
+      displaylogo: false,
+      modeBarButtons: [["toImage"]],
+      showTips: false,
+      typesetMath: false,
     });
   },
 

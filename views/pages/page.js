@@ -3,11 +3,14 @@
 
 /** Make an element. Attributes named on... are listeners. Children may be nested lists; null and false are skipped. */
 function h(tag, attributes = {}, ...children) {
-  const drawn = tag === "svg" || tag === "path";
-  const element = drawn ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
+  const isSvg = tag === "svg" || tag === "path";
+  const element = isSvg ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
-    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    else if (value != null && value !== false) element.setAttribute(name, value === true ? "" : value);
+    if (name.startsWith("on")) {
+      element.addEventListener(name.slice(2), value);
+    } else if (value != null && value !== false) {
+      element.setAttribute(name, value === true ? "" : value);
+    }
   }
   return fill(element, children);
 }
@@ -21,6 +24,13 @@ function fill(element, ...children) {
   return element;
 }
 
+const TIME_UNITS = [
+  { name: "d", seconds: 86400 },
+  { name: "h", seconds: 3600 },
+  { name: "min", seconds: 60 },
+  { name: "s", seconds: 1 },
+];
+
 const Format = {
   /** Spell out control characters, so that a name can't hide or reorder the text around it. */
   printable: (text) =>
@@ -29,35 +39,43 @@ const Format = {
       (found) => `\\u${found.charCodeAt(0).toString(16).padStart(4, "0")}`,
     ),
 
-  /** Names tend to differ at their ends, so the middle goes. */
+  /** Cut the middle out of a long text, since names tend to differ at their ends. */
   shortened(text, longest) {
-    const letters = [...text], half = (longest - 1) >> 1;
-    return letters.length > longest ? `${letters.slice(0, half).join("")}…${letters.slice(-half).join("")}` : text;
+    const letters = [...text];
+    if (letters.length <= longest) return text;
+    const half = Math.floor((longest - 1) / 2);
+    return `${letters.slice(0, half).join("")}…${letters.slice(-half).join("")}`;
   },
 
-  formats: [],
+  /** By their number of digits. They are kept because they are slow to make. */
+  numberFormats: [],
 
   number(value, digits = 3) {
-    Format.formats[digits] ??= new Intl.NumberFormat("en-US", { maximumFractionDigits: digits });
-    return value == null ? "-" : Format.formats[digits].format(value + 0);
+    if (value == null) return "-";
+    Format.numberFormats[digits] ??= new Intl.NumberFormat("en-US", { maximumFractionDigits: digits });
+    return Format.numberFormats[digits].format(value + 0); // adding zero turns -0 into 0
   },
 
   count: (number, noun) => `${Format.number(number)} ${noun}${number === 1 ? "" : "s"}`,
 
   percent: (part, whole) => (whole ? `${((100 * part) / whole).toFixed(1)}%` : "-"),
 
-  /** In its two largest units. */
+  /** Format seconds in their two largest units. */
   duration(seconds) {
     if (seconds == null) return "-";
     if (seconds < 0) return `-${Format.duration(-seconds)}`;
-    if (seconds < 60) return `${+seconds.toPrecision(3)} s`;
-    const units = [["d", 86400], ["h", 3600], ["min", 60], ["s", 1]];
-    const [[large, size], [small, smallSize]] = units.filter(([, length]) => seconds >= length);
-    const rest = Math.floor((seconds % size) / smallSize);
-    return `${Format.number(Math.floor(seconds / size))} ${large}${rest ? ` ${rest} ${small}` : ""}`;
+    if (seconds < 60) return `${Number(seconds.toPrecision(3))} s`;
+    const [large, small] = TIME_UNITS.filter((unit) => seconds >= unit.seconds);
+    const whole = `${Format.number(Math.floor(seconds / large.seconds))} ${large.name}`;
+    const rest = Math.floor((seconds % large.seconds) / small.seconds);
+    return rest ? `${whole} ${rest} ${small.name}` : whole;
   },
 
-  time: (epoch) => (epoch == null ? "-" : `${new Date(epoch * 1000).toISOString().slice(0, 19).replace("T", " ")} UTC`),
+  time(epoch) {
+    if (epoch == null) return "-";
+    const iso = new Date(epoch * 1000).toISOString();
+    return `${iso.slice(0, 19).replace("T", " ")} UTC`;
+  },
 };
 
 const Page = {
@@ -76,11 +94,15 @@ const Page = {
     }
   },
 
+  /** Return the text that an element holds as gzip in base64, and remove the element. */
   unpacked(id) {
-    const holder = document.getElementById(id), text = atob(holder.textContent), bytes = new Uint8Array(text.length);
+    const holder = document.getElementById(id);
+    const text = atob(holder.textContent);
+    const bytes = new Uint8Array(text.length);
     for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
     holder.remove();
-    return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("gzip"))).text();
+    const unzipped = new Response(bytes).body.pipeThrough(new DecompressionStream("gzip"));
+    return new Response(unzipped).text();
   },
 
   /** Let the browser show what is ready, and answer the reader. */
@@ -92,21 +114,38 @@ const Page = {
 
   /** Each of `tiles` is [label, figure, remark]. */
   tiles: (tiles) =>
-    h("div", { class: "tiles" }, tiles.map(([label, figure, remark]) =>
-      h("div", { class: "tile" }, h("span", {}, label), h("b", {}, figure), h("span", {}, remark)))),
+    h(
+      "div",
+      { class: "tiles" },
+      tiles.map(([label, figure, remark]) =>
+        h("div", { class: "tile" }, h("span", {}, label), h("b", {}, figure), h("span", {}, remark)),
+      ),
+    ),
 
-  facts: (pairs) => h("dl", {}, pairs.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value ?? "-")])),
+  facts: (pairs) =>
+    h(
+      "dl",
+      {},
+      pairs.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value ?? "-")]),
+    ),
 
   /** `colour` is the name of one in page.css, here and in Charts. */
   swatch: (colour) => h("span", { class: "swatch", style: `background: var(--${colour})` }),
 
   checkbox: (label, checked, changed) =>
-    h("label", {}, h("input", { type: "checkbox", checked, onchange: (event) => changed(event.target.checked) }), label),
+    h(
+      "label",
+      {},
+      h("input", { type: "checkbox", checked, onchange: (event) => changed(event.target.checked) }),
+      label,
+    ),
 
   /** `changed` gets the text in lower case. */
   search: (label, changed) =>
     h("input", {
-      type: "search", placeholder: label, "aria-label": label,
+      type: "search",
+      placeholder: label,
+      "aria-label": label,
       oninput: (event) => changed(event.target.value.trim().toLowerCase()),
     }),
 
@@ -114,9 +153,12 @@ const Page = {
   dialog(title, ...content) {
     document.querySelector("dialog")?.remove();
     const close = h("button", { class: "close", onclick: () => dialog.close() }, "Close");
+    const closeIfOutside = (event) => {
+      if (event.target === dialog) dialog.close();
+    };
     const dialog = h(
       "dialog",
-      { onclose: () => dialog.remove(), onmousedown: (event) => event.target === dialog && dialog.close() },
+      { onclose: () => dialog.remove(), onmousedown: closeIfOutside },
       h("div", {}, close, h("h2", {}, title), content),
     );
     document.body.append(dialog);

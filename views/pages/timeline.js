@@ -5,31 +5,57 @@
  * bottom first; and items {row, start, end, bars: {layer name: [start, length]}, outline?, hover(), open()}.
  */
 function timeline(element, content, axisTitle) {
-  const MOST_ITEMS = 500, MOST_BANDS = 110, MOST_LABELS = 60, STEPS = 150;
-  const reset = h("button", { onclick: () => zoom(null) }, "Zoom out"), status = h("span", { role: "status" });
-  let shown, zoomed = null, area, clicks = [];
+  const MOST_ITEMS = 500;
+  const MOST_BANDS = 110;
+  const MOST_LABELS = 60;
+  const STEPS = 150;
+  const reset = h("button", { onclick: () => zoom(null) }, "Zoom out");
+  const status = h("span", { role: "status" });
+  let shown; // what `content` last gave
+  let zoomed = null; // the area that the reader chose, if any
+  let area; // what is in view: {from, to} in seconds, and {top, bottom} in rows
+  let clicks = []; // for each outline that is drawn, what a click on it does
 
-  function whole() {
+  function wholeArea() {
     const start = shown.items.reduce((least, item) => Math.min(least, item.start), 0);
-    const end = shown.items.reduce((most, item) => Math.max(most, item.end), start + 1), rim = (end - start) / 200;
-    return { from: start - rim, to: end + rim, top: -0.5, bottom: Math.max(1, shown.labels.length) - 0.5 };
+    const end = shown.items.reduce((most, item) => Math.max(most, item.end), start + 1);
+    const margin = (end - start) / 200;
+    return { from: start - margin, to: end + margin, top: -0.5, bottom: Math.max(1, shown.labels.length) - 0.5 };
   }
 
   /** `pieces` are {middle, start, end}. None is drawn too thin to see. */
   function trace(name, pieces, width, marker, more = { hoverinfo: "skip" }) {
-    const least = (area.to - area.from) / 500, base = pieces.map((piece) => Math.max(piece.start, area.from));
-    const x = pieces.map((piece, index) => Math.max(least, Math.min(piece.end, area.to) - base[index]));
-    return { type: "bar", orientation: "h", name, base, x, y: pieces.map((piece) => piece.middle), width, marker, ...more };
+    const thinnest = (area.to - area.from) / 500;
+    const base = pieces.map((piece) => Math.max(piece.start, area.from));
+    const x = pieces.map((piece, index) => Math.max(thinnest, Math.min(piece.end, area.to) - base[index]));
+    return {
+      type: "bar",
+      orientation: "h",
+      name,
+      base,
+      x,
+      y: pieces.map((piece) => piece.middle),
+      width,
+      marker,
+      ...more,
+    };
   }
 
   /** Join the pieces of a band of rows that touch, or nearly. */
   function merged(pieces, rowsInBand) {
-    const gap = (area.to - area.from) / STEPS, found = [];
-    for (const piece of pieces) piece.middle = Math.floor(piece.middle / rowsInBand) * rowsInBand + (rowsInBand - 1) / 2;
+    const gap = (area.to - area.from) / STEPS;
+    const found = [];
+    for (const piece of pieces) {
+      piece.middle = Math.floor(piece.middle / rowsInBand) * rowsInBand + (rowsInBand - 1) / 2;
+    }
     for (const { middle, start, end, item } of pieces.sort((a, b) => a.middle - b.middle || a.start - b.start)) {
-      if (found.at(-1)?.middle !== middle || start > found.at(-1).end + gap) found.push({ middle, start, end, items: [] });
-      found.at(-1).end = Math.max(found.at(-1).end, end);
-      found.at(-1).items.push(item);
+      const last = found.at(-1);
+      if (last?.middle === middle && start <= last.end + gap) {
+        last.end = Math.max(last.end, end);
+        last.items.push(item);
+      } else {
+        found.push({ middle, start, end, items: [item] });
+      }
     }
     return found;
   }
@@ -44,8 +70,9 @@ function timeline(element, content, axisTitle) {
   const extents = (items) => items.map((item) => ({ middle: item.row, start: item.start, end: item.end, item }));
   const painted = (layer) => ({ color: Charts.colour(layer.colour), line: { width: 0 } });
 
-  function singly(items, rows) {
-    const colours = { red: Charts.colour("red"), orange: Charts.colour("orange") }, card = Charts.colour("card");
+  function singleTraces(items, rows) {
+    const colours = { red: Charts.colour("red"), orange: Charts.colour("orange") };
+    const card = Charts.colour("card");
     const line = {
       color: items.map((item) => colours[item.outline] ?? card),
       width: items.map((item) => (item.outline ? 2 : 0.6) / (rows > 80 ? 2 : 1)),
@@ -53,21 +80,37 @@ function timeline(element, content, axisTitle) {
     clicks = items.map((item) => item.open);
     return [
       ...shown.layers.map((layer) => trace(layer.name, piecesOf(items, layer), layer.height, painted(layer))),
-      trace("outline", extents(items), 0.8, { color: "transparent", line }, {
-        hoverinfo: "text", hovertext: items.map((item) => item.hover()),
-      }),
+      trace(
+        "outline",
+        extents(items),
+        0.8,
+        { color: "transparent", line },
+        {
+          hoverinfo: "text",
+          hovertext: items.map((item) => item.hover()),
+        },
+      ),
     ];
   }
 
-  function inBands(items, rows) {
-    const size = Math.ceil(rows / MOST_BANDS), bands = merged(extents(items), size), span = area.to - area.from;
+  function bandTraces(items, rows) {
+    const size = Math.ceil(rows / MOST_BANDS);
+    const bands = merged(extents(items), size);
+    const span = area.to - area.from;
     const marks = ["orange", "red"].map((colour) => {
       const ends = items.filter((item) => item.outline === colour && item.end <= area.to);
       const cell = (item) => `${Math.floor(item.row / size)} ${Math.round((item.end / span) * 30)}`;
-      const kept = [...new Map(ends.map((item) => [cell(item), item])).values()];
+      // Ends that are near each other share one dot.
+      const byCell = new Map(ends.map((item) => [cell(item), item]));
+      const kept = [...byCell.values()];
       return {
-        type: "scatter", mode: "markers", name: colour, hoverinfo: "skip", marker: { color: Charts.colour(colour), size: 4 },
-        x: kept.map((item) => item.end), y: kept.map((item) => item.row),
+        type: "scatter",
+        mode: "markers",
+        name: colour,
+        hoverinfo: "skip",
+        marker: { color: Charts.colour(colour), size: 4 },
+        x: kept.map((item) => item.end),
+        y: kept.map((item) => item.row),
       };
     });
     clicks = bands.map((band) => (band.items.length === 1 ? band.items[0].open : () => zoomTowards(band, size)));
@@ -80,18 +123,25 @@ function timeline(element, content, axisTitle) {
     // Merged, the top layer's short bars would hide all others. So one row stands for its band, over the whole band's base.
     const sampleRows = new Map(items.map(({ row }) => [Math.floor(row / size), row]));
     const sample = shown.sampled ? items.filter(({ row }) => sampleRows.get(Math.floor(row / size)) === row) : items;
+    const layerTraces = shown.layers.map((layer, index) => {
+      const isBase = index === 0;
+      const pieces = merged(piecesOf(isBase ? items : sample, layer), size);
+      return trace(layer.name, pieces, size * layer.height * 1.25, painted(layer));
+    });
     return [
-      ...shown.layers.map((layer, index) =>
-        trace(layer.name, merged(piecesOf(index ? sample : items, layer), size), size * layer.height * 1.25, painted(layer))),
+      ...layerTraces,
       trace("outline", bands, size, { color: "transparent" }, { hoverinfo: "text", hovertext }),
       ...marks,
     ];
   }
 
   function zoomTowards({ middle, start, end }, size) {
-    const rows = size > 1 ? Math.max(size, 20) / 2 : 0.5, rim = (end - start) / 20;
-    const [from, to] = [Math.max(area.from, start - rim), Math.min(area.to, end + rim)];
+    const rows = size > 1 ? Math.max(size, 20) / 2 : 0.5;
+    const margin = (end - start) / 20;
+    const from = Math.max(area.from, start - margin);
+    const to = Math.min(area.to, end + margin);
     const inner = { from, to, top: Math.max(-0.5, middle - rows), bottom: Math.min(area.bottom, middle + rows) };
+    // With a single row in view, only the time can be narrowed: to its middle third.
     const third = area.bottom - area.top <= 1 ? (to - from) / 3 : 0;
     zoom({ ...inner, from: from + third, to: to - third });
   }
@@ -99,36 +149,72 @@ function timeline(element, content, axisTitle) {
   /** A shade behind every other run of rows with one label. */
   function stripes(first, last) {
     const edges = [first];
-    for (let row = first + 1; row <= last + 1; row++) if (row > last || shown.labels[row] !== shown.labels[row - 1]) edges.push(row);
+    for (let row = first + 1; row <= last + 1; row++) {
+      if (row > last || shown.labels[row] !== shown.labels[row - 1]) edges.push(row);
+    }
     if (!shown.striped || edges.length > MOST_LABELS) return [];
-    const look = { type: "rect", xref: "paper", x0: 0, x1: 1, layer: "below", line: { width: 0 }, fillcolor: Charts.colour("grey"), opacity: 0.14 };
-    return edges.slice(1).map((end, index) => ({ ...look, y0: edges[index] - 0.5, y1: end - 0.5 })).filter((_, index) => index % 2);
+    const look = {
+      type: "rect",
+      xref: "paper",
+      x0: 0,
+      x1: 1,
+      layer: "below",
+      line: { width: 0 },
+      fillcolor: Charts.colour("grey"),
+      opacity: 0.14,
+    };
+    const shades = [];
+    for (let index = 1; index + 1 < edges.length; index += 2) {
+      shades.push({ ...look, y0: edges[index] - 0.5, y1: edges[index + 1] - 0.5 });
+    }
+    return shades;
+  }
+
+  /** Choose the rows to label: at most MOST_LABELS, and none with the label of the one before it. */
+  function labelledRows(first, last) {
+    const spacing = Math.ceil((last - first + 1) / MOST_LABELS);
+    const rows = [];
+    for (let row = first; row <= last; row++) {
+      const previous = rows.at(-1);
+      if (row === first || (shown.labels[row] !== shown.labels[previous] && row >= previous + spacing)) rows.push(row);
+    }
+    return rows;
   }
 
   function build() {
-    area = zoomed ?? whole();
-    const first = Math.max(0, Math.round(area.top)), last = Math.min(shown.labels.length - 1, Math.round(area.bottom));
-    const rows = Math.max(1, last - first + 1), every = Math.ceil(rows / MOST_LABELS);
-    const items = shown.items.filter(({ row, start, end }) => row >= first && row <= last && end >= area.from && start <= area.to);
-    const many = items.length > MOST_ITEMS, tickvals = [];
-    for (let row = first; row <= last; row++) {
-      const fresh = row === first || (shown.labels[row] !== shown.labels[tickvals.at(-1)] && row >= tickvals.at(-1) + every);
-      if (fresh) tickvals.push(row);
-    }
+    area = zoomed ?? wholeArea();
+    const first = Math.max(0, Math.round(area.top));
+    const last = Math.min(shown.labels.length - 1, Math.round(area.bottom));
+    const rows = Math.max(1, last - first + 1);
+    const items = shown.items.filter(
+      ({ row, start, end }) => row >= first && row <= last && end >= area.from && start <= area.to,
+    );
+    const many = items.length > MOST_ITEMS;
+    const tickvals = labelledRows(first, last);
     const longest = element.clientWidth < 700 ? 17 : 39;
     const ticktext = tickvals.map((row) => Charts.text(Format.shortened(shown.labels[row], longest)));
     const merging = `, merged${shown.sampled ? ": each band has the colours of one of its jobs" : ""}. Dots mark failures and sub-workflows.`;
     fill(status, Format.count(items.length, "attempt"), many && merging);
     reset.hidden = !zoomed;
     return {
-      traces: many ? inBands(items, rows) : singly(items, rows),
+      traces: many ? bandTraces(items, rows) : singleTraces(items, rows),
       layout: {
-        barmode: "overlay", shapes: stripes(first, last), height: 90 + Math.max(60, Math.min(800, 22 * shown.labels.length)),
+        barmode: "overlay",
+        shapes: stripes(first, last),
+        height: 90 + Math.max(60, Math.min(800, 22 * shown.labels.length)),
         xaxis: {
-          range: [area.from, area.to], title: { text: axisTitle },
+          range: [area.from, area.to],
+          title: { text: axisTitle },
           ...Charts.durationTicks(area.from, area.to, Math.max(2, element.clientWidth / 140)),
         },
-        yaxis: { range: [area.bottom, area.top], tickvals, ticktext, tickfont: { size: 11 }, showgrid: false, ticklabelstandoff: 6 },
+        yaxis: {
+          range: [area.bottom, area.top],
+          tickvals,
+          ticktext,
+          tickfont: { size: 11 },
+          showgrid: false,
+          ticklabelstandoff: 6,
+        },
       },
     };
   }
@@ -148,9 +234,14 @@ function timeline(element, content, axisTitle) {
     await update();
     element.on("plotly_click", ({ points }) => clicks[points[0].pointNumber]());
     element.on("plotly_relayout", (change) => {
-      const [from, to] = element.layout.xaxis.range, [bottom, top] = element.layout.yaxis.range;
-      if (Object.keys(change).some((key) => key.endsWith("range[0]"))) zoom({ from, to, top, bottom });
-      else if (Object.keys(change).some((key) => key.endsWith("range"))) zoom(null);
+      const [from, to] = element.layout.xaxis.range;
+      const [bottom, top] = element.layout.yaxis.range;
+      const changed = Object.keys(change);
+      if (changed.some((key) => key.endsWith("range[0]"))) {
+        zoom({ from, to, top, bottom });
+      } else if (changed.some((key) => key.endsWith("range"))) {
+        zoom(null);
+      }
     });
   }
 

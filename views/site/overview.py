@@ -4,7 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from poolstream.core.raw import CATALOG, COLLECTOR, QUEUE, WORKFLOWS, is_workflow
-from poolstream.views.site.model import UNKNOWN, Daemon, Figure, Manager, Note, Number, Overview, WorkflowState, WorkflowStatus, total
+from poolstream.views.site.model import (
+    UNKNOWN,
+    Daemon,
+    Figure,
+    Manager,
+    Note,
+    Number,
+    Overview,
+    WorkflowState,
+    WorkflowStatus,
+    total,
+)
 from poolstream.views.site.point_book import MEMORY, Frame, PointBook, SourceAtTime, first_names
 from poolstream.views.site.totals import Site
 

@@ -146,7 +146,9 @@ def text_sections(workflows: list[Workflow]) -> Iterator[str]:
     """Yield the tables for a terminal. The first workflow is the top one."""
     yield f"{_title(workflows[0])}\n\n" + table(_SUMMARY, _summary_rows(workflows), range(1, len(_SUMMARY)))
     spent = zip(_TIMES.values(), statistics.times(workflows))
-    yield table(["Time", "", "Seconds"], [[words, duration(seconds), _figure(seconds)] for words, seconds in spent], {1, 2})
+    yield table(
+        ["Time", "", "Seconds"], [[words, duration(seconds), _figure(seconds)] for words, seconds in spent], {1, 2}
+    )
     for workflow in workflows:
         jobs = [_job_cells(row, "-") for _, row in statistics.job_rows(workflow)]
         yield f"Jobs of {_title(workflow)}\n" + _without_empty_columns(_JOBS, jobs, {"Job", "Site", "Hostname"})
