@@ -112,7 +112,7 @@ def test_a_collector_that_is_not_there_is_an_error_said_once():
 
 
 def test_in_a_pipe_it_prints_once_on_the_base_install(recorded):
-    lacking = "faust aiokafka httpx plotly grpc opentelemetry".split()
+    lacking = "faust aiokafka httpx plotly networkx grpc opentelemetry".split()
     code = f"import sys; sys.modules.update(dict.fromkeys({lacking})); from poolstream.cli.main import main; main()"
     done = subprocess.run([sys.executable, "-c", code, "top", recorded], capture_output=True, env={"FORCE_COLOR": "1"})
     assert (done.returncode, done.stderr) == (0, b"") and b"\x1b" not in done.stdout

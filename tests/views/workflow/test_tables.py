@@ -6,6 +6,7 @@ import json
 import shutil
 import sqlite3
 import subprocess
+import sys
 
 import pytest
 
@@ -158,3 +159,15 @@ def test_names_stay_text_in_a_spreadsheet_and_a_terminal(tmp_path):
     assert {row["Dax_Label"] for row in rows} == {"'=1+1"} and {row["Site"] for row in rows} == {"campus", "'-2"}
     assert "'@al,ign\\x1b_1" in {row["Job"] for row in rows} and "-" in {row["Resource"] for row in rows}
     assert "\x1b" not in cli("workflow", "stats", tmp_path / "events").stdout
+
+
+def test_without_networkx_stats_works_and_a_report_says_what_to_install(tmp_path):
+    def run(*arguments):
+        code = "import runpy, sys; sys.modules['networkx'] = None; runpy.run_path(sys.argv.pop(1), run_name='__main__')"
+        command = [sys.executable, "-c", code, PROGRAM, "workflow", *arguments, GRID / "events.bp"]
+        return subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+
+    assert run("stats").returncode == 0
+    report = run("report")
+    assert report.returncode == 2
+    assert "needs the extra `central`" in report.stderr
