@@ -17,9 +17,20 @@ T = TypeVar("T")
 
 # Forking the producer itself would copy librdkafka's threads' locks. The fork server has the bindings loaded.
 _context = multiprocessing.get_context("forkserver")
-# Each child runs the program's script again, so the module of that script's `main` is loaded beforehand too.
-_entry_point = getattr(getattr(sys.modules["__main__"], "main", None), "__module__", __name__)
-_context.set_forkserver_preload(["poolstream.producers.htcondor.bindings", __name__, _entry_point])
+
+
+def _modules_to_preload() -> list[str]:
+    """Return what the fork server imports once, so that no child has to. A pool may need many children a minute."""
+    modules = ["poolstream.producers.htcondor.bindings", __name__]
+    # multiprocessing runs the program's script again in each child, and that script imports its `main`.
+    main_function = getattr(sys.modules["__main__"], "main", None)
+    main_module = getattr(main_function, "__module__", None)
+    if main_module:
+        modules.append(main_module)
+    return modules
+
+
+_context.set_forkserver_preload(_modules_to_preload())
 
 
 _starting = threading.Lock()  # a start takes several more open files than a running child does
@@ -92,6 +103,6 @@ def in_child(seconds: float, function: Callable[..., T], *arguments: Any) -> T:
             if child.is_alive():
                 child.kill()
             child.join()
-            # Else its pipes would stay open for as long as an exception refers to it.
+            # Close it now: an exception that refers to it would keep its pipes open.
             with _starting:
                 child.close()

@@ -29,12 +29,16 @@ _MISSED_SECONDS = 86400  # for which a schedd that has left the collector counts
 
 @dataclass
 class Round(Generic[T]):
+    """What came of asking each of a pool's schedds once, by their names."""
+
     results: dict[str, T] = field(default_factory=dict)
     unanswered: list[str] = field(default_factory=list)
     error: str | None = None
 
     def summary(self) -> Summary:
-        error = self.error or ("no schedd answered" if self.unanswered and not self.results else None)
+        error = self.error or None
+        if error is None and self.unanswered and not self.results:
+            error = "no schedd answered"
         return Summary(error, tuple(sorted(self.results)), tuple(sorted(self.unanswered)))
 
 
@@ -55,7 +59,7 @@ class ScheddPoller:
         self.settings = schedds
         self._collectors = collectors
         self._slots = threading.Semaphore(schedds.concurrency)
-        self._standings: dict[str, _ScheddState] = defaultdict(_ScheddState)
+        self._states: dict[str, _ScheddState] = defaultdict(_ScheddState)
         self._last_seen: dict[str, int] = {}
         self._log = QuietLog(3600)
 
@@ -76,34 +80,35 @@ class ScheddPoller:
         except (OSError, SetupError) as error:
             raise NotStarted(f"can't hand the token to the query: {error}") from None
 
-    def _excuse(self, schedd: Schedd, standing: _ScheddState, tick: int) -> str | None:
-        if tick in standing.rest:
+    def _reason_to_skip(self, schedd: Schedd, state: _ScheddState, tick: int) -> str | None:
+        if tick in state.rest:
             return "it is left alone after a timeout"
         if schedd.duty_cycle <= self.settings.max_duty_cycle:
-            standing.saturated_since = None
+            state.saturated_since = None
             return None
-        if standing.saturated_since is None:
-            standing.saturated_since = tick
-        polls = (tick - standing.saturated_since) // self.settings.interval
-        return None if polls % (_SATURATED_REST + 1) == _SATURATED_REST else "it is saturated, and is left alone"
+        if state.saturated_since is None:
+            state.saturated_since = tick
+        polls = (tick - state.saturated_since) // self.settings.interval
+        has_rested = polls % (_SATURATED_REST + 1) == _SATURATED_REST
+        return None if has_rested else "it is saturated, and is left alone"
 
     def _ask_now(self, schedd: Schedd, tick: int, work: Callable[[Schedd], T]) -> T:
-        standing = self._standings[schedd.name]
-        if excuse := self._excuse(schedd, standing, tick):
-            raise Failure(excuse)
+        state = self._states[schedd.name]
+        if reason := self._reason_to_skip(schedd, state, tick):
+            raise Failure(reason)
         try:
             result = work(schedd)
         except DeadlinePassed:
-            standing.timeouts += 1
-            polls = min(2 ** (standing.timeouts - 1), _LONGEST_REST)
-            standing.rest = range(tick, tick + polls * self.settings.interval)
+            state.timeouts += 1
+            polls = min(2 ** (state.timeouts - 1), _LONGEST_REST)
+            state.rest = range(tick, tick + polls * self.settings.interval)
             raise
-        standing.timeouts = 0
+        state.timeouts = 0
         return result
 
     def _ask(self, schedd: Schedd, tick: int, latest_start: float, work: Callable[[Schedd], T]) -> T:
         with ExitStack() as held:
-            for lock in (self._standings[schedd.name].asking, self._slots):
+            for lock in (self._states[schedd.name].asking, self._slots):
                 if not lock.acquire(timeout=max(0, latest_start - time.monotonic())):
                     raise Failure("the poll ran out of time before its turn")
                 held.callback(lock.release)

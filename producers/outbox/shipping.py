@@ -19,7 +19,7 @@ from poolstream.producers.poll import Poll, Source
 log = logging.getLogger("poolstream")
 
 
-def _until(ready: Callable[[float], bool], stopping: Event) -> None:
+def _wait_until(ready: Callable[[float], bool], stopping: Event) -> None:
     while not ready(0.5):
         if stopping.is_set():
             raise Interrupted
@@ -84,10 +84,10 @@ class Shipper:
         if source.perishable:
             spool.put(records)
             return
-        _until(partial(spool.has_room, records), stopping)
+        _wait_until(partial(spool.has_room, records), stopping)
         is_on_disk = spool.put(records)
         if not is_on_disk:
-            _until(spool.wait_until_empty, stopping)
+            _wait_until(spool.wait_until_empty, stopping)
 
     def send(self) -> None:
         """Return when all is sent and no more will come. A snapshot that was cut short is sent again, whole."""

@@ -57,6 +57,8 @@ _READERS: dict[str, Callable[[Fields], Event | None]] = FACTS | {"state": lambda
 
 
 class Database:
+    """The RunReader for a Stampede database. It reads all rows each time, and passes on the events that are new."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._novelty = Novelty()
@@ -67,8 +69,11 @@ class Database:
     def _connect(self) -> sqlite3.Connection:
         """With no log beside it, SQLite would make one for a database in WAL mode, under our name, in their folder."""
         with self.path.open("rb") as file:
-            at_rest = file.read(20)[18:] == b"\2\2" and not Path(f"{self.path}-wal").exists()
-        connection = sqlite3.connect(f"{self.path.absolute().as_uri()}?mode=ro{'&immutable=1' * at_rest}", 20, uri=True)
+            is_in_wal_mode = file.read(20)[18:] == b"\2\2"  # the header's two version bytes
+        uri = f"{self.path.absolute().as_uri()}?mode=ro"
+        if is_in_wal_mode and not Path(f"{self.path}-wal").exists():
+            uri += "&immutable=1"
+        connection = sqlite3.connect(uri, timeout=20, uri=True)
         connection.text_factory = lambda data: data.decode(errors="replace")
         return connection
 
@@ -80,8 +85,12 @@ class Database:
                 raise sqlite3.DatabaseError("it has views, which a Stampede database has not")
             columns = {row[1] for row in connection.execute("PRAGMA table_info(invocation)")}
             usage = ", ".join(f"v.{name}" if name in columns else "NULL" for name in ("avg_cpu", "maxrss"))
-            cursors = ((kind, connection.execute(query.format(usage=usage))) for kind, query in _QUERIES.items())
-            return {kind: ([column[0] for column in c.description], c.fetchall()) for kind, c in cursors}
+            tables = {}
+            for kind, query in _QUERIES.items():
+                cursor = connection.execute(query.format(usage=usage))
+                names = [column[0] for column in cursor.description]
+                tables[kind] = (names, cursor.fetchall())
+            return tables
 
     def _events(self, warn: Warn) -> Iterator[Event]:
         for kind, (names, rows) in self._tables().items():

@@ -37,29 +37,39 @@ class BadEvent(ValueError):
     """A field is missing or has no valid value. The message quotes none, since the file may not be the user's."""
 
 
+def _bad_field(fields: Fields, name: str, expected: str) -> BadEvent:
+    if fields.get(name) in _NOTHING:
+        return BadEvent(f"its {name} is missing")
+    return BadEvent(f"its {name} is not {expected}")
+
+
 def _text(fields: Fields, name: str) -> str:
-    return "" if (value := fields.get(name)) in _NOTHING else str(value)[:8000]
+    value = fields.get(name)
+    return "" if value in _NOTHING else str(value)[:8000]
 
 
 def _name(fields: Fields, name: str) -> str:
-    if type(text := fields.get(name)) is str and 0 < len(text) <= 2000:
+    text = fields.get(name)
+    if type(text) is str and 0 < len(text) <= 2000:
         return text
     if type(text) is int:
         return str(text)
-    raise BadEvent(f"its {name} is {'missing' if text in _NOTHING else 'not a name of up to 2000 characters'}")
+    raise _bad_field(fields, name, "a name of up to 2000 characters")
 
 
 def _amount(fields: Fields, name: str, lowest: float = -1e15, highest: float = 1e15) -> float:
     try:
-        if lowest <= (number := float(fields[name])) < highest:
+        number = float(fields[name])
+        if lowest <= number < highest:
             return number
     except (KeyError, TypeError, ValueError, OverflowError):
         pass
-    raise BadEvent(f"its {name} is {'missing' if fields.get(name) in _NOTHING else 'not a valid number'}")
+    raise _bad_field(fields, name, "a valid number")
 
 
 def _number(fields: Fields, name: str) -> int:
-    if type(text := fields.get(name)) is str and len(text) < 10 and text.isdecimal():
+    text = fields.get(name)
+    if type(text) is str and len(text) < 10 and text.isdecimal():
         return int(text)
     return int(_amount(fields, name, -(2**31), 2**32))
 
@@ -75,10 +85,12 @@ def _iso_time(text: str) -> float:
 
 
 def _time(fields: Fields, name: str = "ts") -> float:
-    if type(value := fields.get(name)) is not str or "T" not in value:
+    value = fields.get(name)
+    if type(value) is not str or "T" not in value:
         return _amount(fields, name, 0, LATEST_TIME)
     try:
-        if 0 <= (seconds := _iso_time(value)) < LATEST_TIME:
+        seconds = _iso_time(value)
+        if 0 <= seconds < LATEST_TIME:
             return seconds
     except ValueError:
         pass
@@ -174,8 +186,13 @@ _MEANINGS = {
 def translate(fields: Fields) -> list[Event]:
     """Return what one of monitord's events says. Many say nothing that statistics need."""
     fact, states = _MEANINGS.get(_name(fields, "event"), (None, None))
-    found = [event] if fact and (event := fact(fields)) else []
+    found = []
+    if fact:
+        event = fact(fields)
+        if event:
+            found.append(event)
     if states:
-        failed = len(states) > 1 and _optional(_number, fields, "status")
-        found.append(state_event(fields, states[bool(failed)]))
+        has_failed = len(states) > 1 and _optional(_number, fields, "status")
+        state = states[1] if has_failed else states[0]
+        found.append(state_event(fields, state))
     return found

@@ -24,6 +24,8 @@ class _Proc:
 
 @dataclass(slots=True, eq=False)
 class _NodeAttempt:
+    """One try of a node: its PRE script, its job and its POST script. `status` is the job's, `verdict` the POST's."""
+
     job: str
     number: int
     node: Node | None
@@ -51,6 +53,8 @@ class _NodeAttempt:
 
 
 class Attempts:
+    """Is given the log's entries with `add`, and hands out the events that follow from them with `take`."""
+
     def __init__(self, workflow: str) -> None:
         self.workflow = workflow
         self.nodes: dict[str, Node] = {}
@@ -86,7 +90,7 @@ class Attempts:
         if len(names) == count:
             for name in names:
                 if not self._has_succeeded(name):
-                    self._conclude(self._new(name), time, 0)
+                    self._set_job_status(self._new_attempt(name), time, 0)
         self._count = following
 
     def abandon(self, time: int) -> None:
@@ -96,10 +100,10 @@ class Attempts:
             if attempt.status is None:
                 for proc in attempt.procs.values():
                     proc.end = proc.end or time
-                self._state(attempt, "JOB_ABORTED", time)
-                self._conclude(attempt, time, attempt.failure or status)
+                self._add_state(attempt, "JOB_ABORTED", time)
+                self._set_job_status(attempt, time, attempt.failure or status)
             elif attempt.script_start is not None:
-                self._judge(attempt, time, status)
+                self._set_verdict(attempt, time, status)
             attempt.awaits_post = False
             self._changed[attempt] = None
 
@@ -120,7 +124,7 @@ class Attempts:
             case "pre_result" if attempt := self._latest.get(entry.node):
                 self._pre_result(attempt, time, entry.status)
             case "skip" if attempt := self._latest.get(entry.node):
-                self._conclude(attempt, time, 0)
+                self._set_job_status(attempt, time, 0)
             case "post_result" if attempt := self._subject.get(entry.node):
                 self._post_result(attempt, time, entry.status)
 
@@ -146,12 +150,13 @@ class Attempts:
     def _ids(self, attempt: _NodeAttempt) -> tuple[str, str, int]:
         return self.workflow, attempt.job, attempt.number
 
-    def _state(self, attempt: _NodeAttempt, state: str, time: int) -> None:
+    def _add_state(self, attempt: _NodeAttempt, state: str, time: int) -> None:
         attempt.states += 1
         self._events.append(events.State(*self._ids(attempt), state, time, attempt.states))
 
-    def _new(self, name: str) -> _NodeAttempt:
-        if (last := self._latest.get(name)) and not last.is_over:  # its POST script came with a later edit
+    def _new_attempt(self, name: str) -> _NodeAttempt:
+        last = self._latest.get(name)
+        if last and not last.is_over:  # its POST script came with a later edit
             last.awaits_post = False
             self._changed[last] = None
         self._count += 1
@@ -161,7 +166,9 @@ class Attempts:
     def _unsubmitted(self, name: str) -> _NodeAttempt:
         """A deferred script, a repeated submit and a PRE script that recovery runs again make no new attempt."""
         last = self._latest.get(name)
-        return last if last and last.status is None and last.cluster is None else self._new(name)
+        if last and last.status is None and last.cluster is None:
+            return last
+        return self._new_attempt(name)
 
     def _described(self, attempt: _NodeAttempt) -> Description:
         if attempt.description is None:
@@ -170,36 +177,37 @@ class Attempts:
         return attempt.description
 
     def _assign(self, attempt: _NodeAttempt, entry: LogEntry) -> None:
-        attempt.cluster = cluster = entry.job[0]
+        cluster = entry.job[0]
+        attempt.cluster = cluster
         self._by_job[_job_key(entry._replace(node=attempt.job))] = attempt
         site = self._described(attempt).site
         if cluster > 0:  # a NOOP node's is 0
             self.by_cluster[cluster] = attempt
             self._events.append(events.Submitting(*self._ids(attempt), site, f"{cluster}.0"))
 
-    def _conclude(self, attempt: _NodeAttempt, time: int, status: int) -> None:
+    def _set_job_status(self, attempt: _NodeAttempt, time: int, status: int) -> None:
         attempt.end = time
         attempt.status = status
         self._changed[attempt] = None
-        self._state(attempt, "JOB_FAILURE" if status else "JOB_SUCCESS", time)
+        self._add_state(attempt, "JOB_FAILURE" if status else "JOB_SUCCESS", time)
 
-    def _judge(self, attempt: _NodeAttempt, time: int, status: int) -> None:
+    def _set_verdict(self, attempt: _NodeAttempt, time: int, status: int) -> None:
         attempt.verdict = status
         self._changed[attempt] = None
-        self._state(attempt, "POST_SCRIPT_FAILED" if status else "POST_SCRIPT_SUCCESS", time)
+        self._add_state(attempt, "POST_SCRIPT_FAILED" if status else "POST_SCRIPT_SUCCESS", time)
         self._events.append(events.Judged(*self._ids(attempt), status))
 
     def _submit_failed(self, attempt: _NodeAttempt, time: int, for_good: bool) -> None:
-        self._state(attempt, "SUBMIT_FAILED", time)
+        self._add_state(attempt, "SUBMIT_FAILED", time)
         if for_good:
             self._described(attempt)
-            self._conclude(attempt, time, _ABORTED)
+            self._set_job_status(attempt, time, _ABORTED)
 
     def _script(self, entry: LogEntry, time: int) -> None:
         attempt = self._unsubmitted(entry.node) if entry.what == "PRE" else self._latest.get(entry.node)
         if attempt and attempt.verdict is None:
             attempt.script_start = time
-            self._state(attempt, f"{entry.what}_SCRIPT_STARTED", time)
+            self._add_state(attempt, f"{entry.what}_SCRIPT_STARTED", time)
             if entry.what == "POST":
                 attempt.awaits_post = True
                 self._changed[attempt] = None
@@ -210,8 +218,8 @@ class Attempts:
         attempt.script_start = None
 
     def _pre_result(self, attempt: _NodeAttempt, time: int, status: int) -> None:
-        self._state(attempt, "PRE_SCRIPT_TERMINATED", time)
-        self._state(attempt, "PRE_SCRIPT_FAILED" if status else "PRE_SCRIPT_SUCCESS", time)
+        self._add_state(attempt, "PRE_SCRIPT_TERMINATED", time)
+        self._add_state(attempt, "PRE_SCRIPT_FAILED" if status else "PRE_SCRIPT_SUCCESS", time)
         self._script_ran(attempt, events.PRE_SCRIPT, events.PRE_TRANSFORMATION, time, status)
         if status:
             attempt.end = time
@@ -221,26 +229,31 @@ class Attempts:
     def _post_result(self, attempt: _NodeAttempt, time: int, status: int) -> None:
         if attempt.verdict is None and attempt.post_end is not None:
             self._script_ran(attempt, events.POST_SCRIPT, events.POST_TRANSFORMATION, attempt.post_end, status)
-            self._judge(attempt, time, status)
+            self._set_verdict(attempt, time, status)
 
     def _attempt_of(self, entry: LogEntry) -> _NodeAttempt | None:
         attempt = self._by_job.get(_job_key(entry))
         if entry.what == "POST_SCRIPT_TERMINATED" and not (attempt and entry.replayed):
             last = self._latest.get(entry.node)  # it may never have had a job
-            return last if last and last.awaits_post and not (entry.replayed and last.cluster is not None) else None
+            if last is None or not last.awaits_post:
+                return None
+            if entry.replayed and last.cluster is not None:
+                return None
+            return last
         if attempt is None and entry.what in ("SUBMIT", "CLUSTER_SUBMIT"):
             attempt = self._unsubmitted(entry.node)
             self._assign(attempt, entry)
         return attempt
 
     def _event(self, entry: LogEntry, time: int) -> None:
-        self._subject[entry.node] = attempt = self._attempt_of(entry)
+        attempt = self._attempt_of(entry)
+        self._subject[entry.node] = attempt
         if attempt is None or attempt.verdict is not None:
             return
         if entry.what == "POST_SCRIPT_TERMINATED":
             if attempt.post_end is None:
                 attempt.post_end = time
-                self._state(attempt, entry.what, time)
+                self._add_state(attempt, entry.what, time)
         elif entry.replayed and attempt.to_replay:
             attempt.to_replay -= 1
         elif attempt.status is None:
@@ -249,28 +262,30 @@ class Attempts:
 
     def _job_event(self, attempt: _NodeAttempt, what: str, number: int, time: int) -> None:
         """A node of several procs is submitted with the first, runs while any does, and ends with the last."""
-        running = attempt.running = attempt.running or set()
+        if attempt.running is None:
+            attempt.running = set()
+        running = attempt.running
         proc = attempt.procs.get(number)
         if what in ("CLUSTER_SUBMIT", "CLUSTER_REMOVE"):
             attempt.more_procs = what == "CLUSTER_SUBMIT"
             self._end_if_last(attempt, time)
         elif what == "SUBMIT" and proc is None:
             if not attempt.procs:
-                self._state(attempt, what, time)
+                self._add_state(attempt, what, time)
             attempt.procs[number] = _Proc()
             attempt.queued += 1
         elif proc is None or proc.end is not None:
             return
         elif what == "EXECUTE":
             if not running or running == {number}:
-                self._state(attempt, what, time)
+                self._add_state(attempt, what, time)
             running.add(number)
             proc.start = time
             attempt.starts.append((number, time))
             self._changed[attempt] = None
         elif what in _EVICTIONS:
             if running == {number}:
-                self._state(attempt, "JOB_EVICTED", time)
+                self._add_state(attempt, "JOB_EVICTED", time)
             running.discard(number)
         elif what in ("JOB_TERMINATED", "JOB_ABORTED"):
             running.discard(number)
@@ -280,7 +295,7 @@ class Attempts:
         elif what in _PLAIN_STATES:
             if what == "JOB_HELD":
                 running.discard(number)
-            self._state(attempt, what, time)
+            self._add_state(attempt, what, time)
 
     def _proc_result(self, entry: LogEntry, time: int) -> None:
         attempt = self._by_job.get(_job_key(entry))
@@ -301,40 +316,52 @@ class Attempts:
             return
         end = max((proc.end or time for proc in attempt.procs.values()), default=time)
         status = attempt.failure if attempt.procs else _ABORTED
-        self._state(attempt, "JOB_ABORTED" if status == _ABORTED else "JOB_TERMINATED", end)
-        self._conclude(attempt, time, status)
+        self._add_state(attempt, "JOB_ABORTED" if status == _ABORTED else "JOB_TERMINATED", end)
+        self._set_job_status(attempt, time, status)
         attempt.awaits_post = bool(attempt.node and attempt.node.has_post)
         attempt.running = None
 
     def _placed(self, attempt: _NodeAttempt, used: list[ProcUsage]) -> list[Event]:
-        """Of procs that start in one second the fold keeps the first that it hears of, so go in the log's order."""
-        hosts = dict(zip(attempt.procs, (iter(one.hosts) for one in used)))
-        known = [(time, host) for number, time in attempt.starts if (host := next(hosts[number], ""))]
-        time, host = max(known, key=lambda pair: pair[0], default=(0, ""))
-        return [events.Placed(*self._ids(attempt), host, time)] if host else []
+        """Return the host of the latest start. Of procs that start in one second, the first in the log counts."""
+        hosts_of_proc = {number: iter(usage.hosts) for number, usage in zip(attempt.procs, used)}
+        latest = None
+        latest_time = -1
+        for number, time in attempt.starts:
+            host = next(hosts_of_proc[number], "")
+            if host and time > latest_time:
+                latest_time = time
+                latest = events.Placed(*self._ids(attempt), host, time)
+        return [latest] if latest else []
 
     def _ending(self, attempt: _NodeAttempt, used: list[ProcUsage]) -> list[Event]:
+        """Return the result and the usage of an attempt whose job has ended, summed over its procs."""
         if attempt.status is None or attempt.end is None:
             return []
         ids = self._ids(attempt)
         description = attempt.description
         spans = [(proc.start, proc.end) for proc in attempt.procs.values() if proc.start and proc.end]
         runtime = sum(max(0, end - start) for start, end in spans) if spans else None
-        cores = next((one.cores for one in used if one.cores), description and description.cores)
+        cores = next((usage.cores for usage in used if usage.cores), None)
         # Until the POST script has spoken, the job's own exit code must not pass for the outcome.
         code = attempt.status if attempt.is_over else None
-        found: list[Event] = [events.Finished(*ids, code, description and description.site, runtime, cores)]
-        if description is not None:
-            measured = [one.cpu_time for one in used if one.cpu_time is not None] if spans else []
-            cpu = sum(measured) if measured and len(measured) == len(spans) else None
-            memory = max((one.memory_mb * 1024 for one in used if one.memory_mb), default=None)
-            start = min(spans)[0] if spans else attempt.end
-            share = cpu / runtime if cpu is not None and runtime else None
-            name = description.transformation
-            found.append(
-                events.Invocation(*ids, 1, name, start, runtime or 0, attempt.status, None, cpu, share, memory)
-            )
-        return found
+        if description is None:  # it was never submitted
+            return [events.Finished(*ids, code, None, runtime, cores)]
+        finished = events.Finished(*ids, code, description.site, runtime, cores or description.cores)
+
+        cpu_times = [usage.cpu_time for usage in used if usage.cpu_time is not None]
+        cpu_time = None
+        average_cpu = None
+        if spans and len(cpu_times) == len(spans):  # a sum over only some of the procs would mislead
+            cpu_time = sum(cpu_times)
+            if runtime:
+                average_cpu = cpu_time / runtime
+        memory_kb = max((usage.memory_mb * 1024 for usage in used if usage.memory_mb), default=None)
+        first_start = min((start for start, _ in spans), default=attempt.end)
+        name = description.transformation
+        invocation = events.Invocation(
+            *ids, 1, name, first_start, runtime or 0, attempt.status, None, cpu_time, average_cpu, memory_kb
+        )
+        return [finished, invocation]
 
 
 def _job_key(entry: LogEntry) -> tuple[str, int, int]:

@@ -30,7 +30,9 @@ def seconds_of(text: str) -> int | None:
     try:
         if "/" in text:
             month, day, year = text[:-9].split("/")
-            text = f"{year if len(year) == 4 else '20' + year}-{month}-{day}{text[-9:]}"
+            if len(year) != 4:
+                year = f"20{year}"
+            text = f"{year}-{month}-{day}{text[-9:]}"
         seconds = int(datetime.fromisoformat(text).replace(tzinfo=UTC).timestamp())
     except ValueError:
         return None
@@ -48,13 +50,20 @@ def anchor(stamp: Stamp, epoch: float | None, tolerance: float) -> Anchor | None
 
 def _change(before: int, after: int) -> int:
     """A running DAGMan writes at least every ten minutes, so a change of the clocks shows as a jump at night."""
-    if not -_QUARTER <= (before + _HOUR) % _DAY - _HOUR <= 4 * _HOUR:
+    since_midnight = (before + _HOUR) % _DAY - _HOUR  # negative in the hour before it
+    if not -_QUARTER <= since_midnight <= 4 * _HOUR:
         return 0
-    if -_HOUR <= after - before < -120:
+    jump = after - before
+    if -_HOUR <= jump < -120:
         return -_HOUR
+    # A jump forward may be a mere pause, so it counts only where clocks are put forward: in the spring of either
+    # hemisphere, from Friday to Sunday, on the hour.
     day = time.gmtime(after)
-    in_spring = day.tm_mon in (3, 4, 9, 10) and day.tm_wday >= 4 and before % _HOUR >= _HOUR - _QUARTER
-    return _HOUR if in_spring and _HOUR <= after - before <= _HOUR + _QUARTER else 0
+    is_spring_weekend = day.tm_mon in (3, 4, 9, 10) and day.tm_wday >= 4
+    is_near_the_hour = before % _HOUR >= _HOUR - _QUARTER
+    if is_spring_weekend and is_near_the_hour and _HOUR <= jump <= _HOUR + _QUARTER:
+        return _HOUR
+    return 0
 
 
 class Stamps:
@@ -62,10 +71,13 @@ class Stamps:
 
     def __init__(self) -> None:
         self.now = Stamp(0, 0)
-        self._shift = self._former_shift = self._changed = 0
+        self._shift = 0  # by which the clocks have been changed since the log began
+        self._former_shift = 0  # the same, before the last change
+        self._changed = 0  # the steady time of that change
 
     def line(self, local: int, running: bool) -> Stamp:
-        if (change := _change(self.now.local, local)) < 0 or (change and running):
+        change = _change(self.now.local, local)
+        if change < 0 or (change > 0 and running):
             self._former_shift = self._shift
             self._changed = self.now.steady
             self._shift += change
@@ -91,9 +103,10 @@ class Clock:
 
     def __init__(self, start: Stamp, known: Anchor | None) -> None:
         self._zone = time.tzname, time.timezone
-        self._ours = known is None or known.offset in self._offsets(known.stamp)
+        self._is_this_machines_zone = known is None or known.offset in self._offsets(known.stamp)
         stamp, self._offset = known or (start, self._offsets(start)[0])
-        if self._ours and len(at_start := self._offsets(start)) == 1:
+        at_start = self._offsets(start)
+        if self._is_this_machines_zone and len(at_start) == 1:
             stamp = start
             self._offset = at_start[0]
         self._lead = stamp.steady - stamp.local + self._offset
@@ -103,6 +116,9 @@ class Clock:
 
     def epoch(self, stamp: Stamp) -> int:
         expected = max(0, stamp.steady - self._lead)
-        if not self._ours or (offsets := self._offsets(stamp)) == [self._offset]:
+        if not self._is_this_machines_zone:
+            return expected
+        offsets = self._offsets(stamp)
+        if offsets == [self._offset]:
             return expected
         return min((stamp.local - offset for offset in offsets), key=lambda epoch: abs(epoch - expected))

@@ -54,6 +54,11 @@ class Dag:
     faults: list[str] = field(default_factory=list)
 
 
+class _Splice(NamedTuple):
+    first_nodes: list[str]  # those with no parent inside it, which stand for it as a CHILD
+    last_nodes: list[str]  # those with no child inside it, which stand for it as a PARENT
+
+
 @dataclass
 class _DagScope:
     """One DAG file of a submission, or one splice."""
@@ -61,7 +66,7 @@ class _DagScope:
     prefix: str
     folder: Path
     nodes: dict[str, Node] = field(default_factory=dict)
-    splices: dict[str, tuple[list[str], list[str]]] = field(default_factory=dict)  # the first and the last nodes
+    splices: dict[str, _Splice] = field(default_factory=dict)
     descriptions: dict[str, str] = field(default_factory=dict)
     later: list[tuple[str, str]] = field(default_factory=list)  # place and line: these may precede their nodes
 
@@ -71,9 +76,11 @@ def logical_lines(text: str) -> Lines:
     held: list[str] = []
     first = 0
     for number, line in enumerate(text.split("\n"), 1):
-        if (line := line.strip()).startswith("#"):
+        line = line.strip()
+        if line.startswith("#"):
             continue
-        first = first if held else number
+        if not held:
+            first = number
         held.append(line.removesuffix("\\"))
         if not line.endswith("\\"):
             if whole := "".join(held).strip():
@@ -113,6 +120,20 @@ def _script(words: list[str]) -> list[str]:
     return words
 
 
+def _full_names(names: list[str], scope: _DagScope, are_parents: bool) -> list[str]:
+    """Return the nodes that one side of a PARENT ... CHILD line stands for. Raise KeyError for an unknown name."""
+    found = []
+    for name in dict.fromkeys(names):
+        splice = scope.splices.get(name)
+        if splice is None:
+            found.append(scope.nodes[name].name)
+        elif are_parents:
+            found += splice.last_nodes
+        else:
+            found += splice.first_nodes
+    return found
+
+
 class _DagParser:
     def __init__(self, owner: int, locate: Callable[[Path, str], Path], first_join: int) -> None:
         self.dag = Dag()
@@ -146,7 +167,8 @@ class _DagParser:
             self.dag.files.append(path)
             with open_regular(path, self._owner) as file:
                 status = os.fstat(file.fileno())
-                if (identity := (status.st_dev, status.st_ino)) in self._open:
+                identity = (status.st_dev, status.st_ino)
+                if identity in self._open:
                     raise OSError(0, "it includes itself")
                 if status.st_size > self._bytes_left:
                     raise OSError(0, "the DAG is too large")
@@ -179,15 +201,18 @@ class _DagParser:
 
     def _node(self, command: str, words: list[str], lines: Lines, scope: _DagScope) -> None:
         name, file, *rest = words
-        if (description := _block(file, lines)) is not None:
+        description = _block(file, lines)
+        if description is not None:
             description, _, after = description.rpartition("\n")
             rest += after.split()
-        if len(full_name := scope.prefix + self.tag + name) > LONGEST_NAME:
+        full_name = scope.prefix + self.tag + name
+        if len(full_name) > LONGEST_NAME:
             raise ValueError
         inner, options = _options(rest)
         folder = self._locate(scope.folder, inner) if inner else scope.folder
         node = Node(full_name, command, folder, file, description, "NOOP" in options, "DONE" in options)
-        scope.nodes[name] = self.dag.nodes[node.name] = node
+        scope.nodes[name] = node
+        self.dag.nodes[full_name] = node
 
     def _splice(self, place: str, words: list[str], scope: _DagScope) -> None:
         folder = self._locate(scope.folder, _options(words[3:])[0])
@@ -201,19 +226,20 @@ class _DagParser:
             inner = self.dag.nodes
             self.dag.nodes = outer
         outer |= inner
-        parents = {name for dependency in self.dag.dependencies[known:] for name in dependency.parents}
-        children = {name for dependency in self.dag.dependencies[known:] for name in dependency.children}
-        scope.splices[words[1]] = [n for n in inner if n not in children], [n for n in inner if n not in parents]
+        parents: set[str] = set()
+        children: set[str] = set()
+        for dependency in self.dag.dependencies[known:]:
+            parents.update(dependency.parents)
+            children.update(dependency.children)
+        scope.splices[words[1]] = _Splice(
+            first_nodes=[name for name in inner if name not in children],
+            last_nodes=[name for name in inner if name not in parents],
+        )
 
     def _dependency(self, words: list[str], scope: _DagScope) -> None:
-        def named(some: list[str], end: int) -> list[str]:
-            once = dict.fromkeys(some)
-            groups = (scope.splices[name][end] if name in scope.splices else [scope.nodes[name].name] for name in once)
-            return [name for group in groups for name in group]
-
-        at = [word.upper() for word in words].index("CHILD")
-        parents = named(words[1:at], 1)
-        children = named(words[at + 1 :], 0)
+        keyword_at = [word.upper() for word in words].index("CHILD")
+        parents = _full_names(words[1:keyword_at], scope, are_parents=True)
+        children = _full_names(words[keyword_at + 1 :], scope, are_parents=False)
         join = None
         if len(parents) > 1 and len(children) > 1:
             join = f"{scope.prefix}_condor_join_node{self._joins}"[-LONGEST_NAME:]
@@ -222,10 +248,12 @@ class _DagParser:
 
     def _about_nodes(self, line: str, scope: _DagScope) -> None:
         words = line.split()
-        if (command := words[0].upper()) == "PARENT":
+        command = words[0].upper()
+        if command == "PARENT":
             self._dependency(words, scope)
             return
-        words = _script(words) if command == "SCRIPT" else words
+        if command == "SCRIPT":
+            words = _script(words)
         if words[1].upper() == "ALL_NODES":
             nodes = [node for node in scope.nodes.values() if node.command not in ("FINAL", "SERVICE")]
         else:
@@ -242,8 +270,10 @@ class _DagParser:
 
 
 def read_dag(layout: SubmissionLayout, owner: int, locate: Callable[[Path, str], Path]) -> Dag:
+    """Read a submission's DAG files. What can't be read is left out, and listed in the result's `faults`."""
     parser = _DagParser(owner, locate, layout.first_join)
     for number, (path, folder) in enumerate(layout.files):
-        parser.tag = f"{number}." * layout.numbered
+        if layout.numbered:
+            parser.tag = f"{number}."
         parser.scope(path, f"{path}, with the nodes that never ran and the edges,", "", folder)
     return parser.dag

@@ -98,6 +98,8 @@ def _wait_status(code: int, signal: int) -> int:
 
 
 class DagmanLog:
+    """Is given the log's lines in order, and sorts what they say into launches."""
+
     def __init__(self) -> None:
         self.launches: list[Launch] = []  # those that have said what they run
         self.starting: Launch | None = None
@@ -110,11 +112,14 @@ class DagmanLog:
 
     def add(self, lines: Iterable[str]) -> None:
         for line in lines:
-            if not (head := _LINE.match(line)):
-                self.has_undated_launch |= "(CONDOR_DAGMAN) STARTING UP" in line
+            head = _LINE.match(line)
+            if head is None:
+                if "(CONDOR_DAGMAN) STARTING UP" in line:
+                    self.has_undated_launch = True
                 continue
             if head[1] != self._time:
-                if (local := seconds_of(head[1])) is None:
+                local = seconds_of(head[1])
+                if local is None:
                     continue
                 self._time = head[1]
                 self.stamps.line(local, self._running is not None)
@@ -167,17 +172,25 @@ class DagmanLog:
         return self.stamps.earlier(local - self._schedd_lead)
 
     def _heading(self, launch: Launch, text: str) -> None:
-        if not (found := _HEADING.match(text)):
+        """Note what one of a launch's first lines says about it."""
+        found = _HEADING.match(text)
+        if found is None:
             return
         if found["pid"]:
             launch.pid = int(found["pid"])
             launch.uid = int(found["uid"]) if found["uid"] else None
-        launch.dag_files += [found["dag"]] if found["dag"] else []
-        launch.node_log = found["node_log"] or launch.node_log
-        launch.rescued_from = found["rescue"] or launch.rescued_from
-        launch.recovers |= bool(found["recovery"])
-        launch.uses_dag_dirs |= bool(found["dag_dirs"])
-        launch.renames_nodes &= not found["own_names"]
+        if found["dag"]:
+            launch.dag_files.append(found["dag"])
+        if found["node_log"]:
+            launch.node_log = found["node_log"]
+        if found["rescue"]:
+            launch.rescued_from = found["rescue"]
+        if found["recovery"]:
+            launch.recovers = True
+        if found["dag_dirs"]:
+            launch.uses_dag_dirs = True
+        if found["own_names"]:
+            launch.renames_nodes = False
         if found["batch"] or found["no_node"]:  # a sub-DAG is a node, and has the batch of the DAG above it
             launch.is_sub_dag = not found["no_node"] and launch.cluster not in (None, int(found["batch"]))
         if found["new_parser"]:
@@ -194,7 +207,8 @@ class DagmanLog:
         self.starting = None
 
     def _exit(self, pid: int | None, code: int) -> None:
-        if (new := self.starting) and (new.pid in (pid, None) or not self._running):
+        new = self.starting
+        if new and (new.pid in (pid, None) or not self._running):
             if self._running and new.recovers and new.cluster != self._running.cluster:
                 self.starting = None  # it found the DAG running already
                 return
