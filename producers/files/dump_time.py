@@ -11,7 +11,9 @@ _STAMPS = ("lastheardfrom", "servertime")  # set by the collector or the schedd 
 
 def _newest_stamp(found: list[ads.Ad]) -> int | None:
     names = [name for name in set().union(*found) if name.lower() in _STAMPS]
-    stamps = [ad[name] for name in names for ad in found if valid_time(ad.get(name))]
+    stamps = []
+    for name in names:
+        stamps += [ad[name] for ad in found if valid_time(ad.get(name))]
     return int(max(stamps)) if stamps else None
 
 

@@ -46,18 +46,29 @@ def saved_poll(found: list[ads.Ad], time: int, redacted: Sequence[str] = ()) -> 
         records = once_each([[record for record in found if str(record.get("type")) in RECORD_TYPES]])
         return _named(time, pack(records, None, redacted), CATALOG)
     for ad in found:
-        if type(job := ads.lookup(ad, "GlobalJobId")) is str and ads.type_of(ad).lower().startswith("job"):
-            ad.setdefault("ScheddName", job.partition("#")[0])
+        job_id = ads.lookup(ad, "GlobalJobId")
+        if type(job_id) is str and ads.type_of(ad).lower().startswith("job"):
+            ad.setdefault("ScheddName", job_id.partition("#")[0])
     return _named(time, pack(found, None, redacted), source)
+
+
+def _files_matching(pattern: str) -> list[Path]:
+    """Return the files that a name or a glob stands for, with all below any folder, but no hidden ones."""
+    names = [pattern] if Path(pattern).exists() else glob.glob(pattern, recursive=True)
+    candidates: list[Path] = []
+    for path in map(Path, names):
+        if path.is_dir():
+            candidates += path.rglob("*")
+        else:
+            candidates.append(path)
+    return [file for file in candidates if file.is_file() and not file.name.startswith(".")]
 
 
 def find_files(patterns: Sequence[str], required: bool = True) -> list[str]:
     """Expand files, folders and globs."""
     files: list[Path] = []
     for pattern in patterns:
-        named = [Path(pattern)] if Path(pattern).exists() else map(Path, glob.glob(pattern, recursive=True))
-        inside = (file for path in named for file in (path.rglob("*") if path.is_dir() else [path]))
-        found = [file for file in inside if file.is_file() and not file.name.startswith(".")]
+        found = _files_matching(pattern)
         if required and not found:
             raise SetupError(f"{pattern}: no such files")
         files += found
@@ -77,6 +88,7 @@ class Dump:
 
 
 def inspect_dump(file: str) -> Dump | None:
+    """Read a file for its time and its kind, without keeping its ads. Return None if it has none."""
     found = read_ads(file, log.warning)
     if not found:
         log.warning("%s: holds no ads, and is left out", file)  # a dump that failed must not read as an empty pool
@@ -107,7 +119,8 @@ class FileSource:
 
     def timeline(self) -> list[tuple[int, str]]:
         """Read every file, so that a damaged one is found before anything is sent, and order them by time."""
-        dumps = sorted(filter(None, map(inspect_dump, self._files)))
+        inspected = [inspect_dump(file) for file in self._files]
+        dumps = sorted(dump for dump in inspected if dump is not None)
         if not dumps:
             raise Failure(f"{self.pool}: none of its files holds an ad")
         for first, second in pairwise(dumps):

@@ -37,13 +37,15 @@ def _key(file: str) -> str:
     return os.fsencode(file).decode(errors="backslashreplace")
 
 
-def _may_pass(error: Exception) -> bool:
+def _is_temporary(error: Exception) -> bool:
     """Whether the machine is at fault, as with too many open files, and not the file's content."""
     cause = error if isinstance(error, OSError) else error.__context__
     return isinstance(cause, OSError) and cause.errno is not None
 
 
 class FollowedFiles:
+    """The source for `files` with `follow`. Each new or changed file is one poll."""
+
     name = COLLECTOR
     endless = True
     perishable = False
@@ -54,7 +56,7 @@ class FollowedFiles:
         self.checkpoint = Checkpoint(folder, pool, "files", FolderPosition)
         self._first_release = Checkpoint[int](folder, pool, COLLECTOR, int)
         self._go_to(self.checkpoint.load())
-        self._broken: dict[str, str] = {}  # like Position.files
+        self._broken: dict[str, str] = {}  # like FolderPosition.files
         self._log = QuietLog(3600)
 
     def _go_to(self, position: FolderPosition | None) -> None:
@@ -73,7 +75,7 @@ class FollowedFiles:
         return None
 
     def _complain(self, file: str, signature: str, error: Exception) -> None:
-        if _may_pass(error):
+        if _is_temporary(error):
             self._log.warn(file, f"{error}; will try again")
         else:
             log.warning("%s; it is left out until it changes", error)
@@ -82,7 +84,7 @@ class FollowedFiles:
     def _arrivals(self) -> list[tuple[Dump, str]]:
         """Return the new dumps with their signatures, oldest first."""
         files = find_files(self._settings.files, required=False)
-        if files:  # else the folder may only be unmounted
+        if files:  # an empty folder may only be unmounted, so its files must not be forgotten
             present = set(map(_key, files))
             self._position.files = {key: value for key, value in self._position.files.items() if key in present}
         arrivals = []

@@ -68,6 +68,7 @@ def _json(ad: Any) -> bytes:
 
 
 def _batches(found: list[Any]) -> Iterator[list[ads.Ad]]:
+    """Turn the bindings' ads into ours, some at a time. `found` is emptied as it goes, to free their memory."""
     while found:
         try:
             data = ",".join(map(classad2.ClassAd.printJson, found[:_BATCH])).encode()
@@ -79,7 +80,7 @@ def _batches(found: list[Any]) -> Iterator[list[ads.Ad]]:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _as_failure() -> Iterator[None]:
     try:
         yield
     except htcondor2.HTCondorException as error:
@@ -87,7 +88,7 @@ def _explained() -> Iterator[None]:
 
 
 def host_requires_authentication() -> bool:
-    """Of its own clients, whatever the daemon would allow. Encryption takes it too, before HTCondor 24."""
+    """Tell whether this host's config makes its clients authenticate. Before HTCondor 24, encryption does too."""
 
     def level(what: str) -> str:
         return str(htcondor2.param.get(f"SEC_CLIENT_{what}") or htcondor2.param.get(f"SEC_DEFAULT_{what}"))
@@ -108,13 +109,18 @@ def _listed(ad: ads.Ad, owner_attribute: str, name_attribute: str) -> Listed:
 
 
 def _all_listed(found: list[Any], owner_attribute: str, name_attribute: str) -> list[Listed]:
-    return [_listed(ad, owner_attribute, name_attribute) for some in _batches(found) for ad in some]
+    listed = []
+    for batch in _batches(found):
+        listed += [_listed(ad, owner_attribute, name_attribute) for ad in batch]
+    return listed
 
 
 def _collector_chunks(collector: Any, query: Query, constraint: str, redacted: list[str]) -> list[raw.Chunk]:
-    with _explained():
+    with _as_failure():
         found = collector.query(htcondor2.AdType[query.table], constraint, sorted(query.projection or ()))
-    packed = (chunk for some in _batches(found) for chunk in pack(some, query.projection, redacted))
+    packed = []
+    for batch in _batches(found):
+        packed += pack(batch, query.projection, redacted)
     return [replace(chunk, metrics_only=query.metrics_only) for chunk in packed]
 
 
@@ -126,7 +132,7 @@ def _sift_collector(collector: Any, query: Query, redacted: list[str], answer: C
         return f"({query.constraint or 'true'}) && {within}"
 
     def names(among: Sequence[Listed]) -> list[Listed]:
-        with _explained():
+        with _as_failure():
             found = collector.query(htcondor2.AdType[query.table], constraint(among), ["Machine", "Name"])
         return _all_listed(found, "Machine", "Name")
 
@@ -142,7 +148,7 @@ def _sift_collector(collector: Any, query: Query, redacted: list[str], answer: C
 
 def query_collector(address: str, token: str | None, queries: list[Query], redacted: list[str]) -> CollectorAnswer:
     answer = CollectorAnswer()
-    with _explained():
+    with _as_failure():
         collector = _collector(address, token)
     for query in queries:
         try:
@@ -156,20 +162,24 @@ def query_collector(address: str, token: str | None, queries: list[Query], redac
 
 def locate_schedds(address: str, token: str | None) -> list[Schedd]:
     names = ["Name", "MyAddress", "CondorVersion", "RecentDaemonCoreDutyCycle"]
-    with _explained():
+    with _as_failure():
         found = _collector(address, token).query(htcondor2.AdType.Schedd, projection=names)
-    rows = ([ads.lookup(ad, name) for name in names] for some in _batches(found) for ad in some)
-    return [
-        Schedd(name, where, str(version or ""), duty if type(duty) in (int, float) else 0)
-        for name, where, version, duty in rows
-        if type(name) is str and type(where) is str
-    ]
+    schedds = []
+    for batch in _batches(found):
+        for ad in batch:
+            name, schedd_address, version, duty_cycle = (ads.lookup(ad, attribute) for attribute in names)
+            if type(duty_cycle) not in (int, float):
+                duty_cycle = 0
+            if type(name) is str and type(schedd_address) is str:
+                schedds.append(Schedd(name, schedd_address, str(version or ""), duty_cycle))
+    return schedds
 
 
 def _location(schedd: Schedd, tokens: str | None) -> Any:
     """Unlike a collector, a schedd takes a token only from a folder."""
     if tokens:
-        htcondor2.param["SEC_TOKEN_DIRECTORY"] = htcondor2.param["SEC_TOKEN_SYSTEM_DIRECTORY"] = tokens
+        htcondor2.param["SEC_TOKEN_DIRECTORY"] = tokens
+        htcondor2.param["SEC_TOKEN_SYSTEM_DIRECTORY"] = tokens
     return classad2.ClassAd({"MyAddress": schedd.address, "CondorVersion": schedd.version})
 
 
@@ -178,7 +188,7 @@ def jobs_in_range(jobs: Sequence[Listed]) -> str:
 
 
 def _queue(schedd: Schedd, tokens: str | None, constraint: str, names: list[str]) -> list[Any]:
-    with _explained():
+    with _as_failure():
         return list(htcondor2.Schedd(_location(schedd, tokens)).query(constraint, names))
 
 
@@ -186,7 +196,10 @@ def query_queue(
     schedd: Schedd, tokens: str | None, constraint: str, projection: frozenset[str] | None, redacted: list[str]
 ) -> list[raw.Chunk]:
     found = _queue(schedd, tokens, constraint, sorted(projection or ()))
-    return [chunk for jobs in _batches(found) for chunk in pack_jobs(jobs, JOB.name, schedd.name, projection, redacted)]
+    chunks = []
+    for jobs in _batches(found):
+        chunks += pack_jobs(jobs, JOB.name, schedd.name, projection, redacted)
+    return chunks
 
 
 def list_queue(schedd: Schedd, tokens: str | None, constraint: str) -> list[Listed]:
@@ -196,7 +209,7 @@ def list_queue(schedd: Schedd, tokens: str | None, constraint: str) -> list[List
 def _history(schedd: Schedd, tokens: str | None, query: HistoryQuery, names: list[str]) -> list[Any]:
     constraint = f"isString(GlobalJobId) && ({query.constraint})"
     since = f"GlobalJobId =?= {quoted(query.until)}" if query.until else None
-    with _explained():
+    with _as_failure():
         return list(htcondor2.Schedd(_location(schedd, tokens)).history(constraint, names, query.most, since))
 
 
@@ -219,7 +232,7 @@ def list_history(schedd: Schedd, tokens: str | None, constraint: str, until: str
 
 def history_scan_limit(schedd: Schedd, tokens: str | None) -> int:
     """Return how many records of its history a schedd reads for one query, at most."""
-    with _explained():
+    with _as_failure():
         setting = htcondor2.RemoteParam(_location(schedd, tokens))["HISTORY_HELPER_MAX_HISTORY"]
     limit = int(classad2.ExprTree(setting).eval())
     return limit if limit > 0 else sys.maxsize

@@ -20,48 +20,69 @@ _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
 
 def _projection(
-    definitions: Iterable[Definition], rules: Ruleset, pool: Pool, base: Iterable[str], *kinds: str
+    definitions: Iterable[Definition], rules: Ruleset, pool: Pool, base: Iterable[str], *document_kinds: str
 ) -> Projection:
-    """A daemon answers in the spelling that it was asked in, so each name is as its first mention has it."""
-    spelled = [*base, *pool.extra_attributes, *(NAME_ATTRIBUTES if pool.pseudonym_key else ())]
-    for kind in kinds:
-        if (listed := rules.documents.needs(kind) if rules.documents else []) is None:
-            return None
-        spelled += listed
-    wanted = set(map(str.lower, spelled))
+    """Return `base`, and the attributes that the definitions and these kinds of document need. None means all.
+
+    A daemon answers in the spelling that it was asked in, so each name is as its first mention has it.
+    """
+    if pool.attributes == "all":
+        return None
+    spelled = [*base, *pool.extra_attributes]
+    if pool.pseudonym_key:
+        spelled += NAME_ATTRIBUTES
+    if rules.documents:
+        for kind in document_kinds:
+            listed = rules.documents.needs(kind)
+            if listed is None:
+                return None
+            spelled += listed
+    wanted = {name.lower() for name in spelled}
+    # From here on, `spelled` only gathers spellings.
     for definition in definitions:
-        if (needed := rules.needs(definition)) is None:
+        needed = rules.needs(definition)
+        if needed is None:
             return None
-        wanted.update(needed, definition.fallback, map(str.lower, _FOR_RATES if definition.derivative else ()))
-        spelled += [*_FOR_RATES, *(name for expression in definition.expressions for name in expression.spelled)]
+        wanted.update(needed, definition.fallback)
+        if definition.derivative:
+            wanted.update(name.lower() for name in _FOR_RATES)
+        spelled += _FOR_RATES
+        for expression in definition.expressions:
+            spelled += expression.spelled
         spelled.append(definition.constant_text("Name") or "")
-    spellings = {name.lower(): name for name in reversed(spelled)}
-    names = frozenset(spellings.get(name, name) for name in wanted if _NAME.fullmatch(name))
-    return None if pool.attributes == "all" else names
+    first_spelling = {name.lower(): name for name in reversed(spelled)}
+    return frozenset(first_spelling.get(name, name) for name in wanted if _NAME.fullmatch(name))
 
 
 def collector_queries(rules: Ruleset, pool: Pool, slot_documents: bool) -> list[Query]:
-    def query(table: str, constraint: str, definitions: Iterable[Definition], kind: str, *more: str) -> Query:
-        base = (*_OF_DAEMONS, *more, *(rules.constraint.spelled if rules.constraint else ()))
-        return Query(
-            table, constraint, _projection(definitions, rules, pool, base, *[kind] * slot_documents), not slot_documents
-        )
+    """Return the queries that between them bring each of a collector's ads once."""
 
-    on_slots = [d for d in rules.for_type(MACHINE.key) if rules.per_node or d.is_aggregate]
-    slots = 'MyType == "Machine"'
-    on_all = [definition for definition in on_slots if not definition.only_first_slot(MACHINE.key)]
-    # Many definitions are about hosts, whose attributes every slot repeats.
-    every = query("Startd", slots, on_slots, "startd", *FIRST_SLOT.spelled)
-    first = replace(every, constraint=f"{slots} && ({FIRST_SLOT.source}) =?= true")
+    def query(table: str, constraint: str, definitions: Iterable[Definition], kind: str, *more: str) -> Query:
+        base = [*_OF_DAEMONS, *more]
+        if rules.constraint:
+            base += rules.constraint.spelled
+        document_kinds = [kind] if slot_documents else []
+        projection = _projection(definitions, rules, pool, base, *document_kinds)
+        return Query(table, constraint, projection, metrics_only=not slot_documents)
+
+    is_slot = 'MyType == "Machine"'
+    on_slots = [definition for definition in rules.for_type(MACHINE.key) if rules.per_node or definition.is_aggregate]
+    on_every_slot = [definition for definition in on_slots if not definition.only_first_slot(MACHINE.key)]
+    all_slots = query("Startd", is_slot, on_slots, "startd", *FIRST_SLOT.spelled)
+    # Many definitions are about hosts, whose attributes every slot repeats. Only the first slots need bring those.
+    first_slots = replace(all_slots, constraint=f"{is_slot} && ({FIRST_SLOT.source}) =?= true")
     # With its SlotID or without, none of these can pass for a first slot.
-    others = query("Startd", f"{slots} && ({FIRST_SLOT.source}) =!= true", on_all, "startd", "DynamicSlot")
-    parted = others.projection is not None and every.projection != others.projection | {*FIRST_SLOT.spelled}
-    return [
-        Query("Any", 'MyType =!= "Machine" && MyType =!= "StartD" && MyType =!= "DaemonMaster"', None),
-        *([first, others] if parted else [every]),
-        query("Any", 'MyType =?= "StartD"', rules.for_type(STARTD.key), "daemon"),
-        query("Master", "", rules.for_type(MASTER.key), "daemon"),
-    ]
+    is_other_slot = f"{is_slot} && ({FIRST_SLOT.source}) =!= true"
+    other_slots = query("Startd", is_other_slot, on_every_slot, "startd", "DynamicSlot")
+
+    queries = [Query("Any", 'MyType =!= "Machine" && MyType =!= "StartD" && MyType =!= "DaemonMaster"', None)]
+    if other_slots.projection is None or all_slots.projection == other_slots.projection | set(FIRST_SLOT.spelled):
+        queries.append(all_slots)  # two queries would save nothing
+    else:
+        queries += [first_slots, other_slots]
+    queries.append(query("Any", 'MyType =?= "StartD"', rules.for_type(STARTD.key), "daemon"))
+    queries.append(query("Master", "", rules.for_type(MASTER.key), "daemon"))
+    return queries
 
 
 def queue_projection(rules: Ruleset, pool: Pool) -> Projection:
@@ -83,9 +104,16 @@ def projected(ad: ads.Ad, projection: Projection) -> ads.Ad:
     spellings = {name.lower(): name for name in ad}
     kept = {}
     wanted = list(projection)
-    for asked in wanted:
-        if (name := spellings.pop(asked.lower(), None)) is not None:
-            kept[name] = value = ad[name]
-            if type(value) in (list, dict) or (type(value) is str and value.startswith(ads.EXPRESSION)):
-                wanted += _NAME.findall(value if type(value) is str else repr(value).replace("\\x00", " "))
+    for asked in wanted:  # the list grows as references are found
+        name = spellings.pop(asked.lower(), None)
+        if name is None:
+            continue
+        value = ad[name]
+        kept[name] = value
+        if type(value) is str:
+            if value.startswith(ads.EXPRESSION):
+                wanted += _NAME.findall(value)
+        elif type(value) in (list, dict):
+            # It may hold expressions. `repr` spells their mark out, and that must not run into a name.
+            wanted += _NAME.findall(repr(value).replace("\\x00", " "))
     return kept

@@ -63,7 +63,10 @@ class QueueSource(TimedSource):
         sifted = Sifter(fetch, check).run(listed, most_at_once=max(1, len(listed)))
         if sifted.skipped:
             self._unreadable[schedd.name] = _Unreadable(sifted.skipped, tick)
-        return [chunk for chunks in sifted.answers for chunk in chunks]
+        chunks = []
+        for answer in sifted.answers:
+            chunks += answer
+        return chunks
 
     def _read(self, schedd: Schedd, tick: int) -> list[Chunk]:
         known = self._unreadable.pop(schedd.name, None)

@@ -19,8 +19,8 @@ _EVENT_SUFFIXES = (".bp", ".jsonl", ".json")
 _FILE_SINK = re.compile(r"^\s*pegasus\.catalog\.workflow\.(?:\w+\.)?url\s*[=:]\s*file\\?://(.*?)\s*$", re.MULTILINE)
 
 
-def _regular(folder: Path, names: list[str], *suffixes: str) -> list[Path]:
-    """Opening a pipe would block."""
+def _regular_files(folder: Path, names: list[str], *suffixes: str) -> list[Path]:
+    """Return the files with one of the suffixes. Pipes are left out, since opening one would block."""
     return [folder / name for name in sorted(names) if name.endswith(suffixes) and os.path.isfile(folder / name)]
 
 
@@ -33,11 +33,11 @@ def _opening(path: Path, size: int) -> bytes:
 
 
 def _event_files(folder: Path, names: list[str]) -> list[RunReader]:
-    return [EventFile(path) for path in _regular(folder, names, *_EVENT_SUFFIXES) if is_event_file(path)]
+    return [EventFile(path) for path in _regular_files(folder, names, *_EVENT_SUFFIXES) if is_event_file(path)]
 
 
 def _databases(folder: Path, names: list[str]) -> list[RunReader]:
-    return [Database(path) for path in _regular(folder, names, "stampede.db")]
+    return [Database(path) for path in _regular_files(folder, names, "stampede.db")]
 
 
 def _dag_run(path: Path, named: bool = False) -> RunReader:
@@ -49,11 +49,11 @@ def _dag_run(path: Path, named: bool = False) -> RunReader:
 def _top_dags(folder: Path, names: list[str]) -> list[RunReader]:
     from poolstream.producers.workflows.dagman.survey import is_sub_dag
 
-    return [_dag_run(path) for path in _regular(folder, names, LOG_SUFFIX) if not is_sub_dag(path)]
+    return [_dag_run(path) for path in _regular_files(folder, names, LOG_SUFFIX) if not is_sub_dag(path)]
 
 
 def _pegasus_run(folder: Path, names: list[str]) -> list[RunReader]:
-    settings = "\n".join(decode(_opening(path, 2**20)) for path in _regular(folder, names, ".properties"))
+    settings = "\n".join(decode(_opening(path, 2**20)) for path in _regular_files(folder, names, ".properties"))
     named = [name.replace("\\", "") for name in _FILE_SINK.findall(settings)]
     return (_event_files(folder, named + names) or _databases(folder, names))[:1]
 
@@ -93,7 +93,8 @@ def _run_of_file(path: Path) -> RunReader:
         return Database(path)
     if path.name.endswith(LOG_SUFFIX) or b"(CONDOR_DAGMAN) STARTING UP" in opening:
         return _named_dag(path)
-    if os.path.isfile(beside := Path(f"{path}{LOG_SUFFIX}")):
+    beside = Path(f"{path}{LOG_SUFFIX}")
+    if os.path.isfile(beside):
         names = os.listdir(path.parent)
         measured = _pegasus_run(path.parent, names) if BRAINDUMPS.intersection(names) else []
         return measured[0] if measured else _named_dag(beside)
@@ -104,7 +105,7 @@ def _run_of_file(path: Path) -> RunReader:
 
 def _run_of_folder(path: Path) -> RunReader:
     names = os.listdir(path)
-    found = runs_in(path, names) or [_dag_run(log) for log in _regular(path, names, LOG_SUFFIX)]
+    found = runs_in(path, names) or [_dag_run(log) for log in _regular_files(path, names, LOG_SUFFIX)]
     if not found:
         raise Failure(f"{path} holds no event file, Stampede database or DAGMan log; name a run's submit folder")
     if len(found) > 1:

@@ -205,13 +205,17 @@ class DagRun:
     def _begin(self, launch: Launch, known: Anchor | None, caller: _Submission | None, warn: Warn) -> list[Event]:
         graph = self._graph_of(launch)
         found: list[Event] = []
-        if known is None and (offset := graph.planning.utc_offset) is not None:
+        offset = graph.planning.utc_offset
+        if known is None and offset is not None:
             known = Anchor(launch.start, offset)
         clock = Clock(launch.start, known)
         time = clock.epoch(launch.start)
         current = self._submissions[-1] if self._submissions else None
-        same = current and current.plan.parent == (caller.plan.workflow if caller else None)
-        goes_on = bool(current and same and (_continues(launch, current.launch) or graph.planning))
+        parent = caller.plan.workflow if caller else None
+        goes_on = False
+        if current and current.plan.parent == parent:
+            # In a Pegasus folder, every launch belongs to the one workflow that was planned there.
+            goes_on = _continues(launch, current.launch) or bool(graph.planning)
         if current:
             stopped = current.clock.epoch(current.launch.last)
             current.attempts.resume(goes_on and launch.recovers, stopped)

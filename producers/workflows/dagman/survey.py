@@ -33,7 +33,8 @@ def is_sub_dag(log: Path) -> bool:
 @lru_cache(maxsize=2**16)
 def _named_by(log: Path, _version: tuple[int, int, str]) -> tuple[list[Path], list[Path]]:
     """Return a log's node log, once it is known, and the logs of its sub-DAGs."""
-    if not (launches := _first_launches(log)):
+    launches = _first_launches(log)
+    if not launches:
         return [], []
     graph = DagGraph(Folder(log, launches[0]))
     return [graph.folder.node_log], list(graph.sub_dag_logs())
@@ -44,12 +45,13 @@ def logs_from(top: Path) -> list[Path]:
     found = []
     pending = [top]
     seen = set()
-    for log in pending:
+    for log in pending:  # the list grows as sub-DAGs are found
         try:
             status = os.stat(log)
         except (OSError, ValueError):
             continue
-        if (identity := (status.st_dev, status.st_ino)) not in seen:
+        identity = (status.st_dev, status.st_ino)
+        if identity not in seen:
             seen.add(identity)
             dag = signature_of([Path(str(log).removesuffix(LOG_SUFFIX))])
             own, below = _named_by(log, (status.st_ino, min(status.st_size, _HEAD_BYTES), dag))
