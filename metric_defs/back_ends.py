@@ -6,19 +6,21 @@ Such a definition becomes two, one for the store that stands in for each back en
 from dataclasses import replace
 
 from poolstream.core.ads.syntax import RecordOf
-from poolstream.metric_defs.checking import KEYWORDS
-from poolstream.metric_defs.definition import EXPORTS, Definition, parse_exports
+from poolstream.metric_defs.definition import Definition
 from poolstream.metric_defs.diagnostics import Wording
+from poolstream.metric_defs.keywords import EXPORTS, keyword_named, parse_exports
 from poolstream.metric_defs.reference import could_give, fixed_name
 
 _BACK_ENDS = ("ganglia", "prometheus")
-_KEYWORDS = {keyword.lower() for keyword in KEYWORDS} - {"let"}
 
 
 def _overriding(name: str) -> str | None:
     """Return the back end for which a field of this name overrides a keyword."""
-    back_end, _, keyword = name.lower().partition("_")
-    return back_end if back_end in _BACK_ENDS and keyword in _KEYWORDS else None
+    back_end, _, rest = name.lower().partition("_")
+    keyword = keyword_named(rest)
+    if back_end in _BACK_ENDS and keyword and keyword.can_be_overridden:
+        return back_end
+    return None
 
 
 def records_by_store(record: RecordOf) -> dict[str, RecordOf]:
@@ -38,8 +40,10 @@ def records_by_store(record: RecordOf) -> dict[str, RecordOf]:
 def for_store(definition: Definition, store: str) -> Definition | None:
     """Return a definition whose points go to one store alone, or None if its ExportMetric leaves that store out."""
     exports = definition.constant_text("ExportMetric")
-    if exports and "\\" not in exports and store not in (parse_exports(exports) or (store,)):
-        return None
+    if exports and "\\" not in exports:  # a backslash stands for a Regex's group, which only the ad fills in
+        stores = parse_exports(exports)
+        if stores and store not in stores:
+            return None
     digest = f"{definition.digest}-{store}"  # as store_of reads it
     return replace(definition, store=store, title=f"{definition.title} for {store}", digest=digest)
 

@@ -1,6 +1,5 @@
 """One checked definition, and the set of them that a pipeline runs."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -9,37 +8,19 @@ from poolstream.core.ads.catalog_records import CCTOOLS_TYPES
 from poolstream.core.ads.types import AUTOCLUSTER, HISTORY, JOB_HISTORY, MACHINE, QUEUE, keys_from
 from poolstream.metric_defs.document_rules import DocumentRules
 from poolstream.metric_defs.expressions.expression import Expression
+from poolstream.metric_defs.keywords import AD_KEYWORDS, AdKeyword
+from poolstream.metric_defs.keywords import MAX_SERIES as MAX_SERIES
+from poolstream.metric_defs.keywords import TYPES as TYPES
+from poolstream.metric_defs.keywords import is_aggregate_name as is_aggregate_name
+from poolstream.metric_defs.keywords import parse_exports as parse_exports
 from poolstream.metric_defs.names import Names
 
 BUILTIN = "builtin:"  # what the path of a shipped pack begins with
 MIN_HORIZON = 1800
-DEFAULT_WINDOW = 600
-MAX_SERIES = 500_000  # of one definition in one snapshot
-
-AGGREGATES = ("SUM", "AVG", "MIN", "MAX", "COUNT", "HISTOGRAM")
-_PERCENTILE = re.compile(r"P(100|\d\d?(\.\d{1,6})?)", re.ASCII)
 JOB_TYPES = keys_from(QUEUE, HISTORY)
 NOT_OF_A_COLLECTOR = JOB_TYPES | CCTOOLS_TYPES  # which "Any" and the constraint are not about
 ITEM = "item"  # what ForEach calls each element
 LATE_FINISH = 600  # a poll for the time T can bring jobs that finished a little after it
-_INTEGER = frozenset({int})
-_NUMBER = frozenset({int, float, bool})
-# The values that fit each Type. The widths mean nothing here: every value has 64 bits.
-TYPES: dict[str, frozenset[type]] = {
-    "": frozenset({int, float, bool, str}),
-    "string": frozenset({str}),
-    "boolean": frozenset({bool}),
-    "float": _NUMBER,
-    "double": _NUMBER,
-} | dict.fromkeys(("int8", "uint8", "int16", "uint16", "int32", "uint32"), _INTEGER)
-
-# Evaluated for each ad, and must give strings.
-TEXT_KEYWORDS = (
-    *("Name", "Title", "Desc", "Units", "Group", "Cluster", "IP"),
-    *("Aggregate", "AggregateGroup", "Type", "PrometheusLabels", "ExportMetric"),
-)
-# The store that stands in for each of condor_metricd's back ends.
-EXPORTS = {"ganglia": "opensearch", "opensearch": "opensearch", "prometheus": "otlp", "otlp": "otlp"}
 
 # The shipped packs read these where a snapshot has them. Producers of an earlier release did not ask for them, and
 # without this their snapshots would give no cores at all, during an upgrade and in a replay.
@@ -49,19 +30,12 @@ REPORTING = Expression.parse("silent =!= true")
 FIRST_SLOT = Expression.parse("SlotID == 1 && DynamicSlot =!= true")
 
 
-def is_aggregate_name(text: str) -> bool:
-    return text in AGGREGATES or bool(_PERCENTILE.fullmatch(text))
-
-
-def split_list(text: str) -> list[str]:
-    return text.lower().replace(",", " ").split()
-
-
-def parse_exports(text: str) -> tuple[str, ...]:
-    try:
-        return tuple(sorted({EXPORTS[name] for name in split_list(text)}))
-    except KeyError as error:
-        raise ValueError(f"{error} is none of {', '.join(EXPORTS)}") from None
+def constant_string(expression: Expression | None) -> str | None:
+    """Return the string that an expression gives whatever the ad, or None if there is no such string."""
+    if expression is None or not expression.is_constant:
+        return None
+    value = expression.of({})
+    return value if type(value) is str else None
 
 
 def store_of(digest: str) -> str:
@@ -71,6 +45,8 @@ def store_of(digest: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Definition:
+    """One checked definition. The table in keywords.py says which keyword fills which field."""
+
     file: str
     line: int
     title: str  # what messages call it
@@ -106,10 +82,18 @@ class Definition:
     def always_aggregates(self) -> bool:
         return bool(self.constant_text("Aggregate"))
 
+    @cached_property
+    def constant_aggregate(self) -> str:
+        """The Aggregate in upper case, or "" if there is none or it depends on the ad."""
+        return (self.constant_text("Aggregate") or "").upper()
+
     def targets(self, ad_type: str) -> bool:
-        """`ad_type` is in lower case, here and below."""
-        by_any = "any" in self.target_types and ad_type not in NOT_OF_A_COLLECTOR
-        return by_any or ad_type in self.target_types or (ad_type == MACHINE.key and self.names_first_slot)
+        """Whether it applies to this type of ad. `ad_type` is in lower case, here and below."""
+        if ad_type in self.target_types:
+            return True
+        if "any" in self.target_types and ad_type not in NOT_OF_A_COLLECTOR:
+            return True
+        return ad_type == MACHINE.key and self.names_first_slot
 
     @cached_property
     def sees_silent(self) -> bool:
@@ -128,24 +112,44 @@ class Definition:
         return ad_type == MACHINE.key and self.names_first_slot and "any" not in self.target_types
 
     def constant_text(self, keyword: str) -> str | None:
-        expression = self.texts.get(keyword)
-        text = expression.of({}) if expression and expression.is_constant else None
-        return text if type(text) is str else None
+        """Return a text keyword's string, or None if it is missing or depends on the ad."""
+        return constant_string(self.texts.get(keyword))
+
+    def expression_of(self, keyword: AdKeyword) -> Expression | None:
+        """Return the expression that the definition gives for a keyword, if any."""
+        if keyword.field is None:
+            return self.texts.get(keyword.name)
+        expression: Expression | None = getattr(self, keyword.field)
+        return expression
 
     @property
     def expressions(self) -> list[Expression]:
-        optional = self.value, self.requirements, self.machine, self.for_each
-        return [*self.texts.values(), *self.labels.values(), *filter(None, optional)]
+        """All that is evaluated in each ad, except the Regex."""
+        expressions = [*self.texts.values(), *self.labels.values()]
+        for keyword in AD_KEYWORDS:
+            expression = self.expression_of(keyword)
+            if expression and keyword.field not in (None, "regex"):
+                expressions.append(expression)
+        return expressions
 
     @cached_property
     def attributes(self) -> frozenset[str] | None:
         """The attributes that it can't do without, in lower case, or None if it may read any."""
-        name, expressions = self.constant_text("Name"), self.expressions
-        by_name = self.value is None and (self.constant_text("Aggregate") or "").upper() != "COUNT"
-        if self.regex or any(e.reads_any for e in expressions) or (by_name and name is None):
+        if self.regex:
             return None
-        needed = frozenset(self.fallback if by_name else ()).union(*(e.attributes for e in expressions))
-        return needed - {ITEM} if self.for_each else needed
+        needed: set[str] = set()
+        reads_by_name = self.value is None and self.constant_aggregate != "COUNT"
+        if reads_by_name:
+            if self.constant_text("Name") is None:
+                return None
+            needed |= self.fallback
+        for expression in self.expressions:
+            if expression.reads_any:
+                return None
+            needed |= expression.attributes
+        if self.for_each:
+            needed.discard(ITEM)
+        return frozenset(needed)
 
     @property
     def fallback(self) -> set[str]:
@@ -169,7 +173,13 @@ class Ruleset:
     @cached_property
     def horizon(self) -> int:
         """How many seconds of the log before a snapshot can bear on its results."""
-        return max([MIN_HORIZON, *(d.window + MIN_HORIZON * d.on_history for d in self.definitions)])
+        horizon = MIN_HORIZON
+        for definition in self.definitions:
+            reach = definition.window
+            if definition.on_history:
+                reach += MIN_HORIZON
+            horizon = max(horizon, reach)
+        return horizon
 
     @property
     def wants_autoclusters(self) -> bool:
@@ -178,26 +188,35 @@ class Ruleset:
     @cached_property
     def autocluster_attributes(self) -> frozenset[str] | None:
         """What is read of autoclusters, and so of their jobs, in lower case; or None for all."""
-        needs = [self.needs(definition) for definition in self.for_type(AUTOCLUSTER.key)]
-        needs += [frozenset(definition.fallback) for definition in self.for_type(AUTOCLUSTER.key)]
-        listed = self.documents.needs("autocluster") if self.documents else []
-        if None in needs or listed is None:
+        listed = self.documents.needs(AUTOCLUSTER.document_kind) if self.documents else []
+        if listed is None:
             return None
-        return frozenset(map(str.lower, listed)).union(*filter(None, needs))
+        attributes = {name.lower() for name in listed}
+        for definition in self.for_type(AUTOCLUSTER.key):
+            needed = self.needs(definition)
+            if needed is None:
+                return None
+            attributes |= needed | definition.fallback
+        return frozenset(attributes)
 
     def for_type(self, ad_type: str) -> list[Definition]:
         return self._for_type(ad_type)
 
     @cached_property
     def _for_type(self) -> Callable[[str], list[Definition]]:
-        definitions = self.definitions
-        return lru_cache(maxsize=100)(lambda ad_type: [d for d in definitions if d.targets(ad_type)])
+        definitions = self.definitions  # a reference to self would make a cycle
+
+        @lru_cache(maxsize=100)
+        def targeting(ad_type: str) -> list[Definition]:
+            return [definition for definition in definitions if definition.targets(ad_type)]
+
+        return targeting
 
     def can_constrain(self, projection: frozenset[str] | None) -> bool:
-        constraint = self.constraint
-        return (
-            projection is None or not constraint or (not constraint.reads_any and constraint.attributes <= projection)
-        )
+        """Whether ads with this projection have all that the constraint reads."""
+        if projection is None or self.constraint is None:
+            return True
+        return not self.constraint.reads_any and self.constraint.attributes <= projection
 
     def needs(self, definition: Definition) -> frozenset[str] | None:
         """Return the attributes without which a definition gives no points, or None for all."""

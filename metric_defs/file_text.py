@@ -2,33 +2,31 @@
 
 import re
 
-from poolstream.core.text import decode, odd_character
+from poolstream.core.text import decode, line_of, odd_character
 
-# Whole files that are something else. Each would give a fault for every few lines.
-_OTHER_FILES = {
-    r"PK\x03\x04|\{\\rtf|%PDF-": "this is a word processor's document or an archive; save it as plain text",
-    r"\x1f\ufffd\x08": "this is gzip data; unpack it first",
-    r"(?s).?\0.\0": "this is binary, or UTF-16 with no byte order mark; save it as UTF-8",
-    r"(?ms).*^\[\[test\]\]": "this is a file for `poolstream defs test`; keep it out of the definitions' folder",
-    r"\[\.ShellClassInfo\]": "this is Windows' own file about the folder; remove it",
-}
 _STRING_OR_COMMENT = r'"(?:[^"\\]|\\.)*"|(?://|#)[^\n]*|/\*.*?\*/'
 _UNSEEN = re.compile(rf"({_STRING_OR_COMMENT})|[\xa0\u2000-\u200b\u202f\u2060\u3000\ufeff]|\x1a\s*\Z", re.DOTALL)
 
 
 def text_of(data: bytes) -> str:
-    """Raise ValueError for a file of another kind. Spaces that can't be told from plain ones become plain."""
-    text = decode(data)
-    for start, problem in _OTHER_FILES.items():
-        if re.match(start, text):
-            raise ValueError(problem)
-    return _UNSEEN.sub(lambda match: match[1] or " ", text)
+    """Decode a file. Outside strings and comments, spaces that look like plain ones become plain."""
+
+    def plain_space(match: re.Match[str]) -> str:
+        string_or_comment = match[1]
+        return string_or_comment or " "
+
+    return _UNSEEN.sub(plain_space, decode(data))
 
 
 def undecoded_lines(text: str) -> list[int]:
     """Return the lines on which a string has lost a character, as one saved in a Windows code page does."""
-    strings = (m for m in re.finditer(_STRING_OR_COMMENT, text, re.DOTALL) if m[0][0] == '"' and "\ufffd" in m[0])
-    return sorted({text.count("\n", 0, match.start()) + 1 for match in strings}) if "\ufffd" in text else []
+    if "\ufffd" not in text:
+        return []
+    lines = set()
+    for match in re.finditer(_STRING_OR_COMMENT, text, re.DOTALL):
+        if match[0].startswith('"') and "\ufffd" in match[0]:
+            lines.add(line_of(text, match.start()))
+    return sorted(lines)
 
 
 def hint_for(line: str) -> str:

@@ -29,72 +29,108 @@ _NEXT_DEFINITION = re.compile(r"(?:^|\][ \t]*,?)[ \t]*,?[ \t]*(\[)(?=\s*(?:\w+\s
 _NAME = re.compile(r'\b(?:Name|Regex)\s*=\s*("[^"\n]{0,68}"|[^;\n]{1,70})', re.IGNORECASE)
 
 
-def _declare(record: RecordOf, names: Names) -> Iterator[tuple[int, str]]:
-    """Take the names of a `Let`, and yield each fault with its offset."""
-    [(_, let)] = record.fields
-    if not isinstance(let.node, RecordOf):
-        yield let.offset, "Let must be a record, as in [ Let = [ MinMemory = 512 ] ]"
-    for name, member in let.node.fields if isinstance(let.node, RecordOf) else ():
-        try:
-            names.declare(name, member.text)
-        except ParseError as error:
-            yield member.offset, f"Let {name}: {error}"
+class _FileReader:
+    """Reads the definitions of one file, and adds what is wrong with them to `findings`."""
+
+    def __init__(self, text: str, file: str, verbosity: int, findings: Diagnostics, names: Names) -> None:
+        self._text = text
+        self._file = file
+        self._verbosity = verbosity
+        self._findings = findings
+        self._names = names
+        self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
+
+    def definitions(self) -> list[Definition]:
+        self._names.begin_file()
+        definitions = []
+        for start, record in self._records():
+            if [name.lower() for name, _ in record.fields] == ["let"]:
+                self._declare(record)
+                continue
+            for store, fields in back_ends.records_by_store(record).items():
+                definition = self._check(fields, start, store)
+                if definition:
+                    definitions.append(definition)
+        return definitions
+
+    def _line_at(self, offset: int) -> int:
+        return bisect_right(self._line_starts, offset)
+
+    def _records(self) -> Iterator[tuple[int, RecordOf]]:
+        """Yield each record with its offset. After a syntax error, go on at what looks like the next definition."""
+        parser = Parser(self._text)
+        while parser.kind != "end":
+            if parser.take(",") or parser.take(";"):
+                continue
+            start = parser.start
+            try:
+                if parser.token != "[":
+                    parser.fail("'[' to begin a definition")
+                record = parser.record()
+            except ParseError as error:
+                following = _NEXT_DEFINITION.search(self._text, start + 1)
+                end = following.start(1) if following else len(self._text)
+                self._report_syntax_error(error, start, end)
+                parser = Parser(self._text, end)
+                continue
+            yield start, record
+
+    def _report_syntax_error(self, error: ParseError, start: int, end: int) -> None:
+        line = self._line_at(error.offset)
+        problem = str(error)
+        title = ""
+        if self._text[start] == "[":
+            name = _NAME.search(self._text, start, end)
+            if name:
+                title = name[1].strip()
+            if error.offset >= end:  # the parser ran on into the next definition
+                line = self._line_at(start)
+                problem = "the definition is not closed with ']'"
+        line_text = self._text[self._line_starts[line - 1] :].partition("\n")[0]
+        problem += file_text.hint_for(line_text)
+        self._findings.faults.append(Diagnostic("syntax", problem, self._file, line, title))
+
+    def _keyword_fault(self, offset: int, problem: str) -> None:
+        self._findings.faults.append(Diagnostic("keyword", problem, self._file, self._line_at(offset)))
+
+    def _declare(self, record: RecordOf) -> None:
+        """Declare the names of a record that holds only a `Let`."""
+        [(_, let)] = record.fields
+        if not isinstance(let.node, RecordOf):
+            self._keyword_fault(let.offset, "Let must be a record, as in [ Let = [ MinMemory = 512 ] ]")
+            return
+        for name, member in let.node.fields:
+            try:
+                self._names.declare(name, member.text)
+            except ParseError as error:
+                self._keyword_fault(member.offset, f"Let {name}: {error}")
+
+    def _check(self, record: RecordOf, start: int, store: str) -> Definition | None:
+        """Return the definition if it is sound. `store` is the only one that it is for, if any."""
+        checker = Checker(record, self._file, start, self._line_at, self._names)
+        definition = checker.definition()
+        _add_findings(self._findings.warnings, checker.findings.warnings, store)
+        if checker.findings.faults:
+            # condor_gangliad does not look at a definition that is too verbose, so a fault there may be years old.
+            applies = definition.verbosity <= self._verbosity
+            _add_findings(self._findings.faults if applies else self._findings.warnings, checker.findings.faults, store)
+            return None
+        wanted = back_ends.for_store(definition, store) if store else definition
+        if wanted:
+            self._findings.wording[wanted] = checker.written
+        return wanted
 
 
-def _checked(checker: Checker, store: str, verbosity: int, findings: Diagnostics) -> list[Definition]:
-    """Add to the findings, and return the definition if it is sound. `store` is the only one that it is for, if any."""
-    definition = checker.definition()
-    # condor_gangliad does not look at a definition that is too verbose, so a fault there may be years old.
-    faults = findings.faults if definition.verbosity <= verbosity else findings.warnings
-    for known, new in ((findings.warnings, checker.findings.warnings), (faults, checker.findings.faults)):
-        if store:  # what the two stores' definitions have in common is reported once
-            reported = {(finding.file, finding.line, finding.message) for finding in known}
-            new = [finding for finding in new if (finding.file, finding.line, finding.message) not in reported]
-        known.extend(new)
-    if checker.findings.faults:
-        return []
-    wanted = back_ends.for_store(definition, store) if store else definition
-    if wanted is None:
-        return []
-    findings.wording[wanted] = checker.written
-    return [wanted]
+def _add_findings(known: list[Diagnostic], new: list[Diagnostic], store: str) -> None:
+    if store:  # what the two stores' definitions have in common is reported once
+        reported = {(finding.file, finding.line, finding.message) for finding in known}
+        new = [finding for finding in new if (finding.file, finding.line, finding.message) not in reported]
+    known.extend(new)
 
 
 def parse_definitions(text: str, file: str, verbosity: int, findings: Diagnostics, names: Names) -> list[Definition]:
     """Return the sound definitions of one file, at any verbosity."""
-    line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
-
-    def line_at(offset: int) -> int:
-        return bisect_right(line_starts, offset)
-
-    found, parser = [], Parser(text)
-    names.begin_file()
-    while parser.kind != "end":
-        if parser.take(",") or parser.take(";"):
-            continue
-        start = parser.start
-        try:
-            if parser.token != "[":
-                parser.fail("'[' to begin a definition")
-            record = parser.record()
-        except ParseError as error:
-            following = _NEXT_DEFINITION.search(text, start + 1)
-            end = following.start(1) if following else len(text)
-            name = _NAME.search(text, start, end) if text[start] == "[" else None
-            line, problem = line_at(error.offset), str(error)
-            if error.offset >= end and text[start] == "[":  # the parser ran on into the next one
-                line, problem = line_at(start), "the definition is not closed with ']'"
-            problem += file_text.hint_for(text[line_starts[line - 1] :].partition("\n")[0])
-            findings.faults.append(Diagnostic("syntax", problem, file, line, name[1].strip() if name else ""))
-            parser = Parser(text, end)
-            continue
-        if [name.lower() for name, _ in record.fields] == ["let"]:
-            findings.faults += (Diagnostic("keyword", why, file, line_at(at)) for at, why in _declare(record, names))
-            continue
-        for store, fields in back_ends.records_by_store(record).items():
-            checker = Checker(fields, file, start, line_at, names)
-            found += _checked(checker, store, verbosity, findings)
-    return found
+    return _FileReader(text, file, verbosity, findings, names).definitions()
 
 
 def _read_pack(path: str) -> bytes:
@@ -107,54 +143,77 @@ def _read_pack(path: str) -> bytes:
     return packs[path].read_bytes()
 
 
+def _files_at(path: str, findings: Diagnostics) -> list[str]:
+    """Return the files of a folder, without those that HTCondor skips. Any other path stands for itself."""
+    try:
+        if path.startswith(BUILTIN) or not Path(path).is_dir():
+            return [path]
+        files = [str(entry) for entry in Path(path).iterdir() if not (entry.is_dir() or _SKIPPED.fullmatch(entry.name))]
+    except OSError as error:
+        findings.faults.append(Diagnostic("file", str(error.strerror), path))
+        return []
+    if not files:
+        findings.warnings.append(Diagnostic("file", "the folder holds no definition files", path))
+    return sorted(files)
+
+
 def _files(paths: Iterable[str], findings: Diagnostics) -> Iterator[tuple[str, bytes]]:
+    """Yield the name and content of each file and pack, once."""
     seen = set()
     for path in paths:
-        names = [path]
-        try:
-            if not path.startswith(BUILTIN) and Path(path).is_dir():
-                names = sorted(str(f) for f in Path(path).iterdir() if not (f.is_dir() or _SKIPPED.fullmatch(f.name)))
-                if not names:
-                    findings.warnings.append(Diagnostic("file", "the folder holds no definition files", path))
-        except OSError as error:
-            findings.faults.append(Diagnostic("file", str(error.strerror), path))
-            continue
-        for name in names:
-            identity = name if name.startswith(BUILTIN) else Path(name).resolve()
+        for name in _files_at(path, findings):
+            is_pack = name.startswith(BUILTIN)
+            identity = name if is_pack else Path(name).resolve()
             if identity in seen:  # its sums would come out doubled
                 findings.warnings.append(Diagnostic("file", "named twice, and read once", name))
                 continue
             seen.add(identity)
             try:
-                yield name, _read_pack(name) if name.startswith(BUILTIN) else Path(name).read_bytes()
+                data = _read_pack(name) if is_pack else Path(name).read_bytes()
             except OSError as error:
                 findings.faults.append(Diagnostic("file", str(error.strerror), name))
+                continue
+            yield name, data
 
 
 def _warn_of_twins(definitions: list[Definition], findings: Diagnostics) -> None:
     """Aggregates of one name share a group, which is meant within a file but seldom between two."""
-    first: dict[tuple[str, ...], Definition] = {}
+    first_by_meaning: dict[tuple[str, ...], Definition] = {}
     for definition in definitions:
-        if "Aggregate" in definition.texts and "Name" in definition.texts:
-            parts = (definition.texts["Name"], definition.value, definition.requirements, *definition.labels.values())
-            twin = first.setdefault(
-                (*(e.key if e else "" for e in parts), *sorted(definition.target_types)), definition
+        if "Aggregate" not in definition.texts or "Name" not in definition.texts:
+            continue
+        parts = (definition.texts["Name"], definition.value, definition.requirements, *definition.labels.values())
+        keys = [expression.key if expression else "" for expression in parts]
+        meaning = (*keys, *sorted(definition.target_types))
+        twin = first_by_meaning.setdefault(meaning, definition)
+        if twin.file != definition.file:
+            problem = f"repeats {twin.file}:{twin.line}, so each ad counts twice"
+            findings.warnings.append(
+                Diagnostic("repeated", problem, definition.file, definition.line, definition.title)
             )
-            if twin.file != definition.file:
-                problem = f"repeats {twin.file}:{twin.line}, so each ad counts twice"
-                findings.warnings.append(
-                    Diagnostic("repeated", problem, definition.file, definition.line, definition.title)
-                )
 
 
 def _names(overrides: dict[str, str]) -> Names:
+    for name, source in overrides.items():
+        try:
+            parse(source)
+        except ParseError as error:
+            raise SetupError(f"definitions.let.{name}: {error}") from None
     try:
-        for name in overrides:
-            parse(overrides[name])
-        name = "JobSite"
         return Names(overrides)
+    except ParseError as error:  # JobSite is the only name that is declared before any file is read
+        raise SetupError(f"definitions.let.JobSite: {error}") from None
+
+
+def _constraint(source: str, findings: Diagnostics) -> Expression | None:
+    if not source.strip():
+        return None
+    try:
+        return Expression.parse(source)
     except ParseError as error:
-        raise SetupError(f"definitions.let.{name}: {error}") from None
+        problem = f"the constraint {source!r}, at character {error.offset + 1}: {error}"
+        findings.faults.append(Diagnostic("setting", problem))
+        return None
 
 
 def _document_rules(settings: Documents | None, names: Names) -> DocumentRules | None:
@@ -182,11 +241,7 @@ class LoadedFiles:
 
 
 def _read_file(file: str, data: bytes, verbosity: int, findings: Diagnostics, names: Names) -> list[Definition]:
-    try:
-        text = file_text.text_of(data)
-    except ValueError as error:
-        findings.faults.append(Diagnostic("file", str(error), file))
-        return []
+    text = file_text.text_of(data)
     lost = "a string has a byte that is not UTF-8, which is read as U+FFFD; save the file as UTF-8"
     findings.warnings += (Diagnostic("file", lost, file, line) for line in file_text.undecoded_lines(text))
     before = len(findings.faults)
@@ -198,6 +253,7 @@ def _read_file(file: str, data: bytes, verbosity: int, findings: Diagnostics, na
 
 
 def undeclared(lets: Iterable[str], declared: set[str]) -> Iterator[Diagnostic]:
+    """Yield a fault for each of the config's `let` names that no file declares."""
     for name in lets:
         if name.lower() not in map(str.lower, declared):
             close = nearest(name, declared)
@@ -210,28 +266,25 @@ def survey(settings: Definitions, documents: Documents | None = None, partial: b
 
     With `partial`, these are only some of a site's definitions, and its `let` may be meant for the others.
     """
-    findings, definitions, names = Diagnostics(), [], _names(settings.let)
+    findings = Diagnostics()
+    names = _names(settings.let)
+    definitions = []
     for file, data in _files(list(settings.paths) or DEFAULT_PACKS, findings):
         definitions += _read_file(file, data, settings.verbosity, findings, names)
     definitions = back_ends.split_where_shared(definitions, findings.wording)
     if not (partial or findings.faults):
         findings.faults += undeclared(settings.let, names.declared)
-    condition, constraint = None, settings.constraint
-    try:
-        condition = Expression.parse(constraint) if constraint.strip() else None
-    except ParseError as error:
-        problem = f"the constraint {constraint!r}, at character {error.offset + 1}: {error}"
-        findings.faults.append(Diagnostic("setting", problem))
+    constraint = _constraint(settings.constraint, findings)
     wanted = [definition for definition in definitions if definition.verbosity <= settings.verbosity]
     _warn_of_twins(wanted, findings)
     rules = Ruleset(
-        tuple(wanted),
-        condition,
-        settings.per_node,
-        None if findings.faults else _document_rules(documents, names),
-        names.derived,
-        settings.silent_after,
-        tuple(map(str, findings.warnings)),
+        definitions=tuple(wanted),
+        constraint=constraint,
+        per_node=settings.per_node,
+        documents=None if findings.faults else _document_rules(documents, names),
+        derived=names.derived,
+        silent_after=settings.silent_after,
+        warnings=tuple(map(str, findings.warnings)),
     )
     return LoadedFiles(rules, definitions, findings, names.declared)
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from poolstream.core.ads.syntax import Node, ParseError, Parser, parse
 from poolstream.core.errors import nearest
@@ -12,7 +13,25 @@ _WORD = re.compile(r"[a-z_]\w*", re.ASCII)
 _LONGEST = 100_000  # characters: names that each use the one before twice would grow without end
 
 
+class _Token(NamedTuple):
+    word: str  # in lower case, and empty for a string
+    start: int
+    end: int
+
+
+def _tokens(source: str) -> list[_Token]:
+    parser = Parser(source)
+    tokens = []
+    while parser.kind != "end":
+        word = "" if parser.kind == "string" else parser.token.lower()
+        tokens.append(_Token(word, parser.start, parser.start + len(parser.token)))
+        parser.advance()
+    return tokens
+
+
 class Names:
+    """The names in force while files are read. Those of a `Let` last to the end of its file."""
+
     def __init__(self, overrides: Mapping[str, str]) -> None:
         """`overrides` are a site's own values, which win over those that are declared."""
         self._overrides = {name.lower(): source for name, source in overrides.items()}
@@ -42,22 +61,28 @@ class Names:
         return self._compiled[source]
 
     def expand(self, source: str) -> str:
-        if (found := set(_WORD.findall(source.lower()))).isdisjoint(self._sources) and "derived" not in found:
+        """Return the source with each name replaced by its expression. Raise ParseError for an unknown `derived`."""
+        mentioned = set(_WORD.findall(source.lower()))
+        if mentioned.isdisjoint(self._sources) and "derived" not in mentioned:
             return source
-        parser, tokens = Parser(source), []
-        while parser.kind != "end":
-            tokens.append((parser.token.lower() if parser.kind != "string" else "", parser.start, parser.token))
-            parser.advance()
-        words = ["", *(word for word, _, _ in tokens), "", "", ""]
+        tokens = _tokens(source)
+        padded_words = ["", *(token.word for token in tokens), "", ""]
+        # Going backwards keeps the offsets of the tokens that are still to come.
         for index in reversed(range(len(tokens))):
-            before, word, after, then = words[index : index + 4]
-            name, last = (f"derived.{then}", index + 2) if (word, after) == ("derived", ".") else (word, index)
+            before, name, after, member = padded_words[index : index + 4]
+            last_index = index
+            is_derived = name == "derived" and after == "."
+            if is_derived:
+                name = f"derived.{member}"
+                last_index = index + 2
             if name in self._sources and before != "." and after not in ("(", "="):
-                end = tokens[last][1] + len(tokens[last][2])
-                source = f"{source[: tokens[index][1]]}({self._sources[name]}\n){source[end:]}"
-            elif name != word and before != ".":
-                close = nearest(then, DERIVED)
-                raise ParseError(f"there is no {name}" + f"; did you mean derived.{close}?" * bool(close), 0)
+                head = source[: tokens[index].start]
+                tail = source[tokens[last_index].end :]
+                source = f"{head}({self._sources[name]}\n){tail}"  # the line break ends any comment
+            elif is_derived and before != ".":
+                close = nearest(member, DERIVED)
+                hint = f"; did you mean derived.{close}?" if close else ""
+                raise ParseError(f"there is no {name}{hint}", 0)
             if len(source) > _LONGEST and name in self._sources:
                 raise ParseError(f"with its names spelled out, an expression is over {_LONGEST} characters", 0)
         return source

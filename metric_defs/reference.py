@@ -1,24 +1,17 @@
 """What can be said of definitions with no ads: the names that they can give, and a reference of their metrics."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from poolstream.core.ads import syntax
 from poolstream.metric_defs import patterns
-from poolstream.metric_defs.definition import Definition
+from poolstream.metric_defs.definition import Definition, constant_string
 from poolstream.metric_defs.diagnostics import Wording
-from poolstream.metric_defs.expressions.expression import Expression
 from poolstream.metric_defs.labels import parse_labels
 from poolstream.metric_defs.lineage import name_glob
 from poolstream.metric_defs.source_text import one_line
-
-
-def _constant(expression: Expression | None) -> str | None:
-    value = expression.of({}) if expression and expression.is_constant else None
-    return value if type(value) is str else None
 
 
 def fixed_name(definition: Definition) -> str | None:
@@ -26,8 +19,12 @@ def fixed_name(definition: Definition) -> str | None:
     name = definition.texts.get("Name")
     if name is None:
         return None if definition.regex else ""
-    text = None if None in name.pieces else definition.constant_text("Name")
-    return None if text and definition.regex and "\\" in text else text
+    if None in name.pieces:
+        return None
+    text = definition.constant_text("Name")
+    if text and definition.regex and "\\" in text:  # the Regex's groups fill it in
+        return None
+    return text
 
 
 def could_give(definition: Definition, name: str) -> bool:
@@ -35,7 +32,7 @@ def could_give(definition: Definition, name: str) -> bool:
     if (fixed := fixed_name(definition)) is not None:
         return fixed == name
     if "Name" not in definition.texts:
-        pattern = _constant(definition.regex)
+        pattern = constant_string(definition.regex)
         return not pattern or patterns.matches(pattern, name)
     # Beside a Regex, a backslash that is not before a group's number only escapes what follows.
     glob = name_glob(definition) or "*"
@@ -55,10 +52,13 @@ def _template(node: syntax.Node) -> str:
 
 def template(definition: Definition, keyword: str) -> str:
     """Return a text with <...> for what the ad supplies; for a Name that a Regex supplies, the /pattern/."""
-    if expression := definition.texts.get(keyword):
-        text = _constant(expression)
+    expression = definition.texts.get(keyword)
+    if expression:
+        text = constant_string(expression)
         return _template(syntax.parse(expression.source)) if text is None else text
-    return f"/{_template(syntax.parse(definition.regex.source))}/" if keyword == "Name" and definition.regex else ""
+    if keyword == "Name" and definition.regex:
+        return f"/{_template(syntax.parse(definition.regex.source))}/"
+    return ""
 
 
 def ad_types(definition: Definition, wording: Wording) -> list[str]:
@@ -100,29 +100,45 @@ def _labels(definition: Definition) -> dict[str, list[str] | None]:
     else:
         labels = dict.fromkeys(re.findall(r"(?:^|[,{])\s*(\w+)\s*=", text))
     for name, expression in definition.labels.items():
-        value = _constant(expression)
-        labels[name] = None if value is None or (definition.regex and "\\" in value) else [value]
-    bounds = [str(bound).removesuffix(".0") for bound in definition.buckets]
-    return labels | ({"le": [*bounds, "+Inf"]} if bounds else {})
+        value = constant_string(expression)
+        if value is None or (definition.regex and "\\" in value):
+            labels[name] = None
+        else:
+            labels[name] = [value]
+    if definition.buckets:
+        bounds = [str(bound).removesuffix(".0") for bound in definition.buckets]
+        labels["le"] = [*bounds, "+Inf"]
+    return labels
 
 
-def _once(items: Iterable[str]) -> list[str]:
-    return list(filter(None, dict.fromkeys(items)))
+def _extend_distinct(known: list[str], items: Iterable[str]) -> None:
+    for item in items:
+        if item and item not in known:
+            known.append(item)
+
+
+def _add_definition(entry: MetricReference, definition: Definition, wording: Wording) -> None:
+    _extend_distinct(entry.aggregates, [template(definition, "Aggregate").upper()])
+    _extend_distinct(entry.ad_types, ad_types(definition, wording))
+    _extend_distinct(entry.descriptions, [template(definition, "Desc") or template(definition, "Title")])
+    entry.definitions.append({"file": definition.file, "line": definition.line})
+    for label, values in _labels(definition).items():
+        known = entry.labels.setdefault(label, [])
+        if known is None or values is None:
+            entry.labels[label] = None
+        else:
+            _extend_distinct(known, values)
 
 
 def entries(definitions: Iterable[Definition], wording: Wording) -> list[MetricReference]:
-    alike: dict[tuple[str, tuple[str, ...], str, int], list[Definition]] = defaultdict(list)
-    for d in definitions:
-        alike[template(d, "Name"), _kinds(d), template(d, "Units"), d.verbosity].append(d)
-    found = []
-    for (name, kinds, unit, verbosity), some in alike.items():
-        entry = MetricReference(name, list(kinds), unit, verbosity)
-        entry.aggregates = _once(template(d, "Aggregate").upper() for d in some)
-        entry.ad_types = _once(ad_type for d in some for ad_type in ad_types(d, wording))
-        entry.descriptions = _once(template(d, "Desc") or template(d, "Title") for d in some)
-        entry.definitions = [{"file": d.file, "line": d.line} for d in some]
-        for label, values in (pair for d in some for pair in _labels(d).items()):
-            known = entry.labels.get(label, [])
-            entry.labels[label] = None if known is None or values is None else _once([*known, *values])
-        found.append(entry)
-    return found
+    """Return one entry for all the definitions that agree in name, kinds, unit and verbosity."""
+    found: dict[tuple[str, tuple[str, ...], str, int], MetricReference] = {}
+    for definition in definitions:
+        name = template(definition, "Name")
+        kinds = _kinds(definition)
+        unit = template(definition, "Units")
+        key = (name, kinds, unit, definition.verbosity)
+        if key not in found:
+            found[key] = MetricReference(name, list(kinds), unit, definition.verbosity)
+        _add_definition(found[key], definition, wording)
+    return list(found.values())

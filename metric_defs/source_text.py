@@ -15,22 +15,31 @@ class _Token(NamedTuple):
 
 
 def _tokens(source: str) -> Iterator[_Token]:
-    parser, depth = syntax.Parser(source), 0
+    parser = syntax.Parser(source)
+    depth = 0
     while parser.kind != "end":
         text = parser.token
         if text in ("=?=", "=!=") and source[parser.start] != "=":  # the parser has respelled `is` or `isnt`
-            text = source[parser.start : parser.start + (2 if text == "=?=" else 4)]
-        depth -= text in (")", "]", "}")
+            word = "is" if text == "=?=" else "isnt"
+            text = source[parser.start : parser.start + len(word)]
+        if text in (")", "]", "}"):
+            depth -= 1
         yield _Token(text, parser.start, parser.start + len(text), depth)
-        depth += text in ("(", "[", "{")
+        if text in ("(", "[", "{"):
+            depth += 1
         parser.advance()
 
 
 def one_line(source: str) -> str:
     """Return the source without its comments and line breaks."""
-    tokens = list(_tokens(source))
-    spaced = [False, *(before.end < token.start for before, token in zip(tokens, tokens[1:]))]  # noqa: RUF007
-    return "".join(" " * space + token.text for space, token in zip(spaced, tokens))
+    pieces: list[str] = []
+    previous_end = 0
+    for token in _tokens(source):
+        if pieces and previous_end < token.start:
+            pieces.append(" ")
+        pieces.append(token.text)
+        previous_end = token.end
+    return "".join(pieces)
 
 
 def quoted(text: str, quote: str = '"') -> str:
@@ -39,7 +48,9 @@ def quoted(text: str, quote: str = '"') -> str:
 
 
 def _operands(source: str) -> list[str]:
-    node, tokens = syntax.parse(source), list(_tokens(source))
+    """Split the source at its outermost `&&`s."""
+    node = syntax.parse(source)
+    tokens = list(_tokens(source))
     if not (isinstance(node, syntax.OperatorChain) and node.rest[0][0] == "&&"):
         return [source]
     depth = min(token.depth for token in tokens if token.text == "&&")
@@ -54,12 +65,16 @@ def _operands(source: str) -> list[str]:
 
 def clauses(written: str, expanded: str) -> list[tuple[str, str]]:
     """Return the conditions that `&&` joins, each as written and with the names of a `Let` spelled out."""
-    ours, theirs = _operands(written), _operands(expanded)
-    if len(theirs) == 1:
+    written_operands = _operands(written)
+    expanded_operands = _operands(expanded)
+    if len(expanded_operands) == 1:
         return [(one_line(written), expanded)]
-    if len(ours) != len(theirs):  # a name that stands for several
-        ours = theirs
-    return [clause for pair in zip(ours, theirs) for clause in clauses(*pair)]
+    if len(written_operands) != len(expanded_operands):  # a name that stands for several
+        written_operands = expanded_operands
+    found = []
+    for written_operand, expanded_operand in zip(written_operands, expanded_operands):
+        found += clauses(written_operand, expanded_operand)
+    return found
 
 
 def renamed(source: str, old: str, new: str) -> str:
@@ -78,7 +93,9 @@ def _path(node: syntax.Node) -> list[str]:
 
 def _uses(node: syntax.Node, guarded: bool) -> Iterator[tuple[list[str], bool]]:
     if path := _path(node):
-        yield path[1:] if path[0].lower() == "my" and path[1:] else path, guarded
+        if len(path) > 1 and path[0].lower() == "my":
+            path = path[1:]
+        yield path, guarded
         return
     tests = isinstance(node, syntax.Call) and node.function.startswith("is")
     compares = isinstance(node, syntax.OperatorChain) and node.rest[0][0] in ("=?=", "=!=")
@@ -91,7 +108,8 @@ def references(source: str) -> dict[tuple[str, ...], bool]:
 
     True means that the expression allows for its being undefined, wherever it is used.
     """
-    read, spelled = Expression.parse(source).attributes, dict[str, tuple[str, ...]]()
+    read = Expression.parse(source).attributes
+    spelled: dict[str, tuple[str, ...]] = {}
     found: dict[tuple[str, ...], bool] = {}
     for path, guarded in _uses(syntax.parse(source), False):
         if path[0].lower() in read:

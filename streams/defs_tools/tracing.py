@@ -7,9 +7,9 @@ from functools import cached_property
 
 from poolstream.core.ads.syntax import read_number
 from poolstream.core.times import format_time, valid_time
-from poolstream.metric_defs.checking import TEXT_CHECKS
 from poolstream.metric_defs.definition import ITEM, TYPES, Definition
 from poolstream.metric_defs.diagnostics import Written
+from poolstream.metric_defs.keywords import AD_KEYWORDS
 from poolstream.metric_defs.reference import fixed_name
 from poolstream.metric_defs.source_text import clauses, members, one_line, quoted, references, renamed
 from poolstream.streams.defs_tools.funnel import Case, FunnelStep
@@ -45,14 +45,23 @@ def _stand_in(definition: Definition, attribute: str) -> str:
     return quoted(name, "'") if name else "undefined"
 
 
+def _text_sources(definition: Definition) -> dict[str, str]:
+    """Return the source of each keyword that must give a string. The Regex has a step of its own."""
+    sources = {}
+    for keyword in AD_KEYWORDS:
+        expression = definition.expression_of(keyword)
+        if expression and keyword.gives is str and keyword.name != "Regex":
+            sources[keyword.name] = expression.source
+    return sources
+
+
 class Tracer:
     """For a definition with a Regex, it follows one matched `attribute`. With no `name`, it follows every name."""
 
     def __init__(self, definition: Definition, written: dict[str, Written], name: str | None, attribute: str) -> None:
         self.definition, self.attribute, self._written = definition, attribute, written
         self._name = name
-        self._texts = {keyword: e.source for keyword, e in definition.texts.items()}
-        self._texts |= {"Machine": definition.machine.source} if definition.machine else {}
+        self._texts = _text_sources(definition)
         given = definition.requirements
         self._conditions = [(self._wrote("Requirements"), self._matched(given.source))] if given else []
         self._clauses = (
@@ -154,13 +163,18 @@ class Tracer:
         return sighting.facts[self._value] if self._value else "1"
 
     def _bad_keyword(self, sighting: Sighting) -> str | None:
-        for keyword, source in self._texts.items():
-            if (text := string_in(sighting.facts[source])) is None:
-                return f"{keyword} is {sighting.facts[source]}, which is no string"
+        for keyword in AD_KEYWORDS:
+            if keyword.name not in self._texts:
+                continue
+            fact = sighting.facts[self._texts[keyword.name]]
+            text = string_in(fact)
+            if text is None:
+                return f"{keyword.name} is {fact}, which is no string"
             try:
-                TEXT_CHECKS.get(keyword, str)(text)
+                if keyword.check_text:
+                    keyword.check_text(text)
             except ValueError as error:
-                return f"{keyword}: {error}"
+                return f"{keyword.name}: {error}"
         return None
 
     def _why_dropped(self, sighting: Sighting) -> tuple[str, str]:

@@ -164,19 +164,31 @@ def test_a_file_as_editors_save_it_is_the_same(program, tmp_path, data):
     ("data", "status", "cause"),
     [
         (SAVED.encode("cp1252"), 1, "saved:3: warning: a string has a byte that is not UTF-8"),
-        (SAVED.encode("utf-16-le"), 2, "UTF-16 with no byte order mark"),
         (SAVED.replace('"Idle"', "\u201cIdle\u201d").encode(), 2, 'quotation mark (U+201C): type a plain "'),
         (SAVED.replace("Jobs;", "Jobs \u2013 1;").encode(), 2, "en dash (U+2013): type a plain -"),
         (b"\x1b[0m" + SAVED.encode(), 2, "control character (U+001B): remove it"),
-        (b"{\\rtf1\\ansi " + SAVED.encode(), 2, "save it as plain text"),
-        ((ROOT / "examples/demo.test.toml").read_bytes(), 2, "keep it out of the definitions' folder"),
     ],
-    ids=["a string in a code page", "UTF-16 with no mark", "quotes", "dash", "colours", "RTF", "a test"],
+    ids=["a string in a code page", "quotes", "dash", "colours"],
 )
 def test_or_the_cause_is_named(program, tmp_path, data, status, cause):
     (tmp_path / "saved").write_bytes(data)
     [line, _, _] = program("defs", "check", "saved", status=status).out
     assert cause in line
+
+
+@pytest.mark.parametrize(
+    ("data", "line", "found"),
+    [
+        (SAVED.encode("utf-16-le"), 2, r"'\x00'; the line has a control character (U+0000): remove it"),
+        (b"{\\rtf1\\ansi " + SAVED.encode(), 1, "'{'"),
+        ((ROOT / "examples/demo.test.toml").read_bytes(), 2, "'version'"),
+    ],
+    ids=["UTF-16 with no mark", "RTF", "a test"],
+)
+def test_a_file_of_another_kind_gets_the_parsers_error(program, tmp_path, data, line, found):
+    (tmp_path / "saved").write_bytes(data)
+    first = program("defs", "check", "saved", status=2).out[0]
+    assert first == f"saved:{line}: error: expected '[' to begin a definition, found {found}"
 
 
 def test_diff_shows_what_appears_vanishes_and_changes(program, tmp_path):
