@@ -23,11 +23,15 @@ def settings_options(verbosity: str) -> Callable[[Command], Command]:
     level = click.option(
         "--verbosity", type=int, metavar="N", help=f"Apply definitions up to this Verbosity.  [default: {verbosity}]"
     )
-    return lambda command: config(level(let_option(command)))
+
+    def add_options(command: Command) -> Command:
+        return config(level(let_option(command)))
+
+    return add_options
 
 
 def ad_options(command: Command) -> Command:
-    """Those of `eval` that bear on ads."""
+    """Add the options of `eval` that bear on ads."""
     for option in (
         click.option("--no-per-node", is_flag=True, help="Give no points about single execute hosts."),
         click.option("--constraint", metavar="EXPR", help="Use only the ads for which this is true."),

@@ -1,8 +1,8 @@
 """The file that `poolstream defs test` reads, version 1."""
 
+import math
 import re
 import textwrap
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, time
@@ -25,20 +25,28 @@ from poolstream.streams.defs_tools.expectations import Expected, PointSelector
 from poolstream.streams.engine.own_points import DROP_REASONS
 
 VERSION = 1
-_FIRST_TIME, _STEP = 1_700_000_000, 60  # where neither a snapshot nor its ads have a time: a test reads no clock
+# A test reads no clock. These time a snapshot where neither it nor its ads give a time.
+_FIRST_TIME = 1_700_000_000
+_STEP = 60
 _HEADER = re.compile(r"\s*\[\[\s*test\s*(\.\s*snapshot\s*)?\]\]")
 _WANTED = {"model_type": "a table", "dict_type": "a table", "list_type": "a list", "float_type": "a number"}
 
 
 def _value(given: Any) -> Any:
-    if type(given) not in (int, float, bool, str) or (str(given) in ("nan", "inf", "-inf") and type(given) is float):
-        raise ValueError("expected a finite number, a boolean or a string")
-    return int(given) if type(given) is bool else given
+    if type(given) is bool:
+        return int(given)
+    if type(given) in (int, str) or (type(given) is float and math.isfinite(given)):
+        return given
+    raise ValueError("expected a finite number, a boolean or a string")
 
 
 def _time(given: Any) -> str:
+    """Check a time, or a duration after "+", and return it as text."""
     text = given.isoformat() if isinstance(given, date | time) else str(given)
-    parse_duration(text[1:]) if text.startswith("+") else parse_time(text)
+    if text.startswith("+"):
+        parse_duration(text[1:])
+    else:
+        parse_time(text)
     return text
 
 
@@ -82,7 +90,7 @@ class _SnapshotTable(Section):
 
 
 class _SettingsTable(Section):
-    """Those of a file hold for each of its tests that has none of its own."""
+    """Settings that a file or a test may give. A test inherits from its file those that it leaves out."""
 
     defs: list[LocalPath] = []
     verbosity: int = 0
@@ -100,7 +108,7 @@ class _TestTable(_SettingsTable):
 
     @model_validator(mode="after")
     def _can_fail(self) -> Self:
-        if not any(s.expect or s.absent or s.only or s.dropped for s in self.snapshot):
+        if not any(step.expect or step.absent or step.only or step.dropped for step in self.snapshot):
             raise ValueError("it expects nothing; give a [[test.snapshot]] an `expect`, `absent`, `only` or `dropped`")
         return self
 
@@ -128,40 +136,68 @@ class DefinitionTest:
 
 
 class _Lines:
-    """Where things are, since tomllib keeps no positions. What can't be found is put at its table's start."""
+    """Finds the line of a key, since tomllib keeps no positions. What can't be found is put at its table's start."""
 
     def __init__(self, text: str) -> None:
         self.lines = text.split("\n")
-        self._tables: dict[tuple[int, ...], int] = {(): 1}
-        test = snapshot = -1
+        # The keys are () for the file, (test,) and (test, snapshot), numbered from 0.
+        self._table_starts: dict[tuple[int, ...], int] = {(): 1}
+        test = -1
+        snapshot = -1
         for number, line in enumerate(self.lines, 1):
-            if header := _HEADER.match(line):
-                test, snapshot = (test, snapshot + 1) if header[1] else (test + 1, -1)
-                self._tables[(test, snapshot) if header[1] else (test,)] = number
+            header = _HEADER.match(line)
+            if header is None:
+                continue
+            if header[1]:
+                snapshot += 1
+                self._table_starts[test, snapshot] = number
+            else:
+                test += 1
+                snapshot = -1
+                self._table_starts[(test,)] = number
 
-    def _from(self, start: int) -> Iterator[tuple[int, str]]:
+    def _rest_of_table(self, start: int) -> Iterator[tuple[int, str]]:
+        """Yield the numbered lines from `start` to the next test or snapshot, without comments."""
         for number, line in enumerate(self.lines[start - 1 :], start):
             if number > start and _HEADER.match(line):
                 return
-            yield number, "" if line.lstrip().startswith("#") else line
+            if not line.lstrip().startswith("#"):
+                yield number, line
+
+    def _line_of_key(self, start: int, key: str) -> int:
+        pattern = rf"\s*(\[+[\w.]*)?\b{re.escape(key)}\b"
+        for number, line in self._rest_of_table(start):
+            if re.match(pattern, line):
+                return number
+        return start
+
+    def _line_of_point(self, start: int, index: int) -> int:
+        """Each point in a list has one `name`, so count those."""
+        name_lines = []
+        for number, line in self._rest_of_table(start):
+            for _ in re.finditer(r"(?:^|[{,])\s*name\s*=", line):
+                name_lines.append(number)
+        return name_lines[index] if index < len(name_lines) else start
 
     def of(self, *location: str | int) -> int:
+        """Return the line of a location as pydantic gives it, such as "test", 0, "snapshot", 1, "expect", 2."""
         table: tuple[int, ...] = ()
         while len(location) > 1 and location[0] in ("test", "snapshot") and isinstance(location[1], int):
-            table, location = (*table, location[1]), location[2:]
-        start = self._tables.get(table) or self._tables.get(table[:1], 1)
-        key = rf"\s*(\[+[\w.]*)?\b{re.escape(str(location[0]))}\b" if location else ""
-        start = next((number for number, line in self._from(start) if re.match(key, line)), start)
-        if len(location) > 1 and isinstance(location[1], int):  # each point has one name
-            names = [n for n, line in self._from(start) for _ in re.findall(r"(?:^|[{,])\s*name\s*=", line)]
-            return names[location[1]] if location[1] < len(names) else start
-        return start
+            table = (*table, location[1])
+            location = location[2:]
+        line = self._table_starts.get(table) or self._table_starts.get(table[:1], 1)
+        if location:
+            line = self._line_of_key(line, str(location[0]))
+        if len(location) > 1 and isinstance(location[1], int):
+            line = self._line_of_point(line, location[1])
+        return line
 
 
 def _fault(error: Any) -> str:
     keys = [step for step in error["loc"] if isinstance(step, str)]
     if error["type"] == "extra_forbidden":
-        valid = list((_TABLES[keys[-2]] if len(keys) > 1 else _FileTable).model_fields)
+        table = _TABLES[keys[-2]] if len(keys) > 1 else _FileTable
+        valid = list(table.model_fields)
         close = nearest(keys[-1], valid)
         problem = "unknown key; " + (f"did you mean {close}?" if close else f"use {', '.join(valid)}")
     elif error["type"] == "missing":
@@ -175,9 +211,11 @@ def _fault(error: Any) -> str:
 
 def _parsed(path: str) -> tuple[_FileTable, _Lines]:
     try:
-        lines = _Lines(text := decode(Path(path).read_bytes()))
+        text = decode(Path(path).read_bytes())
+        lines = _Lines(text)
         content = parse_toml(text, path)
-        if type(version := content.get("version")) is not int or version != VERSION:
+        version = content.get("version")
+        if type(version) is not int or version != VERSION:
             found = "it has no version" if version is None else f"its version is {version!r}"
             raise SetupError(f"{path}:{lines.of('version')}: {found}; this release reads tests of version = {VERSION}")
         return _FileTable.model_validate(content, context=Path(path).parent), lines
@@ -188,64 +226,94 @@ def _parsed(path: str) -> tuple[_FileTable, _Lines]:
         raise SetupError(*(f"{path}:{line}: {fault}" for line, fault in faults)) from None
 
 
-def _ads(snapshot: _SnapshotTable, path: str, lines: _Lines, place: tuple[str | int, ...]) -> list[ads.Ad]:
+def _ads_in_file(file: str, path: str, line: int) -> list[ads.Ad]:
+    if file == "-":  # a file of that name, not standard input
+        file = str(Path(file).absolute())
     try:
-        if snapshot.file:
-            return read_ads(str(Path(snapshot.file).absolute()) if snapshot.file == "-" else snapshot.file, log.warning)
-        line = lines.of(*place, "ads")
-        skipped = line - (
-            not lines.lines[line - 1].rstrip().endswith(("'''", '"""'))
-        )  # so that its lines are the file's
-        return parse_ads(("\n" * skipped + textwrap.dedent(snapshot.ads or "")).encode(), path, log.warning)
+        return read_ads(file, log.warning)
     except Failure as failure:
-        raise SetupError(f"{path}:{lines.of(*place, 'file')}: {failure}" if snapshot.file else str(failure)) from None
+        raise SetupError(f"{path}:{line}: {failure}") from None
 
 
-def _moment(given: str | None, found: list[ads.Ad], before: int | None) -> int:
+def _inline_ads(text: str, path: str, lines: _Lines, line: int) -> list[ads.Ad]:
+    # Empty lines go in front, so that an error names the line in the test file.
+    starts_on_next_line = lines.lines[line - 1].rstrip().endswith(("'''", '"""'))
+    lines_before = line if starts_on_next_line else line - 1
+    padded = "\n" * lines_before + textwrap.dedent(text)
+    try:
+        return parse_ads(padded.encode(), path, log.warning)
+    except Failure as failure:
+        raise SetupError(str(failure)) from None
+
+
+def _snapshot_time(given: str | None, found: list[ads.Ad], previous: int | None) -> int:
     if given and given.startswith("+"):
-        return (_FIRST_TIME if before is None else before) + parse_duration(given[1:])
-    return parse_time(given) if given else ads.newest_time(found) or (_FIRST_TIME if before is None else before + _STEP)
+        base = _FIRST_TIME if previous is None else previous
+        return base + parse_duration(given[1:])
+    if given:
+        return parse_time(given)
+    default = _FIRST_TIME if previous is None else previous + _STEP
+    return ads.newest_time(found) or default
+
+
+def _check_time(moment: int, previous: int | None, place: str) -> None:
+    if moment >= LATEST_TIME:
+        problem = "is too late"
+    elif previous is not None and moment <= previous:
+        problem = "is not after the one before"
+    else:
+        return
+    raise SetupError(f'{place}: this snapshot\'s time {problem}; give it a `time`, such as "+60s"')
 
 
 def _steps(test: _TestTable, number: int, path: str, lines: _Lines) -> Iterator[Expected]:
-    moment, inherited = None, dict[str, Any](tolerance=test.tolerance)
+    previous_time = None
     for index, snapshot in enumerate(test.snapshot):
-        place = "test", number, "snapshot", index
-        line, found = lines.of(*place), _ads(snapshot, path, lines, place)
-        before, moment = moment, _moment(snapshot.time, found, moment)
-        if (before is not None and moment <= before) or moment >= LATEST_TIME:
-            problem = "is not after the one before" if moment < LATEST_TIME else "is too late"
-            raise SetupError(f'{path}:{line}: this snapshot\'s time {problem}; give it a `time`, such as "+60s"')
-        points = [
-            PointSelector(lines.of(*place, "expect", n), **inherited | point.model_dump(exclude_none=True))
-            for n, point in enumerate(snapshot.expect)
-        ]
-        absent = [
-            PointSelector(lines.of(*place, "absent", n), **dict(point)) for n, point in enumerate(snapshot.absent)
-        ]
+        place = ("test", number, "snapshot", index)
+        line = lines.of(*place)
+        if snapshot.file:
+            found = _ads_in_file(snapshot.file, path, lines.of(*place, "file"))
+        else:
+            found = _inline_ads(snapshot.ads or "", path, lines, lines.of(*place, "ads"))
+        moment = _snapshot_time(snapshot.time, found, previous_time)
+        _check_time(moment, previous_time, f"{path}:{line}")
+        previous_time = moment
+
+        points = []
+        for position, point in enumerate(snapshot.expect):
+            fields = point.model_dump(exclude_none=True)
+            fields.setdefault("tolerance", test.tolerance)
+            points.append(PointSelector(lines.of(*place, "expect", position), **fields))
+        absent = []
+        for position, unwanted in enumerate(snapshot.absent):
+            absent.append(PointSelector(lines.of(*place, "absent", position), **dict(unwanted)))
         ready = saved(snapshot.file or "the snapshot", found, moment, test.pool)
         yield Expected(line, ready, points, absent, snapshot.only, snapshot.dropped)
 
 
+def _with_inherited_settings(test: _TestTable, file: _FileTable) -> _TestTable:
+    inherited = {key: getattr(file, key) for key in _SettingsTable.model_fields if key not in test.model_fields_set}
+    inherited["let"] = file.let | test.let
+    return test.model_copy(update=inherited)
+
+
+def _definition_settings(test: _TestTable) -> Definitions:
+    shared_keys = Definitions.model_fields.keys() & _SettingsTable.model_fields.keys()
+    settings = {key: getattr(test, key) for key in shared_keys}
+    return Definitions.model_construct(paths=test.defs, **settings)
+
+
 def read_tests(path: str) -> list[DefinitionTest]:
-    """Raise SetupError, with the file and line of each fault."""
+    """Read a file of tests. Raise SetupError, with the file and line of each fault."""
     content, lines = _parsed(path)
     if not content.test:
         raise SetupError(f"{path}: there is no [[test]]")
-    tests, names = [], Counter[str]()
-    for number, own in enumerate(content.test):
-        names[own.name] += 1
-        if names[own.name] > 1:
-            raise SetupError(f"{path}:{lines.of('test', number)}: another test is called {own.name!r}")
-        inherited = {
-            key: getattr(content, key) for key in _SettingsTable.model_fields if key not in own.model_fields_set
-        }
-        test = own.model_copy(update=inherited | {"let": content.let | own.let})
-        shared = {
-            key: getattr(test, key) for key in Definitions.model_fields.keys() & _SettingsTable.model_fields.keys()
-        }
-        settings = Definitions.model_construct(paths=test.defs, **shared)
-        tests.append(
-            DefinitionTest(path, lines.of("test", number), test.name, settings, list(_steps(test, number, path, lines)))
-        )
-    return tests
+    tests: dict[str, DefinitionTest] = {}
+    for number, table in enumerate(content.test):
+        line = lines.of("test", number)
+        if table.name in tests:
+            raise SetupError(f"{path}:{line}: another test is called {table.name!r}")
+        test = _with_inherited_settings(table, content)
+        steps = list(_steps(test, number, path, lines))
+        tests[test.name] = DefinitionTest(path, line, test.name, _definition_settings(test), steps)
+    return list(tests.values())

@@ -1,8 +1,9 @@
 """`poolstream defs check`."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from poolstream.cli.defs.inputs import EVERY_VERBOSITY, DefsOptions, read_snapshots, show, show_json
+from poolstream.cli.defs.inputs import EVERY_VERBOSITY, DefsOptions, definition_json, read_snapshots, show, show_json
 from poolstream.core.text import printable, table
 from poolstream.metric_defs.definition import Definition
 from poolstream.metric_defs.diagnostics import Diagnostic
@@ -13,62 +14,103 @@ from poolstream.streams.defs_tools.trials import counted
 _LARGEST = 10  # definitions whose series are counted in the text, without --all
 
 
-def _line(level: str, finding: Diagnostic) -> str:
-    """As a compiler writes it, which editors can jump to."""
-    place = finding.file if finding.line is None else f"{finding.file}:{finding.line}"
-    return ": ".join(filter(None, (place, level, finding.definition, finding.message)))
+class _LeveledDiagnostic(NamedTuple):
+    level: str  # error, warning or note
+    diagnostic: Diagnostic
+
+    def line(self) -> str:
+        """Write it as a compiler would, so that editors can jump to it."""
+        parts = (self.diagnostic.place, self.level, self.diagnostic.definition, self.diagnostic.message)
+        return ": ".join(part for part in parts if part)
+
+    def sort_key(self) -> tuple[bool, bool, str, int]:
+        """Notes come last. Otherwise go by file and line, ending with what has no file."""
+        file = self.diagnostic.file
+        return self.level == "note", not file, file, self.diagnostic.line or 0
+
+
+def _sorted_findings(by_level: dict[str, list[Diagnostic]]) -> list[_LeveledDiagnostic]:
+    findings = []
+    for level, diagnostics in by_level.items():
+        findings += [_LeveledDiagnostic(level, diagnostic) for diagnostic in diagnostics]
+    return sorted(findings, key=_LeveledDiagnostic.sort_key)
 
 
 def _series_table(found: Review, everything: bool) -> list[str]:
-    ranked = sorted(found.series.items(), key=lambda pair: -pair[1])
-    rows = [
-        [str(count), printable(str(definition))] for definition, count in ranked[: None if everything else _LARGEST]
-    ]
-    more = [f"and {len(ranked) - len(rows)} more, which --all shows"] * (len(ranked) > len(rows))
-    return [*table(["SERIES", "DEFINITION"], rows, right=[0]).splitlines(), *more, ""] if rows else []
+    ranked = sorted(found.series, key=lambda definition: -found.series[definition])
+    if not ranked:
+        return []
+    shown = ranked if everything else ranked[:_LARGEST]
+    rows = [[str(found.series[definition]), printable(str(definition))] for definition in shown]
+    lines = table(["SERIES", "DEFINITION"], rows, right=[0]).splitlines()
+    if len(ranked) > len(shown):
+        lines.append(f"and {len(ranked) - len(shown)} more, which --all shows")
+    return [*lines, ""]
 
 
 def _not_applied(definitions: Sequence[Definition], verbosity: int) -> list[Diagnostic]:
-    count = sum(definition.verbosity > verbosity for definition in definitions)
-    if not count:
+    too_verbose = [definition for definition in definitions if definition.verbosity > verbosity]
+    if not too_verbose:
         return []
     message = (
-        f"this includes {counted(count, 'definition')} above the config's verbosity, which the roles don't apply;"
-        f" --verbosity {verbosity} checks and counts only what they do"
+        f"this includes {counted(len(too_verbose), 'definition')} above the config's verbosity,"
+        f" which the roles don't apply; --verbosity {verbosity} checks and counts only what they do"
     )
     return [Diagnostic("not_applied", message)]
 
 
+def _print_json(definitions: int, by_level: dict[str, list[Diagnostic]], found: Review, has_ads: bool) -> None:
+    findings = [{"level": level, **vars(diagnostic)} for level, diagnostic in _sorted_findings(by_level)]
+    series = [{**definition_json(definition), "series": count} for definition, count in found.series.items()]
+    show_json(
+        {
+            "definitions": definitions,
+            "findings": findings,
+            "series": found.total if has_ads else None,
+            "series_by_definition": series,
+        }
+    )
+
+
+def _print_text(
+    definitions: int, by_level: dict[str, list[Diagnostic]], found: Review, has_ads: bool, everything: bool
+) -> None:
+    hidden = [] if everything else [note for note in by_level["note"] if note.definition]
+    lines = [finding.line() for finding in _sorted_findings(by_level) if finding.diagnostic not in hidden]
+    if lines:
+        show([*lines, ""])
+    show(_series_table(found, everything))
+
+    summary = [counted(definitions, "sound definition" if by_level["error"] else "definition")]
+    if has_ads:
+        summary.append(f"{found.total} series")
+    summary.append(counted(len(by_level["error"]), "error"))
+    summary.append(counted(len(by_level["warning"]), "warning"))
+    if hidden:
+        summary.append(f"{counted(len(hidden), 'note')} that --all shows")
+    show([", ".join(summary)])
+
+
 def check(paths: Sequence[str], files: Sequence[str], options: DefsOptions, everything: bool, as_json: bool) -> int:
+    """Print what is wrong with the definitions, and return the exit status."""
     settings = options.settings(paths, EVERY_VERBOSITY)
     applied_verbosity = settings.verbosity
-    if options.verbosity is None:  # a mistake above the config's verbosity would lie in wait until that is raised
+    if options.verbosity is None:  # a mistake above the config's verbosity would go unseen until that is raised
         settings = settings.model_copy(update={"verbosity": EVERY_VERBOSITY})
-    read = survey(settings)
-    found = review(read, read_snapshots(files, options, in_order=False))
-    found.notes += _not_applied(read.rules.definitions, applied_verbosity)
-    errors = read.findings.faults
-    if not errors and all(definition.verbosity > applied_verbosity for definition in read.rules.definitions):
+    loaded = survey(settings)
+    definitions = loaded.rules.definitions
+    found = review(loaded, read_snapshots(files, options, in_order=False))
+
+    errors = loaded.findings.faults
+    if not errors and all(definition.verbosity > applied_verbosity for definition in definitions):
         errors = [Diagnostic("file", NOTHING_TO_APPLY)]  # no role would start
-    levels = {"error": errors, "warning": read.findings.warnings + found.warnings, "note": found.notes}
-    findings = [(level, finding) for level, some in levels.items() for finding in some]
-    findings.sort(key=lambda pair: (pair[0] == "note", not pair[1].file, pair[1].file, pair[1].line or 0))
+    warnings = loaded.findings.warnings + found.warnings
+    notes = found.notes + _not_applied(definitions, applied_verbosity)
+    by_level = {"error": errors, "warning": warnings, "note": notes}
     if as_json:
-        counts = [{"file": d.file, "line": d.line, "definition": d.title, "series": n} for d, n in found.series.items()]
-        show_json(
-            {
-                "definitions": len(read.rules.definitions),
-                "findings": [{"level": level, **vars(finding)} for level, finding in findings],
-                "series": found.total if files else None,
-                "series_by_definition": counts,
-            }
-        )
+        _print_json(len(definitions), by_level, found, bool(files))
     else:
-        summary = [counted(len(read.rules.definitions), "sound definition" if errors else "definition")]
-        summary += [f"{found.total} series"] * bool(files)
-        summary += [counted(len(levels[level]), level) for level in ("error", "warning")]
-        hidden = [finding for finding in found.notes if finding.definition and not everything]
-        summary += [f"{counted(len(hidden), 'note')} that --all shows"] * bool(hidden)
-        lines = [_line(level, finding) for level, finding in findings if finding not in hidden]
-        show([*lines, *[""] * bool(lines), *_series_table(found, everything), ", ".join(summary)])
-    return 2 if errors else 1 if levels["warning"] else 0
+        _print_text(len(definitions), by_level, found, bool(files), everything)
+    if errors:
+        return 2
+    return 1 if warnings else 0

@@ -3,10 +3,20 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from poolstream.cli.defs.inputs import DefsOptions, log, read_snapshots, show, show_json, surveyed, value_text
+from poolstream.cli.defs.inputs import (
+    DefsOptions,
+    definition_json,
+    log,
+    read_snapshots,
+    show,
+    show_json,
+    surveyed,
+    value_text,
+)
 from poolstream.core.errors import SetupError
 from poolstream.core.text import printable, table
 from poolstream.core.times import format_time
+from poolstream.metric_defs.definition import Definition
 from poolstream.metric_defs.loading import LoadedFiles, undeclared
 from poolstream.streams.defs_tools.comparison import Difference, compare
 from poolstream.streams.defs_tools.trials import Point, Saved, run_apart
@@ -18,59 +28,72 @@ def _field(point: Point | None, key: str) -> str:
     return value_text(point.get(key, "")) if point else "no point"
 
 
-def _row(difference: Difference, last: int) -> list[str]:
-    old, new, series = difference.old, difference.new, difference.series
-    point = new or old
+def _row(difference: Difference, last_time: int) -> list[str]:
+    point = difference.new or difference.old
     assert point
-    changes = [f"{key} {_field(old, key)} -> {_field(new, key)}" for key in difference.fields]
-    text = "; ".join(changes).removeprefix("value ") or _field(point, "value")
-    text += f" (at {format_time(point['time'])})" * (point["time"] != last)
+    changes = [f"{key} {_field(difference.old, key)} -> {_field(difference.new, key)}" for key in difference.fields]
+    text = "; ".join(changes).removeprefix("value ") if changes else _field(point, "value")
+    if point["time"] != last_time:
+        text += f" (at {format_time(point['time'])})"
+    series = difference.series
     return [printable(cell) for cell in (_SIGNS[difference.change], str(series), series.machine, series.kind, text)]
 
 
-def _unseen(side: LoadedFiles, other: LoadedFiles, snapshots: Sequence[Saved]) -> list[dict[str, object]]:
-    """Return the definitions that only this side has and that these ads don't show at work, wholly or in part."""
-    theirs, rules = {definition.digest for definition in other.definitions}, side.rules
-    own = [definition for definition in side.definitions if definition.digest not in theirs]
-    found = run_apart(rules, [definition for definition in own if definition in rules.definitions], snapshots)
-    unseen: list[dict[str, object]] = []
+def _difference_json(difference: Difference) -> dict[str, object]:
+    series = difference.series._asdict()
+    series["labels"] = dict(difference.series.labels)
+    return {**vars(difference), "series": series}
+
+
+def _not_compared(side: LoadedFiles, other: LoadedFiles, snapshots: Sequence[Saved]) -> list[tuple[Definition, str]]:
+    """Return the definitions that only this side has and that these ads don't show at work, each with the reason."""
+    other_digests = {definition.digest for definition in other.definitions}
+    own = [definition for definition in side.definitions if definition.digest not in other_digests]
+    applied = [definition for definition in own if definition in side.rules.definitions]
+    points_by_definition = run_apart(side.rules, applied, snapshots)
+    found = []
     for definition in own:
-        kinds = {point["kind"] for points in found.get(definition, []) for point in points}
-        if definition not in found:
-            reason = f"it applies only at verbosity {definition.verbosity} and above"
+        if definition not in points_by_definition:
+            found.append((definition, f"it applies only at verbosity {definition.verbosity} and above"))
         elif definition.derivative and not definition.on_history and len(snapshots) == 1:
-            reason = "its rate needs two snapshots"
-        elif not kinds:
-            reason = "it gives no point for these ads"
-        else:
-            continue
-        unseen.append(
-            {"file": definition.file, "line": definition.line, "definition": definition.title, "reason": reason}
-        )
-    return unseen
+            found.append((definition, "its rate needs two snapshots"))
+        elif not any(points_by_definition[definition]):
+            found.append((definition, "it gives no point for these ads"))
+    return found
 
 
-def _sides(old: str, new: str, options: DefsOptions) -> tuple[LoadedFiles, LoadedFiles]:
-    """A `let` may be meant for one side alone, but not for neither."""
-    settings = options.settings([old]), options.settings([new])
-    before, after = (surveyed(side, partial=True) for side in settings)
-    if faults := list(undeclared(settings[0].let, before.declared | after.declared)):
-        raise SetupError(*map(str, faults))
+def _load_sides(old: str, new: str, options: DefsOptions) -> tuple[LoadedFiles, LoadedFiles]:
+    """Load both sets of definitions. At least one of them must declare each `let`."""
+    old_settings = options.settings([old])
+    before = surveyed(old_settings, partial=True)
+    after = surveyed(options.settings([new]), partial=True)
+    faults = [str(fault) for fault in undeclared(old_settings.let, before.declared | after.declared)]
+    if faults:
+        raise SetupError(*faults)
     return before, after
 
 
+def _print_text(differences: list[Difference], unchanged: int, last_time: int) -> None:
+    if differences:
+        rows = [_row(difference, last_time) for difference in differences]
+        show([*table(["", "METRIC", "MACHINE", "KIND", "VALUE"], rows).splitlines(), ""])
+    counts = Counter(difference.change for difference in differences)
+    changed = f"{counts['appears']} appear, {counts['vanishes']} vanish, {counts['changes']} change"
+    show([f"series: {changed}, {unchanged} stay"])
+
+
 def diff(old: str, new: str, files: Sequence[str], options: DefsOptions, as_json: bool) -> int:
-    before, after = _sides(old, new, options)
+    """Print how the series differ, and return the exit status."""
+    before, after = _load_sides(old, new, options)
     snapshots = read_snapshots(files, options)
-    differences, same = compare(before.rules, after.rules, snapshots)
-    unseen = _unseen(before, after, snapshots) + _unseen(after, before, snapshots)
+    differences, unchanged = compare(before.rules, after.rules, snapshots)
+    not_compared = _not_compared(before, after, snapshots) + _not_compared(after, before, snapshots)
     if as_json:
-        listed = [vars(d) | {"series": d.series._asdict() | {"labels": dict(d.series.labels)}} for d in differences]
-        show_json({"differences": listed, "unchanged": same, "not_compared": unseen})
-        return int(bool(differences))
-    for one in unseen:
-        log.warning("%(file)s:%(line)s: %(definition)s: this differs, but is not compared in full: %(reason)s", one)
-    rows, counts = [_row(d, snapshots[-1].time) for d in differences], Counter(d.change for d in differences)
-    show([*table(["", "METRIC", "MACHINE", "KIND", "VALUE"], rows).splitlines(), ""] if rows else [])
-    show([f"series: {counts['appears']} appear, {counts['vanishes']} vanish, {counts['changes']} change, {same} stay"])
-    return int(bool(differences))
+        listed = [_difference_json(difference) for difference in differences]
+        reasons = [{**definition_json(definition), "reason": reason} for definition, reason in not_compared]
+        show_json({"differences": listed, "unchanged": unchanged, "not_compared": reasons})
+    else:
+        for definition, reason in not_compared:
+            log.warning("%s: this differs, but is not compared in full: %s", definition, reason)
+        _print_text(differences, unchanged, snapshots[-1].time)
+    return 1 if differences else 0

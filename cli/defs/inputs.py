@@ -6,6 +6,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from typing import Any
 
 import click
@@ -18,6 +19,7 @@ from poolstream.core.errors import Failure, SetupError
 from poolstream.core.raw import COLLECTOR
 from poolstream.core.text import printable
 from poolstream.core.times import format_time
+from poolstream.metric_defs.definition import Definition
 from poolstream.metric_defs.loading import NOTHING_TO_APPLY, LoadedFiles, survey
 from poolstream.producers.files.dumps import saved_poll
 from poolstream.streams.defs_tools.trials import Point, Saved, series_of
@@ -29,7 +31,7 @@ EVERY_VERBOSITY = 2**63
 
 @dataclass(frozen=True)
 class DefsOptions:
-    """Those of `eval`. What is given wins over the config's."""
+    """The options that the `defs` commands share with `eval`. One that is given wins over the config."""
 
     config: str | None = None
     verbosity: int | None = None
@@ -44,14 +46,25 @@ class DefsOptions:
         return self.over(base, paths)
 
     def over(self, base: Definitions, paths: Sequence[str]) -> Definitions:
-        given: dict[str, Any] = {"paths": list(paths) or None, "verbosity": self.verbosity}
-        given |= {"constraint": self.constraint, "per_node": False if self.no_per_node else None}
-        given["let"] = base.let | {name.strip(): source for name, _, source in (s.partition("=") for s in self.lets)}
-        return base.model_copy(update={key: value for key, value in given.items() if value is not None})
+        """Return `base`, changed by the paths and options that were given."""
+        lets = dict(base.let)
+        for assignment in self.lets:
+            name, _, source = assignment.partition("=")
+            lets[name.strip()] = source
+        changes: dict[str, Any] = {"let": lets}
+        if paths:
+            changes["paths"] = list(paths)
+        if self.verbosity is not None:
+            changes["verbosity"] = self.verbosity
+        if self.constraint is not None:
+            changes["constraint"] = self.constraint
+        if self.no_per_node:
+            changes["per_node"] = False
+        return base.model_copy(update=changes)
 
 
 def surveyed(settings: Definitions, partial: bool = False) -> LoadedFiles:
-    """Raise SetupError for any fault. Definitions that are all too verbose are none."""
+    """Load definitions and log the warnings. Raise SetupError for a fault, or if there are none at any verbosity."""
     found = survey(settings, partial=partial).sound()
     if not found.definitions:
         raise SetupError(*found.rules.warnings, NOTHING_TO_APPLY)
@@ -61,10 +74,13 @@ def surveyed(settings: Definitions, partial: bool = False) -> LoadedFiles:
 
 
 def saved(name: str, found: list[ads.Ad], moment: int, pool: str) -> Saved:
+    """Make a snapshot of some ads."""
     parts = replace(saved_poll(found, moment), source=None).parts(pool, COLLECTOR)
-    types, attributes = Counter[str](), defaultdict[str, set[str]](set)
+    types: Counter[str] = Counter()
+    attributes: dict[str, set[str]] = defaultdict(set)
     for ad in found:
-        types[ad_type := ads.type_of(ad)] += 1
+        ad_type = ads.type_of(ad)
+        types[ad_type] += 1
         attributes[ad_type].update(ad)
     return Saved(name, moment, parts, types, dict(attributes))
 
@@ -81,12 +97,15 @@ def read_snapshots(files: Sequence[str], options: DefsOptions, in_order: bool = 
             found = read_ads(file, log.warning)
         except Failure as failure:
             raise SetupError(str(failure)) from None
-        name, newest = "standard input" if file == "-" else file, snapshots[-1].time if snapshots else -1
+        name = "standard input" if file == "-" else file
         if not found:
             log.warning("%s: holds no ads", name)
-        own = ads.newest_time(found) or max(int(time.time()), newest + 1)
-        moment = options.times[number] if number < len(options.times) else own
-        if in_order and moment <= newest:
+        previous_time = snapshots[-1].time if snapshots else -1
+        if number < len(options.times):
+            moment = options.times[number]
+        else:
+            moment = ads.newest_time(found) or max(int(time.time()), previous_time + 1)
+        if in_order and moment <= previous_time:
             problem = f"its time, {format_time(moment)}, is not after that of {snapshots[-1].name}"
             raise SetupError(f"{name}: {problem}; name the oldest first, or give each file its time with --at")
         snapshots.append(saved(name, found, moment, options.pool))
@@ -99,9 +118,18 @@ def value_text(value: Any) -> str:
 
 
 def point_text(point: Point) -> str:
-    return (
-        f"{series_of(point)} {point['machine']} {point['kind']} = {value_text(point['value'])} {point['unit']}".rstrip()
-    )
+    value = value_text(point["value"])
+    return f"{series_of(point)} {point['machine']} {point['kind']} = {value} {point['unit']}".rstrip()
+
+
+def definition_json(definition: Definition) -> dict[str, object]:
+    """Return the keys by which JSON output names a definition."""
+    return {"file": definition.file, "line": definition.line, "definition": definition.title}
+
+
+def fits_any(name: str, globs: Sequence[str]) -> bool:
+    """With no globs, every name fits."""
+    return not globs or any(fnmatchcase(name, glob) for glob in globs)
 
 
 def show(lines: Iterable[str]) -> None:

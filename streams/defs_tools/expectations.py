@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from poolstream.metric_defs.definition import Definition
+from poolstream.metric_defs.definition import Definition, Ruleset
 from poolstream.metric_defs.loading import LoadedFiles
 from poolstream.streams.defs_tools.explanation import explain
 from poolstream.streams.defs_tools.trials import (
@@ -38,7 +38,8 @@ class PointSelector:
     store: str | None = None  # one that the point is exported to
 
     def __str__(self) -> str:
-        return " ".join(filter(None, (self.name, label_text(self.labels), self.machine, self.kind, self.store)))
+        parts = (self.name, label_text(self.labels), self.machine, self.kind, self.store)
+        return " ".join(part for part in parts if part)
 
     def picks(self, point: Point) -> bool:
         return (
@@ -50,18 +51,23 @@ class PointSelector:
         )
 
     def is_met_by(self, point: Point) -> bool:
-        value = point["value"]
-        same = self.value == value
-        if not (same or isinstance(self.value, str | None) or isinstance(value, str)):
-            rounding = _ROUNDING if float in (type(self.value), type(value)) else 0
-            share = rounding if self.tolerance is None else self.tolerance
-            same = abs(value - self.value) <= share * abs(self.value)
-        return bool(same) and self.unit in (None, point["unit"])
+        """Whether a point that it picks has the expected value and unit."""
+        return self._accepts_value(point["value"]) and self.unit in (None, point["unit"])
+
+    def _accepts_value(self, value: int | float | str) -> bool:
+        if self.value == value:
+            return True
+        if self.value is None or isinstance(self.value, str) or isinstance(value, str):
+            return False
+        tolerance = self.tolerance
+        if tolerance is None:
+            tolerance = _ROUNDING if float in (type(self.value), type(value)) else 0
+        return abs(value - self.value) <= tolerance * abs(self.value)
 
 
 @dataclass(frozen=True)
 class Expected:
-    """Of one snapshot."""
+    """What a test expects of one snapshot."""
 
     line: int
     snapshot: Saved
@@ -81,62 +87,96 @@ class Mismatch:
     reasons: list[str] = field(default_factory=list)
 
 
-def _missing(survey: LoadedFiles, snapshots: Sequence[Saved], name: str) -> list[str]:
-    found = explain(survey, snapshots, name)
-    obstacles = [f"{one.definition}: {one.obstacle}" for one in found.traces if one.obstacle]
-    return [*obstacles[:3], *found.notes]
+class _SnapshotJudge:
+    """Holds the result of the last of `snapshots` against what is expected of it."""
 
+    def __init__(self, loaded: LoadedFiles, snapshots: Sequence[Saved], expected: Expected, result: Result) -> None:
+        self._loaded = loaded
+        self._snapshots = snapshots
+        self._expected = expected
+        self._result = result
+        self._time = expected.snapshot.time
+        self._picked_ids: set[int] = set()
+        self._explained = 0
+        self.points_as_expected: list[Point] = []
 
-def _mismatches(survey: LoadedFiles, steps: Sequence[Expected], result: Result, met: list[Point]) -> Iterator[Mismatch]:
-    step, explained = steps[-1], 0
-    time, accounted = step.snapshot.time, set[int]()
-    for wanted in step.points:
-        picked = list(filter(wanted.picks, result.points))
-        accounted.update(map(id, picked))
+    def mismatches(self) -> Iterator[Mismatch]:
+        for wanted in self._expected.points:
+            yield from self._check_present(wanted)
+        for unwanted in self._expected.absent:
+            picked = self._pick(unwanted)
+            if picked:
+                yield Mismatch(unwanted.line, self._time, f"{unwanted} should be absent", got=picked)
+        line = self._expected.line
+        forbidden = [point for point in self._result.points if self._is_forbidden_by_only(point)]
+        if forbidden:
+            yield Mismatch(line, self._time, "there are further points, which `only` forbids", got=forbidden)
+        for reason, count in self._expected.dropped.items():
+            dropped = self._result.drops[reason]
+            if dropped != count:
+                yield Mismatch(line, self._time, f"dropped.{reason} is {dropped}, and should be {count}")
+
+    def _pick(self, selector: PointSelector) -> list[Point]:
+        picked = [point for point in self._result.points if selector.picks(point)]
+        self._picked_ids.update(id(point) for point in picked)
+        return picked
+
+    def _is_forbidden_by_only(self, point: Point) -> bool:
+        if id(point) in self._picked_ids or point["name"].startswith(OWN):
+            return False
+        return any(fnmatchcase(point["name"], glob) for glob in self._expected.only)
+
+    def _check_present(self, wanted: PointSelector) -> Iterator[Mismatch]:
+        picked = self._pick(wanted)
         if not picked:
-            others = [point for point in result.points if point["name"] == wanted.name]
-            explained += 1
-            reasons = _missing(survey, [s.snapshot for s in steps], wanted.name) if explained <= _EXPLAINED else []
-            problem = "no such point" + "; these have its name" * bool(others)
-            yield Mismatch(wanted.line, time, problem, wanted, others, reasons)
+            namesakes = [point for point in self._result.points if point["name"] == wanted.name]
+            problem = "no such point; these have its name" if namesakes else "no such point"
+            yield Mismatch(wanted.line, self._time, problem, wanted, namesakes, self._why_missing(wanted.name))
         elif len(picked) > 1:
             problem = f"{len(picked)} points fit; say which with machine, kind or labels"
-            yield Mismatch(wanted.line, time, problem, wanted, picked)
+            yield Mismatch(wanted.line, self._time, problem, wanted, picked)
         elif not wanted.is_met_by(picked[0]):
             differing = "value" if wanted.unit in (None, picked[0]["unit"]) else "unit"
-            yield Mismatch(wanted.line, time, f"the {differing} differs", wanted, picked)
+            yield Mismatch(wanted.line, self._time, f"the {differing} differs", wanted, picked)
         else:
-            met += picked
-    for wanted in step.absent:
-        if picked := list(filter(wanted.picks, result.points)):
-            accounted.update(map(id, picked))
-            yield Mismatch(wanted.line, time, f"{wanted} should be absent", got=picked)
-    rest = (point for point in result.points if id(point) not in accounted and not point["name"].startswith(OWN))
-    if extra := [point for point in rest if any(fnmatchcase(point["name"], glob) for glob in step.only)]:
-        yield Mismatch(step.line, time, "there are further points, which `only` forbids", got=extra)
-    for reason, count in step.dropped.items():
-        if result.drops[reason] != count:
-            yield Mismatch(step.line, time, f"dropped.{reason} is {result.drops[reason]}, and should be {count}")
+            self.points_as_expected += picked
+
+    def _why_missing(self, name: str) -> list[str]:
+        if self._explained >= _EXPLAINED:
+            return []
+        self._explained += 1
+        found = explain(self._loaded, self._snapshots, name)
+        obstacles = [f"{trace.definition}: {trace.obstacle}" for trace in found.traces if trace.obstacle]
+        return [*obstacles[:3], *found.notes]
 
 
-def _authors(survey: LoadedFiles, snapshots: Sequence[Saved], met: list[Point]) -> set[Definition]:
+def _aggregate_group(point: Point) -> tuple[int, SeriesName]:
+    return point["time"], series_of(point, numbered=False)._replace(machine="")
+
+
+def _definitions_behind(rules: Ruleset, snapshots: Sequence[Saved], points: list[Point]) -> set[Definition]:
     """A point names one definition, but an aggregate may be fed by several."""
+    digests = {point.get("definition") for point in points}
+    found = {definition for definition in rules.definitions if definition.digest in digests}
+    aggregate_digests = {definition.digest for definition in found if definition.is_aggregate}
+    groups = {_aggregate_group(point) for point in points if point.get("definition") in aggregate_digests}
+    if not groups:
+        return found
+    others = [definition for definition in rules.definitions if definition.is_aggregate and definition not in found]
+    for definition, points_by_snapshot in run_apart(rules, others, snapshots).items():
+        for own_points in points_by_snapshot:
+            if any(_aggregate_group(point) in groups for point in own_points):
+                found.add(definition)
+    return found
 
-    def group(point: Point) -> tuple[int, SeriesName]:
-        return point["time"], series_of(point, numbered=False)._replace(machine="")
 
-    digests, definitions = {point.get("definition") for point in met}, survey.rules.definitions
-    named = {definition for definition in definitions if definition.digest in digests}
-    sums = {definition.digest for definition in named if definition.is_aggregate}
-    groups = {group(point) for point in met if point.get("definition") in sums}
-    others = [d for d in definitions if d.is_aggregate and d not in named] if groups else []
-    own = run_apart(survey.rules, others, snapshots)
-    return named | {d for d, found in own.items() if any(group(p) in groups for points in found for p in points)}
-
-
-def judge(survey: LoadedFiles, steps: Sequence[Expected]) -> tuple[list[Mismatch], set[Definition]]:
+def judge(loaded: LoadedFiles, steps: Sequence[Expected]) -> tuple[list[Mismatch], set[Definition]]:
     """Return what is not as expected, and the definitions that gave a point which is."""
-    snapshots, met, mismatches = [step.snapshot for step in steps], list[Point](), list[Mismatch]()
-    for number, result in enumerate(run(survey.rules, snapshots), 1):
-        mismatches += _mismatches(survey, steps[:number], result, met)
-    return mismatches, _authors(survey, snapshots, met)
+    snapshots = [step.snapshot for step in steps]
+    mismatches: list[Mismatch] = []
+    points_as_expected: list[Point] = []
+    for index, result in enumerate(run(loaded.rules, snapshots)):
+        snapshot_judge = _SnapshotJudge(loaded, snapshots[: index + 1], steps[index], result)
+        mismatches += snapshot_judge.mismatches()
+        points_as_expected += snapshot_judge.points_as_expected
+    return mismatches, _definitions_behind(loaded.rules, snapshots, points_as_expected)

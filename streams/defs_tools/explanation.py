@@ -1,7 +1,7 @@
 """Why a metric has its value, or none. The points are those of a plain run, as `eval` makes it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from poolstream.core.errors import nearest
@@ -14,7 +14,7 @@ from poolstream.metric_defs.source_text import one_line
 from poolstream.streams.defs_tools import probes
 from poolstream.streams.defs_tools.funnel import FunnelStep, funnels
 from poolstream.streams.defs_tools.probes import Sighting
-from poolstream.streams.defs_tools.tracing import Tracer, total
+from poolstream.streams.defs_tools.tracing import Tracer, first_few, total
 from poolstream.streams.defs_tools.trials import OWN, Point, Result, Saved, counted, run, run_apart, series_of
 
 
@@ -32,11 +32,13 @@ class Trace:
         step = next((step for step in self.steps if not step.left), None)
         if step is None:
             return None
-        example = ""
-        for case in step.cases[:1]:
-            attributes = ", ".join(f"{name} = {value}" for name, value in case.attributes.items())
-            example = f" ({case.ad}: {case.outcome}{', with ' * bool(attributes)}{attributes})"
-        return f"{step.keyword}: {step.text}{example}"
+        if not step.cases:
+            return f"{step.keyword}: {step.text}"
+        case = step.cases[0]
+        example = f"{case.ad}: {case.outcome}"
+        if case.attributes:
+            example += ", with " + ", ".join(f"{name} = {value}" for name, value in case.attributes.items())
+        return f"{step.keyword}: {step.text} ({example})"
 
 
 @dataclass
@@ -51,9 +53,9 @@ def _matched(
 ) -> dict[Definition, dict[str, set[str]]]:
     """Return the attributes that each Regex matches in the last snapshot, with the names that each gives."""
     asked = {definition: probes.matching(definition) for definition in definitions if definition.regex}
-    found = run_apart(
-        rules, list(asked.values()), snapshots[-1:] if not any(d.on_history for d in asked) else snapshots
-    )
+    if not any(definition.on_history for definition in asked):  # only finished jobs carry over from earlier ones
+        snapshots = snapshots[-1:]
+    found = run_apart(rules, list(asked.values()), snapshots)
     matched: dict[Definition, dict[str, set[str]]] = {definition: defaultdict(set) for definition in asked}
     for definition, probe in asked.items():
         for point in found[probe][-1]:
@@ -62,45 +64,80 @@ def _matched(
     return matched
 
 
-def _regex_step(text: str, matched: dict[str, set[str]], followed: list[str]) -> FunnelStep:
-    text += f": matches {counted(len(matched.keys() - {''}), 'attribute')}"
-    text += ", and is passed over where it is empty" * ("" in matched)
+def _regex_step(pattern: str, matched: dict[str, set[str]], followed: list[str]) -> FunnelStep:
+    text = f"{pattern}: matches {counted(len(matched.keys() - {''}), 'attribute')}"
+    if "" in matched:
+        text += ", and is passed over where it is empty"
     if matched and not followed:
         names = sorted(set().union(*matched.values()))
-        text += f", of which none gives this name; they give {', '.join(names[:3])}" + " and more" * (len(names) > 3)
+        text += f", of which none gives this name; they give {first_few(names)}"
     return FunnelStep("Regex", text, len(followed))
+
+
+def _attributes_to_follow(matched: dict[str, set[str]], name: str | None) -> list[str]:
+    """Return the matched attributes that give this name, or with None all."""
+    return sorted(attribute for attribute, names in matched.items() if name is None or name in names)
+
+
+def _named_groups(sightings_by_tracer: dict[Tracer, list[list[Sighting]]]) -> set[object]:
+    """Return the aggregate groups that the ads which give the name feed, in the last snapshot."""
+    groups = set()
+    for tracer, sightings in sightings_by_tracer.items():
+        for sighting in sightings[-1]:
+            if tracer.is_named(sighting):
+                groups.add(tracer.group_of(sighting))
+    return groups - {None}
 
 
 def trace(
     rules: Ruleset, wording: Wording, definitions: Sequence[Definition], snapshots: Sequence[Saved], name: str | None
 ) -> list[Trace]:
     """Follow the last snapshot's ads through each definition: those that bear on `name`, or with None all."""
-    before = dict(zip(definitions, funnels(rules, definitions, wording, snapshots)))
-    reached = [definition for definition in definitions if before[definition][-1].left]
-    matched, tracers = _matched(rules, reached, snapshots), list[Tracer]()
-    grouping = any("AggregateGroup" in definition.texts for definition in definitions)
+    first_steps = dict(zip(definitions, funnels(rules, definitions, wording, snapshots)))
+    reached = [definition for definition in definitions if first_steps[definition][-1].left]
+    matched = _matched(rules, reached, snapshots)
+    has_groups = any("AggregateGroup" in definition.texts for definition in definitions)
+
+    tracers: list[Tracer] = []
     for definition in reached:
         followed = [""]
         if definition.regex:
-            any_name = name is None or (grouping and definition.is_aggregate)
-            followed = sorted(a for a, names in matched[definition].items() if any_name or name in names)
-            text = one_line(wording[definition]["regex"].source)
-            before[definition].append(_regex_step(text, matched[definition], followed))
-        tracers += (Tracer(definition, wording[definition], name, attribute) for attribute in followed)
-    found = run_apart(rules, [probe for tracer in tracers for probe in tracer.inquiry.probes], snapshots)
-    seen = {tracer: tracer.inquiry.sightings(found) for tracer in tracers}
-    groups = {t.group_of(s) for t in tracers for s in seen[t][-1] if t.is_named(s)} - {None} if grouping else set()
+            any_name_may_join = has_groups and definition.is_aggregate
+            followed = _attributes_to_follow(matched[definition], None if any_name_may_join else name)
+            pattern = one_line(wording[definition]["regex"].source)
+            first_steps[definition].append(_regex_step(pattern, matched[definition], followed))
+        tracers += [Tracer(definition, wording[definition], name, attribute) for attribute in followed]
+
+    sightings_by_tracer = _run_probes(rules, tracers, snapshots)
+    groups = _named_groups(sightings_by_tracer) if has_groups else set()
     traces: dict[Definition, list[Trace]] = defaultdict(list)
-    for tracer, sightings in seen.items():
+    for tracer, sightings in sightings_by_tracer.items():
         definition = tracer.definition
-        steps = [*before[definition], *_multiplied(tracer, wording, sightings[-1])]
-        steps += tracer.steps([(s.time, some) for s, some in zip(snapshots, sightings)], groups, rules.horizon)
-        values = [s.point for s in sightings[-1] if s.point and (tracer.is_named(s) or tracer.group_of(s) in groups)]
+        history = [(snapshot.time, seen) for snapshot, seen in zip(snapshots, sightings)]
+        steps = [*first_steps[definition], *_repeating_steps(tracer, wording, sightings[-1])]
+        steps += tracer.steps(history, groups, rules.horizon)
+        values = [sighting.point for sighting in tracer.relevant(sightings[-1], groups) if sighting.point]
         traces[definition].append(Trace(definition, steps, values))
-    return [one for d in definitions for one in traces[d] or [Trace(d, before[d])]]
+
+    ordered = []
+    for definition in definitions:
+        ordered += traces.get(definition, [Trace(definition, first_steps[definition])])
+    return ordered
 
 
-def _multiplied(tracer: Tracer, wording: Wording, seen: list[Sighting]) -> Iterator[FunnelStep]:
+def _run_probes(
+    rules: Ruleset, tracers: list[Tracer], snapshots: Sequence[Saved]
+) -> dict[Tracer, list[list[Sighting]]]:
+    """Run all the tracers' probes together, and return each tracer's sightings in each snapshot."""
+    every_probe = []
+    for tracer in tracers:
+        every_probe += tracer.inquiry.probes
+    found = run_apart(rules, every_probe, snapshots)
+    return {tracer: tracer.inquiry.sightings(found) for tracer in tracers}
+
+
+def _repeating_steps(tracer: Tracer, wording: Wording, seen: list[Sighting]) -> Iterator[FunnelStep]:
+    """Yield the steps that take an ad once for each matched attribute or item."""
     if tracer.attribute:
         yield FunnelStep("Regex", f"{tracer.attribute}: in {counted(total(seen), 'ad')}", total(seen))
     if tracer.definition.for_each:
@@ -108,59 +145,92 @@ def _multiplied(tracer: Tracer, wording: Wording, seen: list[Sighting]) -> Itera
         yield FunnelStep("ForEach", f"{text}: {counted(total(seen), 'item')}", total(seen))
 
 
-def _candidates(survey: LoadedFiles, name: str) -> list[Definition]:
-    """An AggregateGroup can bring in the values of any aggregate, whatever its own name."""
-    named = [definition for definition in survey.definitions if could_give(definition, name)]
-    active = survey.rules.definitions
-    if any(d.is_aggregate for d in named) and any("AggregateGroup" in d.texts for d in active):
-        return [d for d in survey.definitions if d in named or (d.is_aggregate and d in active)]
-    return named
+def _candidates(loaded: LoadedFiles, name: str) -> list[Definition]:
+    """Return the definitions that may bear on a name. An AggregateGroup can bring in the values of any aggregate."""
+    named = [definition for definition in loaded.definitions if could_give(definition, name)]
+    active = loaded.rules.definitions
+    is_aggregate = any(definition.is_aggregate for definition in named)
+    has_groups = any("AggregateGroup" in definition.texts for definition in active)
+    if not (is_aggregate and has_groups):
+        return named
+    wanted = {*named, *(definition for definition in active if definition.is_aggregate)}
+    return [definition for definition in loaded.definitions if definition in wanted]
 
 
-def _unlabelled(point: Point, *labels: str) -> tuple[tuple[str, str], ...]:
-    return tuple(pair for pair in series_of(point, numbered=False).labels if pair[0] not in labels)
+def _labels_without(point: Point, *left_out: str) -> tuple[tuple[str, str], ...]:
+    return tuple((name, value) for name, value in series_of(point, numbered=False).labels if name not in left_out)
 
 
-def _notes(points: list[Point], traces: list[Trace], result: Result) -> Iterator[str]:
-    if twins := sum(DUPLICATE in point["labels"] for point in points):
-        yield (
-            f"The label `duplicate` is on {counted(twins, 'point')}, since an earlier one has the same name, machine"
-            " and labels. A Machine or Labels that tell them apart would mend that."
-        )
-    fed = {_unlabelled(value, "le") for one in traces for value in one.values}
+def _vanished_notes(points: list[Point], traces: list[Trace]) -> Iterator[str]:
+    fed_labels: set[object] = set()
+    for one in traces:
+        fed_labels.update(_labels_without(value, "le") for value in one.values)
     for point in points:
-        if point["value"] == 0 and _unlabelled(point, "le") not in fed and not point["name"].startswith(OWN):
+        if point["value"] == 0 and _labels_without(point, "le") not in fed_labels and not point["name"].startswith(OWN):
             yield f"{series_of(point)} had ads in the snapshot before and has none now, so it is 0 this once."
-    sharing = [one for one in traces if one.values and one.definition.is_aggregate]
-    groups = [(one.definition, _unlabelled(value)) for one in sharing for value in one.values]
-    if len(set(groups)) > len({labels for _, labels in groups}):
-        yield "Several definitions feed one aggregate. That of its first ad supplies the Aggregate, Scale and texts."
+
+
+def _several_feed_one_aggregate(traces: list[Trace]) -> bool:
+    feeders: dict[object, set[Definition]] = defaultdict(set)
+    for one in traces:
+        if one.definition.is_aggregate:
+            for value in one.values:
+                feeders[_labels_without(value)].add(one.definition)
+    return any(len(definitions) > 1 for definitions in feeders.values())
+
+
+def _series_limit_notes(traces: list[Trace], result: Result) -> Iterator[str]:
+    if not result.drops["series_limit"]:
+        return
     for definition in dict.fromkeys(one.definition for one in traces if one.values):
-        given = {series_of(p)[:3] for p in result.points if p.get("definition") == definition.digest}
-        if result.drops["series_limit"] and len(given) >= definition.max_series:
+        own_points = [point for point in result.points if point.get("definition") == definition.digest]
+        given = {series_of(point)._replace(kind="") for point in own_points}  # a counter and its rate count as one
+        if len(given) >= definition.max_series:
             yield f"{definition}: it has reached its MaxSeries of {definition.max_series}; further series are dropped."
 
 
-def _hint(name: str, known: Iterable[str | None]) -> Iterator[str]:
-    if (close := nearest(name, {other for other in known if other and other != name})) is not None:
-        yield f"Did you mean {close}?"
+def _notes(points: list[Point], traces: list[Trace], result: Result) -> Iterator[str]:
+    duplicates = [point for point in points if DUPLICATE in point["labels"]]
+    if duplicates:
+        yield (
+            f"The label `duplicate` is on {counted(len(duplicates), 'point')}, since an earlier one has the same name,"
+            " machine and labels. A Machine or Labels that tell them apart would mend that."
+        )
+    yield from _vanished_notes(points, traces)
+    if _several_feed_one_aggregate(traces):
+        yield "Several definitions feed one aggregate. That of its first ad supplies the Aggregate, Scale and texts."
+    yield from _series_limit_notes(traces, result)
 
 
-def explain(survey: LoadedFiles, snapshots: Sequence[Saved], name: str) -> Explanation:
-    rules, candidates = survey.rules, _candidates(survey, name)
+def _nearest_name(name: str, loaded: LoadedFiles, result: Result) -> str | None:
+    known = [point["name"] for point in result.points]
+    known += [fixed_name(definition) for definition in loaded.definitions]
+    return nearest(name, {other for other in known if other and other != name})
+
+
+def explain(loaded: LoadedFiles, snapshots: Sequence[Saved], name: str) -> Explanation:
+    """Return a metric's points in the last snapshot, and how each definition that could give it fared."""
+    rules = loaded.rules
     result = run(rules, snapshots)[-1]
     points = sorted((point for point in result.points if point["name"] == name), key=series_of)
+    candidates = _candidates(loaded, name)
     active = [definition for definition in candidates if definition in rules.definitions]
-    traces = trace(rules, survey.findings.wording, active, snapshots, name)
+    traces = trace(rules, loaded.findings.wording, active, snapshots, name)
     traces = [one for one in traces if one.values or could_give(one.definition, name)]
-    for definition in (definition for definition in candidates if definition not in active):
-        text = f"it applies only at verbosity {definition.verbosity} and above"
-        traces.append(Trace(definition, [FunnelStep("Verbosity", text, 0)]))
+    for definition in candidates:
+        if definition not in active:
+            text = f"it applies only at verbosity {definition.verbosity} and above"
+            traces.append(Trace(definition, [FunnelStep("Verbosity", text, 0)]))
+
     notes = list(_notes(points, traces, result))
     if points and not any(one.values for one in traces) and name.startswith(OWN):
         notes.append("This is one of poolstream's own metrics, which no definition gives.")
     elif not points and all(fixed_name(definition) != name for definition in candidates):
-        notes += ["No definition can give this name."] * (not candidates)
-        notes += _hint(name, [*(point["name"] for point in result.points), *map(fixed_name, survey.definitions)])
+        if not candidates:
+            notes.append("No definition can give this name.")
+        close = _nearest_name(name, loaded, result)
+        if close is not None:
+            notes.append(f"Did you mean {close}?")
+    # First come those that gave values, and then those that have just this name.
     traces.sort(key=lambda one: (not one.values, fixed_name(one.definition) != name))
     return Explanation(points, traces, notes)

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field, replace
 from poolstream.core.ads.catalog_records import CCTOOLS_TYPES
 from poolstream.core.ads.types import JOB_HISTORY
 from poolstream.core.times import format_time
-from poolstream.metric_defs.definition import NOT_OF_A_COLLECTOR, Definition, Ruleset
+from poolstream.metric_defs.definition import Definition, Ruleset
 from poolstream.metric_defs.diagnostics import Wording
-from poolstream.metric_defs.expressions.expression import Expression
 from poolstream.metric_defs.reference import ad_types
 from poolstream.metric_defs.source_text import one_line
 from poolstream.streams.defs_tools import probes
@@ -29,6 +28,8 @@ class Case:
 
 @dataclass
 class FunnelStep:
+    """One keyword or setting that the ads must get past, and how they fared."""
+
     keyword: str
     text: str
     left: int  # how many ads go on
@@ -40,8 +41,10 @@ def _whole_ads(definition: Definition) -> Definition:
 
 
 def _unfiltered(definition: Definition) -> Definition:
-    types = frozenset(name.replace("machine_slot1", "machine") for name in definition.target_types)
-    return replace(_whole_ads(definition), target_types=types, value=Expression.parse("silent =?= true ? 1 : 1"))
+    """Return a probe that counts every ad of a definition's types, with all slots and silent managers."""
+    return replace(
+        _whole_ads(definition), target_types=probes.with_all_slots(definition), value=probes.ONE_EVEN_IF_SILENT
+    )
 
 
 def _of_type(definition: Definition, wording: Wording, count: int, snapshots: Sequence[Saved]) -> FunnelStep:
@@ -52,7 +55,8 @@ def _of_type(definition: Definition, wording: Wording, count: int, snapshots: Se
     return FunnelStep("TargetType", text, count)
 
 
-def _by_its_type(definition: Definition, rules: Ruleset, time: int) -> tuple[str, str]:
+def _type_rule(definition: Definition, rules: Ruleset, time: int) -> tuple[str, str]:
+    """Return the name and the words of the rule that leaves out some ads of the definition's type."""
     if definition.on_history:
         return "Window", f"finished, each once, in the {definition.window} s up to {format_time(time)}"
     if not definition.target_types.isdisjoint(CCTOOLS_TYPES):
@@ -60,27 +64,44 @@ def _by_its_type(definition: Definition, rules: Ruleset, time: int) -> tuple[str
     return "Machine_slot1", "are left without the dynamic slots and those whose SlotID is not 1"
 
 
+def _finished_jobs(snapshots: Sequence[Saved]) -> int:
+    total = 0
+    for snapshot in snapshots:
+        total += sum(count for name, count in snapshot.types.items() if name.lower() == JOB_HISTORY.key)
+    return total
+
+
+def _add_if_narrower(steps: list[FunnelStep], keyword: str, text: str, left: int) -> None:
+    before = steps[-1].left
+    if left != before:
+        steps.append(FunnelStep(keyword, f"{left} of {before} {text}", left))
+
+
 def funnels(
     rules: Ruleset, definitions: Sequence[Definition], wording: Wording, snapshots: Sequence[Saved]
 ) -> list[list[FunnelStep]]:
     """Return for each definition the steps that come before its own expressions. The last has what is left."""
-    unlimited, own = replace(rules, constraint=None, per_node=True), list(map(_whole_ads, definitions))
-    counts = probes.totals(unlimited, [*map(_unfiltered, definitions), *own], snapshots)
-    typed, picked = counts[: len(own)], counts[len(own) :]
-    constrained = probes.totals(replace(rules, per_node=True), own, snapshots) if rules.constraint else picked
-    kept = constrained if rules.per_node else probes.totals(rules, own, snapshots)
-    finished = sum(n for snapshot in snapshots for name, n in snapshot.types.items() if name.lower() == JOB_HISTORY.key)
+    # Count the ads again with each further limit switched on.
+    unfiltered = [_unfiltered(definition) for definition in definitions]
+    filtered = [_whole_ads(definition) for definition in definitions]
+    counts = probes.totals(replace(rules, constraint=None, per_node=True), [*unfiltered, *filtered], snapshots)
+    of_type = counts[: len(definitions)]
+    after_type_rule = counts[len(definitions) :]
+    after_constraint = after_type_rule
+    if rules.constraint:
+        after_constraint = probes.totals(replace(rules, per_node=True), filtered, snapshots)
+    after_per_node = after_constraint
+    if not rules.per_node:
+        after_per_node = probes.totals(rules, filtered, snapshots)
+
     found = []
-    for definition, count, *later in zip(definitions, typed, picked, constrained, kept):
-        steps = [_of_type(definition, wording, finished if definition.on_history else count, snapshots)]
-        constraint = rules.constraint if definition.target_types.isdisjoint(NOT_OF_A_COLLECTOR) else None
-        limits = [
-            _by_its_type(definition, rules, snapshots[-1].time),
-            ("constraint", f"meet {one_line(constraint.source)}" if constraint else ""),
-            ("per_node", "are not about a single execute host"),
-        ]
-        for (keyword, text), left in zip(limits, later):
-            if left != steps[-1].left:
-                steps.append(FunnelStep(keyword, f"{left} of {steps[-1].left} {text}", left))
+    for index, definition in enumerate(definitions):
+        count = _finished_jobs(snapshots) if definition.on_history else of_type[index]
+        steps = [_of_type(definition, wording, count, snapshots)]
+        keyword, text = _type_rule(definition, rules, snapshots[-1].time)
+        _add_if_narrower(steps, keyword, text, after_type_rule[index])
+        if rules.constraint:
+            _add_if_narrower(steps, "constraint", f"meet {one_line(rules.constraint.source)}", after_constraint[index])
+        _add_if_narrower(steps, "per_node", "are not about a single execute host", after_per_node[index])
         found.append(steps)
     return found

@@ -4,7 +4,7 @@ A probe is a copy of the definition with further labels, whose values are the fa
 built and evaluated by the engine itself, and an explanation has no rules of its own that could drift from it.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -24,6 +24,9 @@ _WHO = """isString(endpoint) ? (isString(category) ? strcat(endpoint, " ", categ
         ? strcat(Name, " at ", ScheddName ?: NegotiatorName) : Name)
     : isString(GlobalJobId) ? GlobalJobId
     : isInteger(ClusterId) && isInteger(ProcId) ? strcat("job ", ClusterId, ".", ProcId) : "(no Name)" """
+_ONE = Expression.parse("1")
+# A silent manager is hidden from a definition that does not mention the word.
+ONE_EVEN_IF_SILENT = Expression.parse("silent =?= true ? 1 : 1")
 _COUNT = {"Aggregate": Expression.parse('"COUNT"')}
 _NAME = {"Name": Expression.parse('"probe"')}
 
@@ -40,25 +43,35 @@ class Sighting:
 
 
 def string_in(fact: str) -> str | None:
+    """Return the text of a fact that is a string, without its quotes."""
     return fact[1:-1] if fact.startswith('"') else None
 
 
 def _fact(source: str) -> Expression:
-    x = f"({source}\n)"
+    """Return an expression that describes the value of `source`, whatever its type, so that a label can hold it."""
+    value = f"({source}\n)"
     try:
         return Expression.parse(
-            f'isString({x}) ? strcat("\\"", substr({x}, 0, {LONGEST_FACT}), "\\"") : isUndefined({x}) ? "undefined"'
-            f' : isError({x}) ? "error" : isList({x}) ? "a list" : isClassAd({x}) ? "a record" : {x}'
+            f'isString({value}) ? strcat("\\"", substr({value}, 0, {LONGEST_FACT}), "\\"")'
+            f' : isUndefined({value}) ? "undefined"'
+            f' : isError({value}) ? "error"'
+            f' : isList({value}) ? "a list"'
+            f' : isClassAd({value}) ? "a record"'
+            f" : {value}"
         )
     except TooDeep:
         return Expression.parse('"unknown"')
 
 
+def with_all_slots(definition: Definition) -> frozenset[str]:
+    """Return a definition's target types, with Machine in place of Machine_slot1."""
+    return frozenset(name.replace("machine_slot1", "machine") for name in definition.target_types)
+
+
 def counting(definition: Definition, labels: dict[str, Expression] | None = None) -> Definition:
     """Return a probe that counts the ads, or the items or attributes, which reach a definition's Requirements."""
     texts = _NAME | (_COUNT if definition.is_aggregate else {})
-    # A silent manager is hidden from a definition that does not mention the word.
-    value = Expression.parse("silent =?= true ? 1 : 1" if definition.sees_silent else "1")
+    value = ONE_EVEN_IF_SILENT if definition.sees_silent else _ONE
     plain = replace(definition, requirements=None, machine=None, buckets=(), scale=1, derivative=False)
     return replace(plain, texts=texts, value=value, labels=labels or {}, max_series=MAX_SERIES)
 
@@ -95,11 +108,13 @@ def _ad_by_ad(definition: Definition, labels: dict[str, Expression]) -> Definiti
     return replace(definition, texts=texts, labels=definition.labels | labels, buckets=(), max_series=MAX_SERIES)
 
 
-def _by_facts(points: Iterable[Point], names: Sequence[str]) -> dict[tuple[str, ...], list[Point]]:
+def _by_facts(points: Iterable[Point], fact_labels: Sequence[str]) -> dict[tuple[str, ...], list[Point]]:
+    """Group points by the labels that a probe added, and take those labels off."""
     found = defaultdict(list)
     for point in points:
         point["labels"].pop(DUPLICATE, None)
-        found[tuple(point["labels"].pop(name) for name in names)].append(point)
+        facts = tuple(point["labels"].pop(label) for label in fact_labels)
+        found[facts].append(point)
     return found
 
 
@@ -108,31 +123,41 @@ class Inquiry:
 
     def __init__(self, definition: Definition, sources: Iterable[str]) -> None:
         self._sources = list(dict.fromkeys(sources))
-        mixed = len(definition.target_types) > 1 or "any" in definition.target_types  # daemons share their names
-        who = f'isString(endpoint) ? ({_WHO}) : strcat({_WHO}, " (", MyType, ")")' if mixed else _WHO
+        who = _WHO
+        if len(definition.target_types) > 1 or "any" in definition.target_types:  # daemons share their names
+            who = f'isString(endpoint) ? ({_WHO}) : strcat({_WHO}, " (", MyType, ")")'
         expressions = [Expression.parse(who), *map(_fact, self._sources)]
         labels = {f"{_FACT}{number}": expression for number, expression in enumerate(expressions)}
-        self._names = list(labels)
-        own = _ad_by_ad(definition, labels)
-        self.probes = [counting(definition, labels), replace(own, derivative=False)]
-        self.probes += [own] if definition.derivative and not definition.on_history else []
+        self._fact_labels = list(labels)
+        ad_by_ad = _ad_by_ad(definition, labels)
+        self._count_probe = counting(definition, labels)
+        self._value_probe = replace(ad_by_ad, derivative=False)
+        self._rate_probe = ad_by_ad if definition.derivative and not definition.on_history else None
+        self.probes = [self._count_probe, self._value_probe]
+        if self._rate_probe:
+            self.probes.append(self._rate_probe)
 
     def sightings(self, found: dict[Definition, list[list[Point]]]) -> list[list[Sighting]]:
-        """Return those of each snapshot, given what `run_apart` found for the probes."""
+        """Return the sightings of each snapshot, given what `run_apart` found for the probes."""
         snapshots = []
-        for points in zip(*(found[probe] for probe in self.probes)):
-            seen, values, *rates = (_by_facts(some, self._names) for some in points)
-            counts = Counter({key: sum(point["value"] for point in some) for key, some in seen.items()})
-            snapshots.append(
-                [
-                    Sighting(
-                        key[0],
-                        count,
-                        dict(zip(self._sources, key[1:])),
-                        next(iter(values.get(key, [])), None),
-                        [point for some in rates for point in some.get(key, []) if point["kind"] == "rate"],
-                    )
-                    for key, count in sorted((+counts).items())
-                ]
-            )
+        for index, counts in enumerate(found[self._count_probe]):
+            values = found[self._value_probe][index]
+            rates = found[self._rate_probe][index] if self._rate_probe else []
+            snapshots.append(self._join(counts, values, rates))
         return snapshots
+
+    def _join(self, counts: list[Point], values: list[Point], rates: list[Point]) -> list[Sighting]:
+        """Put together what the probes found in one snapshot about the same ads."""
+        counts_by_facts = _by_facts(counts, self._fact_labels)
+        values_by_facts = _by_facts(values, self._fact_labels)
+        rates_by_facts = _by_facts(rates, self._fact_labels)
+        sightings = []
+        for key in sorted(counts_by_facts):
+            count = sum(point["value"] for point in counts_by_facts[key])
+            if count == 0:  # the ad has left since the snapshot before
+                continue
+            ad, *facts = key
+            own_point = values_by_facts[key][0] if key in values_by_facts else None
+            own_rates = [point for point in rates_by_facts.get(key, []) if point["kind"] == "rate"]
+            sightings.append(Sighting(ad, count, dict(zip(self._sources, facts)), own_point, own_rates))
+        return sightings

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from poolstream.core.ads.syntax import read_number
 from poolstream.core.times import format_time, valid_time
@@ -24,6 +25,41 @@ def total(sightings: Sequence[Sighting]) -> int:
     return sum(sighting.count for sighting in sightings)
 
 
+def first_few(names: Sequence[str]) -> str:
+    """List up to three names."""
+    text = ", ".join(names[:3])
+    return f"{text} and more" if len(names) > 3 else text
+
+
+class _Condition(NamedTuple):
+    shown: str  # as its author wrote it
+    source: str  # as it is evaluated
+
+
+class _TimedSighting(NamedTuple):
+    """One ad's sample of a counter."""
+
+    snapshot_time: int
+    sighting: Sighting
+
+    @property
+    def taken_at(self) -> float:
+        """The time by the ad's own clock, or else the snapshot's."""
+        for clock in _CLOCKS:
+            time = _number(self.sighting.facts[clock])
+            if time and valid_time(time):
+                return time
+        return self.snapshot_time
+
+
+def _type_of(fact: str) -> type:
+    if string_in(fact) is not None:
+        return str
+    if fact in ("true", "false"):
+        return bool
+    return type(_number(fact))
+
+
 def _number(fact: str) -> int | float | None:
     try:
         return read_number(fact)
@@ -32,7 +68,7 @@ def _number(fact: str) -> int | float | None:
 
 
 def _is_true(fact: str) -> bool:
-    """As an operand of `&&`."""
+    """Whether `&&` takes this value for true."""
     return fact == "true" or bool(_number(fact))
 
 
@@ -59,103 +95,150 @@ class Tracer:
     """For a definition with a Regex, it follows one matched `attribute`. With no `name`, it follows every name."""
 
     def __init__(self, definition: Definition, written: dict[str, Written], name: str | None, attribute: str) -> None:
-        self.definition, self.attribute, self._written = definition, attribute, written
+        self.definition = definition
+        self.attribute = attribute
+        self._written = written
         self._name = name
         self._texts = _text_sources(definition)
-        given = definition.requirements
-        self._conditions = [(self._wrote("Requirements"), self._matched(given.source))] if given else []
-        self._clauses = (
-            [(shown, self._matched(source)) for shown, source in clauses(written["requirements"].source, given.source)]
-            if given
-            else []
-        )
-        self._before_matching = given.source if given and attribute else None
-        self._value = self._matched(definition.value.source) if definition.value else None
-        self._labels = [e.source for e in definition.labels.values() if not (e.attribute or e.is_constant)]
+        self._requirements: _Condition | None = None
+        self._clauses: list[_Condition] = []
+        self._before_matching: str | None = None  # with a Regex, Requirements also runs once before matching
+        if definition.requirements:
+            whole = definition.requirements.source
+            self._requirements = _Condition(self._wrote("Requirements"), self._with_attribute(whole))
+            for shown, source in clauses(written["requirements"].source, whole):
+                self._clauses.append(_Condition(shown, self._with_attribute(source)))
+            if attribute:
+                self._before_matching = whole
+        self._value = self._with_attribute(definition.value.source) if definition.value else None
+        self._computed_labels = [
+            label.source for label in definition.labels.values() if not (label.attribute or label.is_constant)
+        ]
         self._stand_in = _stand_in(definition, attribute)
         self.inquiry = Inquiry(pinned(definition, attribute), self._sources())
 
-    def _matched(self, source: str) -> str:
+    def _with_attribute(self, source: str) -> str:
+        """Put the matched attribute in place of the word Regex."""
         return renamed(source, "regex", quoted(self.attribute, "'")) if self.attribute else source
 
     def _wrote(self, keyword: str) -> str:
         return one_line(self._written[keyword.lower()].source)
 
     @cached_property
-    def _read(self) -> dict[str, dict[str, str]]:
+    def _attributes_read(self) -> dict[str, dict[str, str]]:
         """For each expression, the attributes that it reads: as they are shown, and as a source."""
-        sources = filter(
-            None, [self._value, *self._labels, *(source for _, source in [*self._conditions, *self._clauses])]
-        )
-        return {
-            source: {".".join(path): ".".join(quoted(name, "'") for name in path) for path in references(source)}
-            for source in sources
-        }
+        sources = [self._value] if self._value else []
+        sources += self._computed_labels
+        if self._requirements:
+            sources.append(self._requirements.source)
+        sources += [clause.source for clause in self._clauses]
+        read: dict[str, dict[str, str]] = {}
+        for source in sources:
+            read[source] = {}
+            for path in references(source):
+                read[source][".".join(path)] = ".".join(quoted(name, "'") for name in path)
+        return read
 
-    def _sources(self) -> Iterator[str]:
-        yield from self._texts.values()
-        yield from filter(None, (self._before_matching, self._stand_in))
-        for source, attributes in self._read.items():
-            yield from (source, *attributes.values())
-        yield from (*_CLOCKS, _START) if self.definition.derivative else ()
-        yield from [ITEM] if self.definition.for_each else []
+    def _sources(self) -> list[str]:
+        """Return the expressions whose values the explanation needs for each ad."""
+        sources = list(self._texts.values())
+        if self._before_matching:
+            sources.append(self._before_matching)
+        sources.append(self._stand_in)
+        for source, attributes in self._attributes_read.items():
+            sources += [source, *attributes.values()]
+        if self.definition.derivative:
+            sources += [*_CLOCKS, _START]
+        if self.definition.for_each:
+            sources.append(ITEM)
+        return sources
 
     def _attributes(self, sighting: Sighting, source: str | None) -> dict[str, str]:
-        return {shown: sighting.facts[read] for shown, read in self._read.get(source or "", {}).items()}
+        """Return an ad's values for the attributes that an expression reads."""
+        if source is None:
+            return {}
+        return {shown: sighting.facts[read] for shown, read in self._attributes_read[source].items()}
+
+    def _fact(self, sighting: Sighting, keyword: str) -> str:
+        """Return a text keyword's value in an ad as ClassAds write it, or "" if the definition lacks the keyword."""
+        return sighting.facts[self._texts[keyword]] if keyword in self._texts else ""
+
+    def _text(self, sighting: Sighting, keyword: str) -> str | None:
+        return string_in(self._fact(sighting, keyword))
 
     def _who(self, sighting: Sighting) -> str:
-        return sighting.ad + (f" [{sighting.facts[ITEM]}]" if self.definition.for_each else "")
+        if self.definition.for_each:
+            return f"{sighting.ad} [{sighting.facts[ITEM]}]"
+        return sighting.ad
 
     def name_of(self, sighting: Sighting) -> str | None:
-        return string_in(sighting.facts[self._texts["Name"]]) if "Name" in self._texts else self.attribute
+        """Return the name that an ad's point gets."""
+        return self._text(sighting, "Name") if "Name" in self._texts else self.attribute
 
     def group_of(self, sighting: Sighting) -> object:
         """Return what an ad's value is aggregated by, whatever its name; or None."""
-        if not (sighting.point and string_in(sighting.facts.get(self._texts.get("Aggregate", ""), ""))):
+        if not sighting.point or not self._text(sighting, "Aggregate"):
             return None
-        labels, group = sighting.point["labels"], self._texts.get("AggregateGroup")
-        by = sorted(pair for pair in labels.items() if not group or pair[0] in self.definition.labels)
-        return string_in(sighting.facts[group]) if group else self.name_of(sighting), *by, self.definition.derivative
+        labels = sorted(sighting.point["labels"].items())
+        if "AggregateGroup" in self._texts:
+            group = self._text(sighting, "AggregateGroup")
+            labels = [(name, value) for name, value in labels if name in self.definition.labels]
+        else:
+            group = self.name_of(sighting)
+        return group, tuple(labels), self.definition.derivative
+
+    def relevant(self, sightings: list[Sighting], groups: set[object]) -> list[Sighting]:
+        """Return the ads that give the name, or that feed one of these aggregate groups."""
+        return [sighting for sighting in sightings if self.is_named(sighting) or self.group_of(sighting) in groups]
 
     def is_named(self, sighting: Sighting) -> bool:
         return self._name is None or self.name_of(sighting) == self._name[:LONGEST_FACT]
 
-    def _naming(self, seen: list[Sighting], kept: list[Sighting]) -> FunnelStep:
+    def _name_step(self, seen: list[Sighting], kept: list[Sighting]) -> FunnelStep:
         named = [sighting for sighting in kept if self.is_named(sighting)]
-        text = f"{self._wrote('Name') if 'Name' in self._texts else self.attribute}: "
-        text += f"{total(named)} of {total(seen)} give this name"
-        if joining := total(kept) - total(named):
+        written = self._wrote("Name") if "Name" in self._texts else self.attribute
+        text = f"{written}: {total(named)} of {total(seen)} give this name"
+        joining = total(kept) - total(named)
+        if joining:
             text += f", and {joining} more join its AggregateGroup"
-        taken = set(map(id, kept))
-        others = Counter(s.facts.get(self._texts.get("Name", ""), "") for s in seen if id(s) not in taken)
-        if listed := [name for name, _ in others.most_common(4) if name]:
-            text += f"; the others give {', '.join(listed[:3])}" + " and more" * (len(listed) > 3)
+        kept_ids = {id(sighting) for sighting in kept}
+        others = Counter(self._fact(sighting, "Name") for sighting in seen if id(sighting) not in kept_ids)
+        commonest = [name for name, _ in others.most_common(4) if name]
+        if commonest:
+            text += f"; the others give {first_few(commonest)}"
         return FunnelStep("Name", text, total(kept))
 
-    def _meets(self, sighting: Sighting) -> bool:
-        sources = filter(None, [self._before_matching, *(source for _, source in self._conditions)])
-        return all(sighting.facts[source] == "true" for source in sources)
+    def _meets(self, sighting: Sighting, requirements: _Condition) -> bool:
+        if self._before_matching and sighting.facts[self._before_matching] != "true":
+            return False
+        return sighting.facts[requirements.source] == "true"
 
-    def _unmet(self, sighting: Sighting) -> Case:
-        [whole], facts = self._conditions, sighting.facts
-        if facts[whole[1]] == "true":
-            outcome = f"it is {facts[self._before_matching or '']} when it first runs, with Regex still undefined"
+    def _unmet(self, sighting: Sighting, requirements: _Condition) -> Case:
+        facts = sighting.facts
+        if self._before_matching and facts[requirements.source] == "true":
+            outcome = f"it is {facts[self._before_matching]} when it first runs, with Regex still undefined"
             return Case(self._who(sighting), sighting.count, False, outcome)
-        failing = [clause for clause in self._clauses if not _is_true(facts[clause[1]])] or [whole]
-        outcome = "; ".join(f"{shown} is {facts[source]}" for shown, source in failing)
-        outcome += ", and only true will do" * _is_true(facts[whole[1]])
-        attributes = {name: fact for _, source in failing for name, fact in self._attributes(sighting, source).items()}
+        failing = [clause for clause in self._clauses if not _is_true(facts[clause.source])]
+        if not failing:
+            failing = [requirements]
+        outcome = "; ".join(f"{clause.shown} is {facts[clause.source]}" for clause in failing)
+        if _is_true(facts[requirements.source]):
+            outcome += ", and only true will do"
+        attributes: dict[str, str] = {}
+        for clause in failing:
+            attributes |= self._attributes(sighting, clause.source)
         return Case(self._who(sighting), sighting.count, False, outcome, attributes)
 
     def _read_by_name(self, sighting: Sighting) -> bool:
+        """Whether the value comes from the attribute that has the metric's name."""
         if not self._value:
             return not self._counts(sighting)
-        typed = string_in(sighting.facts.get(self._texts.get("Type", ""), ""))
-        stand_in = sighting.facts[self._stand_in]
-        return sighting.facts[self._value] == "undefined" and not typed and stand_in != "undefined"
+        if sighting.facts[self._value] != "undefined" or self._text(sighting, "Type"):
+            return False
+        return sighting.facts[self._stand_in] != "undefined"
 
     def _counts(self, sighting: Sighting) -> bool:
-        return sighting.facts.get(self._texts.get("Aggregate", ""), "").upper() == '"COUNT"'
+        return self._fact(sighting, "Aggregate").upper() == '"COUNT"'
 
     def _raw_value(self, sighting: Sighting) -> str:
         if self._read_by_name(sighting):
@@ -186,13 +269,14 @@ class Tracer:
             return value, f"the value is {value}"
         if value in ("a list", "a record", "unknown"):
             return "wrong_type", f"the value is {value.replace('unknown', 'a time')}"
-        kind = str if string_in(value) is not None else bool if value in ("true", "false") else type(_number(value))
-        adds = string_in(sighting.facts.get(self._texts.get("Aggregate", ""), "")) and not self._counts(sighting)
-        type_name = string_in(sighting.facts.get(self._texts.get("Type", ""), "")) or ""
+        kind = _type_of(value)
+        adds = self._text(sighting, "Aggregate") and not self._counts(sighting)
+        type_name = self._text(sighting, "Type") or ""
         if adds and kind is str:
             return "wrong_type", f"{value} is a string, which can't be aggregated"
         # An aggregate takes any number that it finds by name.
-        if kind not in TYPES[type_name.lower()] and (self._value or not adds or type_name.lower() == "string"):
+        ignores_type = adds and not self._value and type_name.lower() != "string"
+        if kind not in TYPES[type_name.lower()] and not ignores_type:
             return "wrong_type", f'{value} does not fit Type = "{type_name}"'
         if value == '""':
             return "empty_string", "the value is an empty string"
@@ -200,8 +284,9 @@ class Tracer:
             return "not_finite", f"the value is {float(value) * self.definition.scale}"
         return "too_long", "the value, a name or a label is over the limit of length"
 
-    def _valued(self, sighting: Sighting) -> Case:
-        attributes, value = self._attributes(sighting, self._value), self._raw_value(sighting)
+    def _value_case(self, sighting: Sighting) -> Case:
+        attributes = self._attributes(sighting, self._value)
+        value = self._raw_value(sighting)
         if self._read_by_name(sighting):
             attributes[self.attribute or self.name_of(sighting) or "(no name)"] = value
         if not sighting.point:
@@ -210,10 +295,10 @@ class Tracer:
         outcome = "counted" if self._counts(sighting) else value
         if self.definition.scale != 1 and _number(value) is not None and not self._counts(sighting):
             outcome += f", scaled {sighting.point['value']}"
-        for source in self._labels:
-            attributes |= {
-                name: fact for name, fact in self._attributes(sighting, source).items() if fact != "undefined"
-            }
+        for source in self._computed_labels:
+            for name, fact in self._attributes(sighting, source).items():
+                if fact != "undefined":
+                    attributes[name] = fact
         outcome += f" {label_text(sighting.point['labels'])}"
         return Case(self._who(sighting), sighting.count, True, outcome.rstrip(), attributes)
 
@@ -228,27 +313,39 @@ class Tracer:
             text = "none, so each ad counts"
         else:
             text = f"none, so the attribute {stand_in} is read"
-        return FunnelStep(
-            "Value", f"{text}: {left} of {total(sightings)} give a value", left, [*map(self._valued, sightings)]
-        )
+        cases = [self._value_case(sighting) for sighting in sightings]
+        return FunnelStep("Value", f"{text}: {left} of {total(sightings)} give a value", left, cases)
 
-    def _rated(self, sighting: Sighting, earlier: list[tuple[int, Sighting]], time: int, horizon: int) -> Case:
-        def taken(at: int, sample: Sighting) -> float:
-            return next(filter(valid_time, (_number(sample.facts[clock]) for clock in _CLOCKS)), None) or at
+    def _samples_in_rate(
+        self, now: _TimedSighting, earlier: list[_TimedSighting], recent: list[_TimedSighting]
+    ) -> list[_TimedSighting]:
+        """Return the samples of the Window; if they are all one, the one before it as well."""
+        start = now.snapshot_time - self.definition.window
+        within = [sample for sample in [*earlier, now] if sample.snapshot_time >= start]
+        if len({sample.taken_at for sample in within}) > 1:
+            return within
+        before = [sample for sample in recent if sample.taken_at < within[0].taken_at]
+        return before[-1:] + within
 
-        samples = [*earlier, (time, sighting)]
-        recent = [(at, sample) for at, sample in earlier if at >= time - horizon]
-        is_old = bool(recent) and taken(time, sighting) <= max(taken(*sample) for sample in recent)
+    def _has_restarted(self, samples: list[_TimedSighting]) -> bool:
+        in_order = sorted(samples, key=lambda sample: sample.taken_at)
+        values = [_number(self._raw_value(sample.sighting)) or 0 for sample in in_order]
+        start_times = {sample.sighting.facts[_START] for sample in samples} - {"undefined"}
+        return values != sorted(values) or len(start_times) > 1
+
+    def _rate_case(self, now: _TimedSighting, earlier: list[_TimedSighting], horizon: int) -> Case:
+        sighting = now.sighting
+        samples = [*earlier, now]
+        recent = [sample for sample in earlier if sample.snapshot_time >= now.snapshot_time - horizon]
+        is_old = any(now.taken_at <= sample.taken_at for sample in recent)
         if sighting.rates:
-            within = [sample for sample in samples if sample[0] >= time - self.definition.window]
-            before = [sample for sample in recent if taken(*sample) < taken(*within[0])]
-            samples = within if len({taken(*sample) for sample in within}) > 1 else before[-1:] + within
+            samples = self._samples_in_rate(now, earlier, recent)
             rates = " and ".join(f"{point['value']:.6g}" for point in sighting.rates[: sighting.count])
             outcome = "counted" if self._counts(sighting) else f"{rates} a second"
-            values = [_number(self._raw_value(s)) or 0 for _, s in sorted(samples, key=lambda sample: taken(*sample))]
-            if values != sorted(values) or len({sample.facts[_START] for _, sample in samples} - {"undefined"}) > 1:
+            if self._has_restarted(samples):
                 outcome += "; after a lower value or a new DaemonStartTime, it counts from zero"
-            outcome += "; this snapshot's sample is no newer than an earlier one, which stands" * is_old
+            if is_old:
+                outcome += "; this snapshot's sample is no newer than an earlier one, which stands"
         elif not earlier:
             outcome = "no rate: no earlier snapshot has a value for it"
         elif not recent:
@@ -257,32 +354,44 @@ class Tracer:
             outcome = "no rate: its sample is no newer than before, going by LastHeardFrom or MyCurrentTime"
         else:
             outcome = "no rate: the earlier samples are another ad's, or the rate is not finite"
-        shown = dict.fromkeys(f"{self._raw_value(s)} at {format_time(taken(at, s))}" for at, s in samples)
-        return Case(self._who(sighting), sighting.count, bool(sighting.rates), f"{outcome} ({', '.join(shown)})")
+        described = [f"{self._raw_value(sample.sighting)} at {format_time(sample.taken_at)}" for sample in samples]
+        outcome += f" ({', '.join(dict.fromkeys(described))})"
+        return Case(self._who(sighting), sighting.count, bool(sighting.rates), outcome)
 
     def _rate_step(self, now: list[Sighting], history: list[tuple[int, list[Sighting]]], horizon: int) -> FunnelStep:
         if len(history) == 1:
-            return FunnelStep(
-                "Derivative", "a rate needs two snapshots, and there is one; give an earlier one first", 0
-            )
-        earlier: dict[str, list[tuple[int, Sighting]]] = {sighting.ad: [] for sighting in now}
-        for time, sighting in ((time, s) for time, some in history[:-1] for s in some if s.point and s.ad in earlier):
-            earlier[sighting.ad].append((time, sighting))
-        cases = [self._rated(sighting, earlier[sighting.ad], history[-1][0], horizon) for sighting in now]
+            text = "a rate needs two snapshots, and there is one; give an earlier one first"
+            return FunnelStep("Derivative", text, 0)
+        earlier: dict[str, list[_TimedSighting]] = {sighting.ad: [] for sighting in now}
+        for time, sightings in history[:-1]:
+            for sighting in sightings:
+                if sighting.point and sighting.ad in earlier:
+                    earlier[sighting.ad].append(_TimedSighting(time, sighting))
+        last_time, _ = history[-1]
+        cases = [
+            self._rate_case(_TimedSighting(last_time, sighting), earlier[sighting.ad], horizon) for sighting in now
+        ]
         left = sum(case.count for case in cases if case.passed)
-        return FunnelStep(
-            "Derivative", f"{left} of {total(now)} have a rate over {self.definition.window} s", left, cases
-        )
+        text = f"{left} of {total(now)} have a rate over {self.definition.window} s"
+        return FunnelStep("Derivative", text, left, cases)
 
-    def _shaping(self, left: int) -> Iterator[FunnelStep]:
+    def _aggregate_step(self, left: int) -> FunnelStep:
+        text = f"{self._wrote('Aggregate')} of {counted(left, 'value')}"
+        if self.definition.labels:
+            written = members(self._written["labels"].source)
+            labels = []
+            for name, expression in self.definition.labels.items():
+                labels.append(f"{name} = {one_line(written.get(name, expression.source))}")
+            text += f", by {', '.join(labels)}"
+        if "AggregateGroup" in self._texts:
+            text += f", in the AggregateGroup {self._wrote('AggregateGroup')}, which its first ad names"
+        return FunnelStep("Aggregate", text, left)
+
+    def _final_steps(self, left: int) -> Iterator[FunnelStep]:
+        """Yield the steps that change the values, and drop none."""
         definition = self.definition
         if definition.is_aggregate:
-            written = members(self._written["labels"].source) if definition.labels else {}
-            by = ", ".join(f"{name} = {one_line(written.get(name, e.source))}" for name, e in definition.labels.items())
-            text = f"{self._wrote('Aggregate')} of {counted(left, 'value')}" + f", by {by}" * bool(by)
-            if "AggregateGroup" in self._texts:
-                text += f", in the AggregateGroup {self._wrote('AggregateGroup')}, which its first ad names"
-            yield FunnelStep("Aggregate", text, left)
+            yield self._aggregate_step(left)
         if definition.scale != 1:
             yield FunnelStep("Scale", f"times {definition.scale}", left)
         if definition.derivative and definition.on_history:
@@ -292,21 +401,29 @@ class Tracer:
         self, history: list[tuple[int, list[Sighting]]], groups: set[object], horizon: int
     ) -> Iterator[FunnelStep]:
         """`history` has each snapshot's time and sightings; `groups` are the aggregates that bear on the name."""
-        seen = history[-1][1]
-        kept = [sighting for sighting in seen if self.is_named(sighting) or self.group_of(sighting) in groups]
-        if self._name is not None and fixed_name(self.definition) != self._name and self._name != self.attribute:
-            yield self._naming(seen, kept)
-        if self._conditions and kept:
-            cases = [self._unmet(sighting) for sighting in kept if not self._meets(sighting)]
-            seen, kept = kept, list(filter(self._meets, kept))
-            text = f"{self._conditions[0][0]}: true for {total(kept)} of {total(seen)}"
-            yield FunnelStep("Requirements", text, total(kept), cases)
+        _, seen = history[-1]
+        kept = self.relevant(seen, groups)
+        if self._name not in (None, fixed_name(self.definition), self.attribute):
+            yield self._name_step(seen, kept)
+        requirements = self._requirements
+        if requirements and kept:
+            meeting = [sighting for sighting in kept if self._meets(sighting, requirements)]
+            cases = [
+                self._unmet(sighting, requirements) for sighting in kept if not self._meets(sighting, requirements)
+            ]
+            text = f"{requirements.shown}: true for {total(meeting)} of {total(kept)}"
+            yield FunnelStep("Requirements", text, total(meeting), cases)
+            kept = meeting
         if not kept:
             return
-        yield (step := self._value_step(kept))
+        value_step = self._value_step(kept)
+        yield value_step
+        left = value_step.left
         numbers = [sighting for sighting in kept if sighting.point and sighting.point["kind"] != "info"]
         if numbers and self.definition.derivative and not self.definition.on_history:
-            yield (rates := self._rate_step(numbers, history, horizon))
-            step = rates if self.definition.is_aggregate else step
-        if step.left and numbers:
-            yield from self._shaping(step.left)
+            rate_step = self._rate_step(numbers, history, horizon)
+            yield rate_step
+            if self.definition.is_aggregate:  # a plain definition still gives its counter
+                left = rate_step.left
+        if left and numbers:
+            yield from self._final_steps(left)

@@ -13,13 +13,13 @@ from poolstream.metric_defs.labels import DUPLICATE
 from poolstream.streams.engine import Engine
 
 Point = dict[str, Any]  # as `eval --format jsonl` prints it, with the `sinks` that ExportMetric names
-OWN = "poolstream."
-_APART = "poolstream_definition"
+OWN = "poolstream."  # what the names of the program's own metrics begin with
+_APART = "poolstream_definition"  # a label that keeps the series of each definition apart
 
 
 @dataclass(frozen=True, eq=False)
 class Saved:
-    """One snapshot. For each type of ad, as they spell it, it has their number and their attributes."""
+    """One snapshot from a file. `types` counts its ads, and `attributes` lists theirs, by MyType as it is spelled."""
 
     name: str
     time: int
@@ -45,11 +45,17 @@ class SeriesName(NamedTuple):
 
 
 def label_text(labels: dict[str, str]) -> str:
-    return "{" + ", ".join(f"{name}={value}" for name, value in labels.items()) + "}" if labels else ""
+    if not labels:
+        return ""
+    pairs = ", ".join(f"{name}={value}" for name, value in labels.items())
+    return "{" + pairs + "}"
 
 
 def counted(number: int, thing: str) -> str:
-    return f"{number} {thing}" + "s" * (number != 1 and not thing.endswith("s"))
+    """Return "1 ad" or "2 ads"."""
+    if number == 1 or thing.endswith("s"):
+        return f"{number} {thing}"
+    return f"{number} {thing}s"
 
 
 def series_of(point: Point, numbered: bool = True) -> SeriesName:
@@ -58,36 +64,48 @@ def series_of(point: Point, numbered: bool = True) -> SeriesName:
     return SeriesName(point["name"], labels, point["machine"], point["kind"])
 
 
+def _process(engine: Engine, snapshot: Saved) -> Result:
+    result = Result()
+    for part in snapshot.parts:
+        output = engine.process(part)
+        for batch in output.batches:
+            for family in batch.families:
+                sinks = {"sinks": list(family.metric.sinks)} if family.metric.sinks else {}
+                result.points += [point | sinks for point in as_dicts(batch.with_families([family]))]
+        if output.complete:
+            result.drops += output.complete.drops
+    return result
+
+
 def run(rules: Ruleset, snapshots: Sequence[Saved]) -> list[Result]:
     """Return a result for each snapshot."""
-    engine, results = Engine(rules), [Result() for _ in snapshots]
-    for snapshot, result in zip(snapshots, results):
-        for output in map(engine.process, snapshot.parts):
-            for batch in output.batches:
-                for family in batch.families:
-                    sinks = {"sinks": list(family.metric.sinks)} if family.metric.sinks else {}
-                    result.points += (point | sinks for point in as_dicts(batch.with_families([family])))
-            if output.complete:
-                result.drops += output.complete.drops
-    return results
+    engine = Engine(rules)
+    return [_process(engine, snapshot) for snapshot in snapshots]
 
 
 def run_apart(
     rules: Ruleset, definitions: Sequence[Definition], snapshots: Sequence[Saved]
 ) -> dict[Definition, list[list[Point]]]:
     """Return what each definition gives in each snapshot, if it shares no series or aggregate with another."""
-    found: dict[Definition, list[list[Point]]] = {d: [[] for _ in snapshots] for d in definitions}
     if not definitions:
-        return found
-    marked = [
-        replace(definition, digest=str(n), labels=definition.labels | {_APART: Expression.parse(str(n))})
-        for n, definition in enumerate(definitions)
-    ]
-    # The longest Window in force decides how old a sample may be, so its definition stays, with nothing to say.
-    longest = max([*rules.definitions, *definitions], key=lambda d: replace(rules, definitions=(d,)).horizon)
+        return {}
+    found: dict[Definition, list[list[Point]]] = {}
+    numbered = []
+    for number, definition in enumerate(definitions):
+        found[definition] = [[] for _ in snapshots]
+        labels = definition.labels | {_APART: Expression.parse(str(number))}
+        numbered.append(replace(definition, digest=str(number), labels=labels))
+
+    def horizon_of(definition: Definition) -> int:
+        return replace(rules, definitions=(definition,)).horizon
+
+    # The longest Window in force decides how old a sample may be, so its definition stays but matches no ad.
+    longest = max([*rules.definitions, *definitions], key=horizon_of)
     silenced = replace(longest, digest="", requirements=Expression.parse("false"))
-    for index, result in enumerate(run(replace(rules, definitions=(*marked, silenced)), snapshots)):
+    results = run(replace(rules, definitions=(*numbered, silenced)), snapshots)
+    for index, result in enumerate(results):
         for point in result.points:
-            if (number := point["labels"].pop(_APART, None)) is not None:
-                found[definitions[int(number)]][index].append(point)
+            mark = point["labels"].pop(_APART, None)
+            if mark is not None:
+                found[definitions[int(mark)]][index].append(point)
     return found
