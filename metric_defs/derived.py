@@ -21,7 +21,8 @@ _HOLD_REASONS = """Unspecified UserRequest - JobPolicy CorruptedCredential JobPo
 
 
 def _name_of(code: str, names: str, first: int) -> str:
-    listed = [f"code_{n}" if name == "-" else name for n, name in enumerate(names.split(), first)]
+    """Return an expression for the name of a numeric code. `names` begins with that of the code `first`."""
+    listed = [f"code_{number}" if name == "-" else name for number, name in enumerate(names.split(), first)]
     lookup = "{" + ", ".join(f'"{name}"' for name in listed) + f"}}[{code} - {first}]"
     return f'{code} >= {first} && {code} < {first + len(listed)} ? {lookup} : strcat("code_", {code})'
 

@@ -135,19 +135,25 @@ _UNCLOSED = {'"': "a string is not closed", "'": "a quoted name is not closed", 
 
 def read_number(text: str) -> int | float:
     """An integer beyond 64 bits becomes a real, where HTCondor would read 0."""
-    if len(text) <= 20 and text.lstrip("+-").isdigit() and -(2**63) <= (whole := int(text)) < 2**63:
-        return whole
+    if len(text) <= 20 and text.lstrip("+-").isdigit():
+        whole = int(text)
+        if -(2**63) <= whole < 2**63:
+            return whole
     return float(text)
 
 
 def _escaped(match: re.Match[bytes]) -> bytes:
     code = match[1]
-    return bytes([int(code, 8)]) if code[0] in b"01234567" else _ESCAPED.get(code, code)
+    if code[0] in b"01234567":
+        return bytes([int(code, 8)])
+    return _ESCAPED.get(code, code)
 
 
 def unescape(text: str) -> str:
     """Read the inside of a string literal. An octal escape stands for one byte of UTF-8."""
-    return _ESCAPE.sub(_escaped, text.encode()).decode(errors="replace") if "\\" in text else text
+    if "\\" not in text:
+        return text
+    return _ESCAPE.sub(_escaped, text.encode()).decode(errors="replace")
 
 
 class Parser:
@@ -168,17 +174,20 @@ class Parser:
         self.token: str = match[self.kind]
         self.start, self._end = match.span(self.kind)
         if self.kind == "name" and self.token.lower() in _WORD_OPERATORS:
-            self.kind, self.token = "symbol", _WORD_OPERATORS[self.token.lower()]
+            self.kind = "symbol"
+            self.token = _WORD_OPERATORS[self.token.lower()]
         elif self.kind == "string" and "\n" in self.token and self._string_over_lines is None:
             self._string_over_lines = self.start
 
     def take(self, symbol: str) -> bool:
+        """Advance past the token if it is this symbol, and say whether it was."""
         found = self.token == symbol
         if found:
             self.advance()
         return found
 
     def fail(self, wanted: str) -> NoReturn:
+        """Raise the ParseError that best explains why the token is not what was wanted."""
         if self._string_over_lines is not None:  # all that follows a missing quote is misread
             raise ParseError(_UNCLOSED['"'], self._string_over_lines)
         if self.kind == "stray" and self.token in _UNCLOSED:
@@ -225,14 +234,18 @@ class Parser:
 
     def _member(self) -> Member:
         start = self.start
-        return Member(self.expression(), self._text[start : self._previous_end], start)
+        node = self.expression()
+        return Member(node, self._text[start : self._previous_end], start)
 
     def _binary(self, lowest: int) -> Node:
-        node, depth = self._unary(), self._depth
+        """Read operands joined by binary operators whose precedence is `lowest` or higher."""
+        node = self._unary()
+        depth = self._depth
         while (level := _PRECEDENCE.get(self.token, -1)) >= lowest:
             self._descend()
             rest = []
-            while _PRECEDENCE.get(operator := self.token) == level:
+            while _PRECEDENCE.get(self.token) == level:
+                operator = self.token
                 self.advance()
                 rest.append((operator, self._binary(level + 1)))
             node = OperatorChain(node, tuple(rest))
@@ -253,7 +266,8 @@ class Parser:
         return self.token == "-" and self._text[self._end : self._end + 1] in tuple("0123456789.")
 
     def _postfix(self) -> Node:
-        node, depth = self._primary(), self._depth
+        node = self._primary()
+        depth = self._depth
         while self.token in (".", "[", "?:"):
             self._descend()
             if self.take("."):
@@ -278,9 +292,10 @@ class Parser:
             while self.kind == "string":
                 pieces.append(self._unquoted())
             return Literal("".join(pieces))
-        if self.kind == "name" and (word := self.token.lower()) in _WORD_VALUES:
+        if self.kind == "name" and self.token.lower() in _WORD_VALUES:
+            value = _WORD_VALUES[self.token.lower()]
             self.advance()
-            return Literal(_WORD_VALUES[word])
+            return Literal(value)
         if self.kind in ("name", "quoted"):
             name = self._name("a name")
             if self.take("("):
@@ -294,7 +309,9 @@ class Parser:
             return node
         if self.take("{"):
             return ListOf(self._members("}"))
-        return self.record() if self.token == "[" else self.fail("a value")
+        if self.token != "[":
+            self.fail("a value")
+        return self.record()
 
     def _members(self, closer: str) -> tuple[Member, ...]:
         if self.take(closer):
@@ -328,6 +345,7 @@ class Parser:
 
 
 def parse(text: str) -> Node:
+    """Return the tree of a text that is one whole expression, or raise ParseError."""
     parser = Parser(text)
     node = parser.expression()
     if parser.kind != "end":
@@ -357,6 +375,6 @@ def children(node: Node) -> tuple[Node, ...]:
 def walk(node: Node) -> list[Node]:
     """Return `node` and all that is under it."""
     nodes = [node]
-    for visited in nodes:
+    for visited in nodes:  # the list grows as it is walked
         nodes += children(visited)
     return nodes

@@ -29,7 +29,7 @@ class _Account:
     enough. If it is not, all the attributes are evaluated, and what they leave goes to those that need more.
     """
 
-    __slots__ = ("_ad", "_budget", "_left", "_now", "_parsed", "_sharers", "_spellings", "_values", "dearest")
+    __slots__ = ("_ad", "_budget", "_left", "_now", "_parsed", "_sharers", "_spellings", "_values", "most_steps")
 
     def __init__(self, scope: Scope, sharers: list[str], budget: Budget) -> None:
         # Keeping the scope would make a cycle through its context, which only the garbage collector could free.
@@ -41,7 +41,7 @@ class _Account:
         self._left = budget.steps
         self._parsed: set[str] = set()
         self._values: dict[str, Value] = {}
-        self.dearest = 0  # the most steps that an attribute has asked for
+        self.most_steps = 0  # the most steps that an attribute has asked for
 
     def value(self, spelling: str) -> Value:
         if spelling in self._values:
@@ -56,7 +56,8 @@ class _Account:
         return self._values[spelling]
 
     def _settle(self, share: int) -> None:
-        self.dearest = self._budget.steps
+        """Evaluate all the attributes, and give the steps that are left to those that were over their share."""
+        self.most_steps = self._budget.steps
         for spelling in self._sharers:
             if spelling not in self._values:
                 self._try(spelling, share, set())
@@ -80,10 +81,10 @@ class _Account:
         try:
             self._values[spelling] = own_value(Scope(self._ad, self._spellings, None, context), spelling)
         except (LimitExceeded, RecursionError):
-            self.dearest = self._budget.steps
+            self.most_steps = self._budget.steps
         self._left -= context.steps
         self._parsed |= parsed
-        self.dearest = max(self.dearest, context.steps, 2 * _STEPS_PER_TRY)
+        self.most_steps = max(self.most_steps, context.steps, 2 * _STEPS_PER_TRY)
 
 
 class DaemonAccounts:
@@ -107,7 +108,7 @@ class DaemonAccounts:
         if value is _OVER_BUDGET:
             self.ads_are_alike = False
             raise LimitExceeded
-        if account.dearest > self._smallest_share:
+        if account.most_steps > self._smallest_share:
             self.ads_are_alike = False
         return value
 

@@ -15,27 +15,32 @@ _NUMBERS = {int, float}
 
 
 def _within(column: _Column, limit: int) -> bool:
-    """A NaN would mislead `min` and `max`."""
+    """Whether all values lie between -limit and limit. The sum finds a NaN, which would mislead `min` and `max`."""
     return bool(min(column) > -limit and max(column) < limit) and not math.isnan(sum(column))
 
 
 def _identical(wanted: bool, left: _Column, right: _Column) -> _Column | None:
-    kinds, others = kinds_of(left), kinds_of(right)
-    if not kinds | others <= PLAIN:
+    """Apply `=?=` if `wanted` is true, and otherwise `=!=`."""
+    left_kinds = kinds_of(left)
+    right_kinds = kinds_of(right)
+    kinds = left_kinds | right_kinds
+    if not kinds <= PLAIN:
         return None
-    if kinds.isdisjoint(others):
+    if left_kinds.isdisjoint(right_kinds):
         return repeated(not wanted, len(left))
-    if len((kinds | others) & {int, float, bool}) > 1:  # to Python, 1 is 1.0 and true
+    if len(kinds & {int, float, bool}) > 1:  # to Python, 1 is 1.0 and true
         return None
     return of_kinds(map(operator.eq if wanted else operator.ne, left, right), {bool})
 
 
 def _compared(compare: _Operator, left: _Column, right: _Column) -> _Column | None:
-    if not (kinds := kinds_of(left) | kinds_of(right)) <= _NUMBERS:
+    kinds = kinds_of(left) | kinds_of(right)
+    if not kinds <= _NUMBERS:
         return None
-    # Beside a real, ClassAds round an integer, and Python does not.
-    if len(kinds) > 1 and not all(_within(side, EXACT_IN_REAL) for side in (left, right) if int in kinds_of(side)):
-        return None
+    if len(kinds) > 1:  # beside a real, ClassAds round a large integer, and Python does not
+        for side in (left, right):
+            if int in kinds_of(side) and not _within(side, EXACT_IN_REAL):
+                return None
     return of_kinds(map(compare, left, right), {bool})
 
 

@@ -17,6 +17,8 @@ _TRUTHS = {bool, type(None)}
 
 
 class ColumnSource(Protocol):
+    """What this module needs of an AdTable."""
+
     now: int
 
     def __len__(self) -> int: ...
@@ -44,48 +46,63 @@ def _reached(table: ColumnSource, reached: list[bool], operand: Expression) -> C
     return table.keeping(reached).operand(operand)
 
 
-def _where(table: ColumnSource, column: Column, reached: list[bool], operand: Expression) -> Column:
+def _filled_in(table: ColumnSource, column: Column, reached: list[bool], operand: Expression) -> Column:
     """Return `column`, with the operand's values in the rows that reach it."""
-    if not (found := _reached(table, reached, operand)):
+    found = _reached(table, reached, operand)
+    if not found:
         return column
     if len(found) == len(column):
         return found
-    take = iter(found).__next__
-    return [take() if here else value for here, value in zip(reached, column)]
+    next_found = iter(found).__next__  # bound once, since this runs for every ad
+    return [next_found() if is_reached else value for is_reached, value in zip(reached, column)]
 
 
 def _conditional(table: ColumnSource, condition: Expression, then: Expression, otherwise: Expression) -> Column:
     chosen = _truths(table.operand(condition))
-    if len(first := _reached(table, where_true(chosen), then)) == len(chosen):
-        return first
-    second = _reached(table, [value is False for value in chosen], otherwise)
-    return second if len(second) == len(chosen) else merged(chosen, {True: first, False: second})
+    if_true = _reached(table, where_true(chosen), then)
+    if len(if_true) == len(chosen):
+        return if_true
+    if_false = _reached(table, [value is False for value in chosen], otherwise)
+    if len(if_false) == len(chosen):
+        return if_false
+    return merged(chosen, {True: if_true, False: if_false})
 
 
 def _logic(table: ColumnSource, decisive: bool, operands: Sequence[Expression]) -> Column:
-    column, passing = _truths(table.operand(operands[0])), not decisive
+    """`decisive` is the value that settles a row: true for `||`, and false for `&&`."""
+    neutral = not decisive
+    column = _truths(table.operand(operands[0]))
     for operand in operands[1:]:
-        if True not in (reached := [value is not decisive and value is not ERROR for value in column]):
+        reached = [value is not decisive and value is not ERROR for value in column]
+        if True not in reached:
             break
-        later = _truths(_where(table, column, reached, operand))
-        column = [old if new is passing else new for old, new in zip(column, later)] if None in column else later
+        later = _truths(_filled_in(table, column, reached, operand))
+        if None in column:  # a row that is undefined stays so, unless this operand settles it
+            later = [old if new is neutral else new for old, new in zip(column, later)]
+        column = later
     return column
 
 
-def _mapped(apply: Callable[..., Value], table: ColumnSource, *columns: object) -> Column:
+def _row_by_row(apply: Callable[..., Value], table: ColumnSource, *columns: object) -> Column:
     return list(map(apply, *columns, repeat(_Unmetered(table.now))))  # type: ignore[call-overload]
 
 
 def _combined(symbol: str, table: ColumnSource, left: Column, right: Column) -> Column:
+    """Apply a binary operator in the cheapest way that the columns allow."""
     apply = operators.BINARY[symbol]
     if is_uniform(left) and is_uniform(right):
         return repeated(apply(left[0], right[0], _Unmetered(table.now)), len(table))
-    return (left and symbol in AT_ONCE and AT_ONCE[symbol](left, right)) or _mapped(apply, table, left, right)
+    if left and symbol in AT_ONCE:
+        column = AT_ONCE[symbol](left, right)
+        if column is not None:
+            return column
+    return _row_by_row(apply, table, left, right)
 
 
 def evaluate(expression: Expression, table: ColumnSource) -> Column:
     """`expression` is one that has operands. This may raise LimitExceeded."""
-    node, operands = expression.node, expression.operands
+    node = expression.node
+    operands = expression.operands
     match node:
         case syntax.Conditional() | syntax.Call("ifthenelse"):
             return _conditional(table, *operands)
@@ -95,11 +112,11 @@ def evaluate(expression: Expression, table: ColumnSource) -> Column:
     match node:
         case syntax.Fallback():
             missing = [value is None for value in column] if type(None) in kinds_of(column) else []
-            return _where(table, column, missing, operands[1])
+            return _filled_in(table, column, missing, operands[1])
         case syntax.Unary(symbol):
-            return _mapped(operators.unary, table, repeat(symbol), column)
+            return _row_by_row(operators.unary, table, repeat(symbol), column)
         case syntax.Call(function):
-            return _mapped(operators.call, table, repeat(function), ([value] for value in column))
+            return _row_by_row(operators.call, table, repeat(function), ([value] for value in column))
         case syntax.OperatorChain(_, rest):
             for (symbol, _), operand in zip(rest, operands[1:]):
                 column = _combined(symbol, table, column, table.operand(operand))

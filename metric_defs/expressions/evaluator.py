@@ -14,6 +14,7 @@ from poolstream.metric_defs.expressions.values import MAX_REFERENCE_DEPTH, Conte
 
 Evaluator = Callable[[Scope], Value]
 SCOPE_NAMES = frozenset({"my", "self", "parent", "root", "toplevel"})
+# Without arguments these functions would read the clock. They get the snapshot's time instead.
 _AS_OF_NOW = {
     "time": "CurrentTime",
     "currenttime": "absTime(CurrentTime)",
@@ -24,6 +25,7 @@ _AS_OF_NOW = {
 }
 _SPECIAL = {"ifthenelse", "eval", "debug", "unparse", "unresolved", "evalineachcontext", "countmatches"}
 _STEPS_PER_REFERENCE = 6  # to an attribute that holds an expression
+_NOT_FOUND = object()  # None would be an attribute that holds `undefined`
 FUNCTIONS = library.FUNCTIONS.union(_AS_OF_NOW, _SPECIAL)
 
 
@@ -41,10 +43,16 @@ def _compile_source(source: str) -> _Compiled:
         return _Compiled(_constant(ERROR), 1, MAX_REFERENCE_DEPTH + 1)
     except syntax.ParseError:
         node = syntax.Literal(ERROR)
-    steps, depth, level = 0, 0, [node]
+    steps = 0
+    depth = 0
+    level = [node]
     while level:
-        steps, depth = steps + len(level), depth + 1
-        level = [child for parent in level for child in syntax.children(parent)]
+        steps += len(level)
+        depth += 1
+        next_level: list[Node] = []
+        for parent in level:
+            next_level += syntax.children(parent)
+        level = next_level
     return _Compiled(compile_node(node), steps, depth)
 
 
@@ -83,7 +91,7 @@ def _run(source: str, scope: Scope) -> Value:
     if source not in context.parsed:
         context.spend_on_parsing(source)
         context.parsed.add(source)
-    compiled = (_compile_short if len(source) < budgets.SHORT_SOURCE else _compile_long)(source)
+    compiled = _compile_short(source) if len(source) < budgets.SHORT_SOURCE else _compile_long(source)
     context.spend(_STEPS_PER_REFERENCE + compiled.steps + len(source) // 256)
     context.depth += compiled.depth + 1
     if context.depth > MAX_REFERENCE_DEPTH:
@@ -119,7 +127,8 @@ def _attribute_value(scope: Scope, spelling: str) -> Value:
     context = scope.context
     if context.accounts and scope.parent is None:
         return _handed_over(context.accounts.value(scope, spelling), context)
-    active, key = context.active, (id(scope.ad), spelling)
+    active = context.active
+    key = (id(scope.ad), spelling)
     if key in active:
         return None  # a cycle
     active.add(key)
@@ -142,22 +151,34 @@ def look_up(start: Scope, name: str) -> Value:
         return start.context.now
     scope: Scope | None = start
     while scope is not None:
-        if (spelling := scope.spelling(name)) is not None:
+        spelling = scope.spelling(name)
+        if spelling is not None:
             return _attribute_value(scope, spelling)
         scope = scope.parent
         if scope is not None:
             start.context.spend(1)
     if name not in SCOPE_NAMES:
         return None
-    return start.parent if name == "parent" else start.root() if name in ("root", "toplevel") else start
+    if name == "parent":
+        return start.parent
+    if name in ("root", "toplevel"):
+        return start.root()
+    return start
 
 
-def _select(base: Value, name: str) -> Value:
+def _not_a_record(value: Value) -> Value:
+    """Return what comes of using another value as a record: `undefined` stays, and all else is an error."""
+    return None if value is None else ERROR
+
+
+def _select(base: Value, name: str, context: Context) -> Value:
+    """Evaluate `base.name`. Selecting from a list selects from each of its items."""
     if type(base) is Scope:
         return look_up(base, name)
     if type(base) is list:
-        return [look_up(item, name) if type(item) is Scope else None if item is None else ERROR for item in base]
-    return None if base is None else ERROR
+        context.spend(len(base))
+        return [look_up(item, name) if type(item) is Scope else _not_a_record(item) for item in base]
+    return _not_a_record(base)
 
 
 def _subscript(base: Value, index: Value) -> Value:
@@ -186,6 +207,7 @@ def _attribute(name: str) -> Evaluator:
         for spelling in scope.spellings.get(name, ()):  # most attributes are plain, and this is the hot path
             held: Any = scope.ad.get(spelling)
             kind = type(held)
+            # A string from "\1" upwards does not begin with the mark of an expression.
             if kind is float or kind is bool or (kind is int and held < 2**63) or (kind is str and held >= "\1"):
                 return held
         return look_up(scope, name)
@@ -194,6 +216,8 @@ def _attribute(name: str) -> Evaluator:
 
 
 def _logic(decisive: bool, operands: list[Evaluator]) -> Evaluator:
+    """`decisive` is the value that ends the evaluation: true for `||`, and false for `&&`."""
+
     def evaluate(scope: Scope) -> Value:
         result: bool | None = not decisive
         for operand in operands:
@@ -208,7 +232,8 @@ def _logic(decisive: bool, operands: list[Evaluator]) -> Evaluator:
 
 
 def _chain(node: syntax.OperatorChain) -> Evaluator:
-    first, symbol = compile_node(node.first), node.rest[0][0]
+    first = compile_node(node.first)
+    symbol, _ = node.rest[0]
     if symbol in ("&&", "||"):
         return _logic(symbol == "||", [first, *(compile_node(operand) for _, operand in node.rest)])
     rest = [(operators.BINARY[symbol], compile_node(operand)) for symbol, operand in node.rest]
@@ -225,7 +250,19 @@ def _chain(node: syntax.OperatorChain) -> Evaluator:
 def _conditional(condition: Evaluator, then: Evaluator, otherwise: Evaluator) -> Evaluator:
     def evaluate(scope: Scope) -> Value:
         chosen = truth(condition(scope))
-        return then(scope) if chosen is True else otherwise(scope) if chosen is False else chosen
+        if chosen is True:
+            return then(scope)
+        if chosen is False:
+            return otherwise(scope)
+        return chosen  # undefined or error
+
+    return evaluate
+
+
+def _fallback(preferred: Evaluator, otherwise: Evaluator) -> Evaluator:
+    def evaluate(scope: Scope) -> Value:
+        value = preferred(scope)
+        return otherwise(scope) if value is None else value
 
     return evaluate
 
@@ -233,43 +270,65 @@ def _conditional(condition: Evaluator, then: Evaluator, otherwise: Evaluator) ->
 def _eval(argument: Evaluator) -> Evaluator:
     def evaluate(scope: Scope) -> Value:
         value = argument(scope)
-        return _run(value, scope) if type(value) is str else ERROR if value is None else value
+        if type(value) is str:
+            return _run(value, scope)
+        return ERROR if value is None else value
 
     return evaluate
 
 
-def _written(scope: Scope | None, name: str) -> tuple[Any] | None:
-    """Return what a name stands for, unevaluated, or None if nothing."""
+def _as_written(node: Node, start: Scope) -> Any:
+    """Return what the ad holds for a node that is an attribute's name, unevaluated; otherwise _NOT_FOUND."""
+    if not isinstance(node, syntax.Attribute):
+        return _NOT_FOUND
+    scope: Scope | None = start
     while scope is not None:
-        if (spelling := scope.spelling(name.lower())) is not None:
-            return (scope.ad[spelling],)
+        spelling = scope.spelling(node.name.lower())
+        if spelling is not None:
+            return scope.ad[spelling]
         scope = scope.parent
-    return None
+    return _NOT_FOUND
 
 
 def _describe(function: str, argument: Node) -> Evaluator:
-    def evaluate(scope: Scope) -> Value:
-        found = _written(scope, argument.name) if isinstance(argument, syntax.Attribute) else None
-        if found is None:
-            return "" if function == "unparse" else None
-        return library.describe(function, found[0], scope.context)
+    """Compile unparse() or unresolved()."""
+    if not isinstance(argument, syntax.Attribute | syntax.Select):
+        return _constant(ERROR)
 
-    return evaluate if isinstance(argument, syntax.Attribute | syntax.Select) else _constant(ERROR)
+    def evaluate(scope: Scope) -> Value:
+        held = _as_written(argument, scope)
+        if held is _NOT_FOUND:
+            return "" if function == "unparse" else None
+        return library.describe(function, held, scope.context)
+
+    return evaluate
 
 
 def _in_each(counting: bool, expression: Node, records: Evaluator) -> Evaluator:
-    direct, steps = compile_node(expression), len(syntax.walk(expression))
+    """Compile countMatches() if `counting`, and otherwise evalInEachContext()."""
+    direct = compile_node(expression)
+    steps = len(syntax.walk(expression))
 
     def evaluate(scope: Scope) -> Value:
         items = records(scope)
+        if items is None:
+            return 0 if counting else None
         if type(items) is not list:
-            return ERROR if items is not None else 0 if counting else None
+            return ERROR
         scope.context.spend((steps + 2) * len(items))
         # A name stands for the expression that it holds, such as a job's RequireGPUs.
-        held = _written(scope, expression.name) if isinstance(expression, syntax.Attribute) else None
-        inner = (lambda item: resolve(held[0], item)) if held else direct
-        values = [inner(item) if type(item) is Scope else None if item is None else ERROR for item in items]
-        return sum(truth(value) is True for value in values) if counting else values
+        held = _as_written(expression, scope)
+        values = []
+        for item in items:
+            if type(item) is not Scope:
+                values.append(_not_a_record(item))
+            elif held is _NOT_FOUND:
+                values.append(direct(item))
+            else:
+                values.append(resolve(held, item))
+        if counting:
+            return len([value for value in values if truth(value) is True])
+        return values
 
     return evaluate
 
@@ -317,21 +376,15 @@ def compile_node(node: Node) -> Evaluator:
     parts = [compile_node(child) for child in syntax.children(node)]
     match node:
         case syntax.Select(_, name):
-            base, lower = parts[0], name.lower()
-            return lambda scope: _select(_paid_for(base(scope), scope), lower)
+            [base] = parts
+            lower = name.lower()
+            return lambda scope: _select(base(scope), lower, scope.context)
         case syntax.Subscript():
             return lambda scope: _subscript(parts[0](scope), parts[1](scope))
         case syntax.Unary(symbol):
             return lambda scope: operators.unary(symbol, parts[0](scope), scope.context)
         case syntax.Fallback():
-            return lambda scope: parts[1](scope) if (value := parts[0](scope)) is None else value
+            return _fallback(*parts)
         case syntax.Conditional():
             return _conditional(*parts)
     return lambda scope: [part(scope) for part in parts]
-
-
-def _paid_for(base: Value, scope: Scope) -> Value:
-    """Selecting from a list selects from each of its items."""
-    if type(base) is list:
-        scope.context.spend(len(base))
-    return base

@@ -17,30 +17,38 @@ class Expression:
     """Two expressions with the same `key` differ only in layout and comments."""
 
     def __init__(self, node: syntax.Node, source: str) -> None:
-        self.node, self.source = node, source
+        self.node = node
+        self.source = source
         self.evaluate = compile_node(node)
         self.key = _tokens(source)
+        self._memory: dict[Any, Value] = {}
+
         nodes = syntax.walk(node)
-        calls = [n for n in nodes if isinstance(n, syntax.Call)]
-        self.unknown_functions = sorted({call.function for call in calls} - FUNCTIONS)
-        self.spelled = [n.name for n in nodes if isinstance(n, syntax.Attribute | syntax.Select)]
-        names = [n.name.lower() for n in nodes if isinstance(n, syntax.Attribute)]
-        selected = [n.name.lower() for n in nodes if isinstance(n, syntax.Select) and _is_scope(n.base)]
+        calls = [part for part in nodes if isinstance(part, syntax.Call)]
+        selects = [part for part in nodes if isinstance(part, syntax.Select)]
+        functions = {call.function for call in calls}
+        bare_names = [part.name.lower() for part in nodes if isinstance(part, syntax.Attribute)]
+        scoped_names = [select.name.lower() for select in selects if _is_scope(select.base)]  # as in MY.Cpus
+        names = frozenset(bare_names + scoped_names)
+
+        self.unknown_functions = sorted(functions - FUNCTIONS)
+        self.spelled = [part.name for part in nodes if isinstance(part, syntax.Attribute | syntax.Select)]
         # The attributes that it may read; with `reads_any`, it makes up names and may read others too.
-        self.attributes = frozenset(names + selected) - SCOPE_NAMES - {"currenttime", "target"}
-        whole_scopes = sum(name in SCOPE_NAMES for name in names) > len(selected)
-        self.reads_any = whole_scopes or any(call.function == "eval" for call in calls)
+        self.attributes = names - SCOPE_NAMES - {"currenttime", "target"}
+        scope_mentions = [name for name in bare_names if name in SCOPE_NAMES]
+        uses_whole_scope = len(scope_mentions) > len(scoped_names)
+        self.reads_any = uses_whole_scope or "eval" in functions
         self.is_constant = not self.attributes and not self.reads_any
         # Whether the values of its attributes, and the time, decide its own.
-        selects = sum(isinstance(n, syntax.Select) for n in nodes) > len(selected)
-        self.by_value = not (self.reads_any or selects or any(call.function in _READ_AS_WRITTEN for call in calls))
-        timed = "currenttime" in names + selected or not all(call.arguments for call in calls)
-        self.is_worth_remembering = bool(calls) and not timed
-        self._memory: dict[Any, Value] = {}
+        selects_from_record = len(selects) > len(scoped_names)
+        self.by_value = not (self.reads_any or selects_from_record or functions & _READ_AS_WRITTEN)
+        reads_time = "currenttime" in names or any(not call.arguments for call in calls)
+        self.is_worth_remembering = bool(calls) and not reads_time
+
         self.pieces = _pieces(node)  # of the text that it gives, with None for each that depends on the ad
         self.literal: Value = node.value if isinstance(node, syntax.Literal) else None
-        plain = isinstance(node, syntax.Attribute) and self.attributes
-        self.attribute = names[0] if plain else None  # where the expression is just that
+        is_one_attribute = isinstance(node, syntax.Attribute) and self.attributes
+        self.attribute = bare_names[0] if is_one_attribute else None
 
     @classmethod
     def parse(cls, source: str) -> "Expression":
@@ -53,11 +61,9 @@ class Expression:
     @cached_property
     def operands(self) -> list["Expression"]:
         """Its parts, if it can be evaluated over columns."""
-        node = self.node
-        splits = isinstance(node, syntax.OperatorChain | syntax.Conditional | syntax.Fallback | syntax.Unary) or (
-            isinstance(node, syntax.Call) and (node.function, len(node.arguments)) in _OVER_COLUMNS
-        )
-        return [Expression(part, "") for part in syntax.children(node)] if splits and not self.reads_any else []
+        if self.reads_any or not _works_on_columns(self.node):
+            return []
+        return [Expression(part, "") for part in syntax.children(self.node)]
 
     def memory(self) -> dict[Any, Value]:
         """Return its values so far, by its attributes' strings. Names come again in each snapshot."""
@@ -86,10 +92,21 @@ def of_an_ad(source: str) -> Expression | None:
     return _parsed(source) if len(source) < 1000 else None
 
 
+def _works_on_columns(node: syntax.Node) -> bool:
+    if isinstance(node, syntax.Call):
+        return (node.function, len(node.arguments)) in _OVER_COLUMNS
+    return isinstance(node, syntax.OperatorChain | syntax.Conditional | syntax.Fallback | syntax.Unary)
+
+
 def _pieces(node: syntax.Node) -> list[str | None]:
     if isinstance(node, syntax.Call) and node.function == "strcat":
-        return [piece for argument in node.arguments for piece in _pieces(argument)]
-    return [node.value if isinstance(node, syntax.Literal) and type(node.value) is str else None]
+        pieces = []
+        for argument in node.arguments:
+            pieces += _pieces(argument)
+        return pieces
+    if isinstance(node, syntax.Literal) and type(node.value) is str:
+        return [node.value]
+    return [None]
 
 
 def _is_scope(node: syntax.Node) -> bool:
@@ -97,7 +114,8 @@ def _is_scope(node: syntax.Node) -> bool:
 
 
 def _tokens(source: str) -> str:
-    parser, tokens = syntax.Parser(source), []
+    parser = syntax.Parser(source)
+    tokens = []
     while parser.kind != "end":
         tokens.append(parser.token.lower() if parser.kind == "name" else parser.token)
         parser.advance()

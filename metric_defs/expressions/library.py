@@ -189,10 +189,10 @@ def _in_utc() -> Iterator[None]:
 
 def _evaluate(template: str, arguments: Sequence[Value], timed: bool) -> Value:
     """Evaluate `template`, in which a0, a1… are the arguments."""
-    for n, argument in enumerate(arguments):
+    for number, argument in enumerate(arguments):
         if type(argument) is Moment:  # through the bindings, a relative time would turn into a real
-            template = re.sub(rf"\ba{n}\b", argument.source, template)
-    scope = classad2.ClassAd({f"a{n}": _to_library(argument) for n, argument in enumerate(arguments)})
+            template = re.sub(rf"\ba{number}\b", argument.source, template)
+    scope = classad2.ClassAd({f"a{number}": _to_library(argument) for number, argument in enumerate(arguments)})
     try:
         tree = _tree(template)
         if not timed:
@@ -220,12 +220,15 @@ def _size(value: Any, room: int = MAX_TEXT) -> int:
         return len(value) + 1
     if type(value) is Scope:
         value = value.ad
+    if type(value) is dict:
+        value = [*value.keys(), *value.values()]
+    if type(value) is not list:
+        return 1
     size = 1
-    if type(value) in (list, dict):
-        for item in [*value, *value.values()] if type(value) is dict else value:
-            size += 8 + _size(item, room - size - 8)
-            if size > room:
-                break
+    for item in value:
+        size += 8 + _size(item, room - size - 8)
+        if size > room:
+            break
     return size
 
 
@@ -253,6 +256,7 @@ def _spend_on_expressions(held: Any, context: Context) -> None:
 
 
 def _apply(template: str, arguments: Sequence[Value], context: Context, timed: bool = False) -> Value:
+    """Pay for a call of the library and make it, or take its result from the cache."""
     kinds = set(map(type, arguments))
     timed = timed or Moment in kinds
     if context.budget:
@@ -281,11 +285,13 @@ def operate(operator: str, operands: Sequence[Value], context: Context) -> Value
     # Only `is` and `isnt` between two of a kind look inside a list or record, and converting one may take long.
     if operator not in ("=?=", "=!=") or type(operands[0]) is not type(operands[1]):
         operands = [_emptied(operand) for operand in operands]
-    return _apply(f"{operator}a0" if len(operands) == 1 else f"a0 {operator} a1", operands, context)
+    template = f"{operator}a0" if len(operands) == 1 else f"a0 {operator} a1"
+    return _apply(template, operands, context)
 
 
 def _template(function: str, arguments: list[Value]) -> str:
-    return f"{function}({','.join(f'a{n}' for n in range(len(arguments)))})"
+    placeholders = ",".join(f"a{number}" for number in range(len(arguments)))
+    return f"{function}({placeholders})"
 
 
 def _match(function: str, arguments: list[Value], turns: int, context: Context) -> Value:
@@ -368,6 +374,12 @@ def _call_regex(function: str, arguments: list[Value], context: Context) -> Valu
     return _match(function, arguments, _REGEX_STEPS, context)
 
 
+def _may_overflow_format_time(layout: str) -> bool:
+    """When formatTime()'s result overflows its buffer, the library returns whatever that memory held."""
+    widths = sum(int(width[:6]) for width in re.findall(r"%\D?(\d+)", layout))
+    return len(layout.encode()) + 30 * layout.count("%") + widths > 1000
+
+
 def call(function: str, arguments: list[Value], context: Context) -> Value:
     """Apply one of FUNCTIONS. A record in the result is a dict."""
     if function in _MULTIPLYING and len(arguments) > 1:
@@ -380,12 +392,13 @@ def call(function: str, arguments: list[Value], context: Context) -> Value:
         return _call_regex(function, arguments, context)
     if function in ("int", "real"):
         arguments = [_emptied(argument) for argument in arguments]
-    if function == "formattime" and len(arguments) == 2 and type(layout := arguments[1]) is str:
+    if function == "formattime" and len(arguments) == 2 and type(arguments[1]) is str:
+        layout = arguments[1]
         context.spend(len(layout) // 4)
-        # When the result overflows its buffer, the library returns whatever that memory held.
-        widths = sum(int(width[:6]) for width in re.findall(r"%\D?(\d+)", layout))
-        if not layout or len(layout.encode()) + 30 * layout.count("%") + widths > 1000:
-            return ERROR if layout else ""
+        if not layout:
+            return ""
+        if _may_overflow_format_time(layout):
+            return ERROR
     return _apply(_template(function, arguments), arguments, context, function in _TIME_FUNCTIONS)
 
 

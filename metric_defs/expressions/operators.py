@@ -33,6 +33,7 @@ def truth(value: Value) -> bool | Error | None:
 
 
 def _divide(left: Value, right: Value) -> Value:
+    """Integers divide towards zero in ClassAds, and downwards in Python."""
     if type(left) is int and type(right) is int:
         return left // right if (left < 0) == (right < 0) else -(-left // right)
     return left / right
@@ -55,7 +56,8 @@ def _arithmetic(symbol: str, compute: Callable[[Value, Value], Value]) -> Binary
 
 def _comparison(symbol: str, compare: Callable[[Value, Value], bool]) -> Binary:
     def apply(left: Value, right: Value, context: Context) -> Value:
-        kind, other = type(left), type(right)
+        kind = type(left)
+        other = type(right)
         if kind is other:
             if kind in _NUMBERS or kind is bool:
                 return compare(left, right)
@@ -75,7 +77,8 @@ def _identity(symbol: str, wanted: bool) -> Binary:
         if type(left) is str and len(left) > _SHORT_STRING:
             context.spend(len(left) // _SHORT_STRING)
         if type(left) in _IDENTICAL_IF_EQUAL and type(right) in _IDENTICAL_IF_EQUAL:
-            return (type(left) is type(right) and left == right) is wanted
+            are_identical = type(left) is type(right) and left == right
+            return are_identical is wanted
         return library.operate(symbol, (left, right), context)
 
     return apply

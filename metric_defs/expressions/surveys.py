@@ -1,6 +1,6 @@
 """Columns that know what they hold. Nearly every use of a column asks, and most columns are used many times."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from collections.abc import Set as AbstractSet
 from itertools import compress, repeat
 from math import copysign
@@ -12,7 +12,10 @@ PLAIN = frozenset({int, float, bool, str, type(None)})
 
 
 class Surveyed(list[Value]):
-    """It must not be changed. If `is_uniform`, all its values are equal and of one plain type."""
+    """A column that knows its values' types, and so must not be changed.
+
+    If `is_uniform`, all its values are equal and of one plain type.
+    """
 
     __slots__ = ("is_uniform", "kinds", "longest")
     is_uniform: bool
@@ -21,15 +24,18 @@ class Surveyed(list[Value]):
 
 
 def surveyed(values: Iterable[Value]) -> Surveyed:
+    """Make a column, and find out what it holds."""
     column = Surveyed(values)
-    column.kinds, column.longest = set(map(type, column)), None
+    column.kinds = set(map(type, column))
+    column.longest = None
     may_be_uniform = len(column.kinds) == 1 and column.kinds <= PLAIN and column[0] == column[-1]
     column.is_uniform = may_be_uniform and column.count(column[0]) == len(column) and not has_minus_zero(column)
     return column
 
 
 def has_minus_zero(column: list[Value]) -> bool:
-    """It equals 0.0, but `string()` and `pow()` tell them apart."""
+    """Whether a column holds -0.0, which equals 0.0 although `string()` and `pow()` tell them apart."""
+    # Built-in functions keep both loops out of Python's bytecode; this runs for every column of reals.
     zeros = filter((0.0).__eq__, those_of(float, column, kinds_of(column)))
     return -1 in map(copysign, repeat(1), zeros)
 
@@ -42,27 +48,41 @@ def those_of(kind: type, column: list[Any], kinds: AbstractSet[type]) -> list[An
 
 
 def of_kinds(values: Iterable[Value], kinds: AbstractSet[type], uniform: bool = False) -> Surveyed:
-    """For values, at least one, of which these facts are known already."""
+    """Make a column of at least one value, whose types are known already."""
     column = Surveyed(values)
-    column.kinds, column.is_uniform, column.longest = kinds, uniform, None
+    column.kinds = kinds
+    column.is_uniform = uniform
+    column.longest = None
     return column
 
 
 def part_of(column: list[Value], wanted: Iterable[bool]) -> list[Value]:
+    """Return the wanted rows of a column."""
     if type(column) is Surveyed and len(column.kinds) == 1:
-        return of_kinds(compress(column, wanted), column.kinds, column.is_uniform) or []
+        part = of_kinds(compress(column, wanted), column.kinds, column.is_uniform)
+        return part if part else []  # an empty column has no kinds, and is not uniform
     return list(compress(column, wanted))
 
 
 def merged(keys: list[Value], parts: dict[Value, list[Value]]) -> Surveyed:
     """Take for each key the next value of its part, all of which get used. A key with no part stands for itself."""
-    sources = {key: iter(parts[key]) if key in parts else repeat(key) for key in set(keys)}
-    kinds = set[type]().union(*(kinds_of(parts.get(key, [key])) for key in sources))
-    return of_kinds(map(next, map(sources.__getitem__, keys)), kinds)
+    sources: dict[Value, Iterator[Value]] = {}
+    kinds: set[type] = set()
+    for key in set(keys):
+        if key in parts:
+            sources[key] = iter(parts[key])
+            kinds.update(kinds_of(parts[key]))
+        else:
+            sources[key] = repeat(key)
+            kinds.add(type(key))
+    source_of_each_row = map(sources.__getitem__, keys)
+    return of_kinds(map(next, source_of_each_row), kinds)
 
 
 def where_true(column: list[Value]) -> list[bool]:
-    return column if type(column) is Surveyed and column.kinds == {bool} else [value is True for value in column]
+    if type(column) is Surveyed and column.kinds == {bool}:
+        return column
+    return [value is True for value in column]
 
 
 def repeated(value: Value, count: int) -> Surveyed:
@@ -76,7 +96,7 @@ def kinds_of(column: list[Any]) -> AbstractSet[type]:
 
 
 def is_uniform(column: list[Any]) -> bool:
-    """False may be wrong, and only costs time."""
+    """Whether all values are known to be the same. A uniform column may go unnoticed, which only costs time."""
     return type(column) is Surveyed and column.is_uniform
 
 

@@ -62,7 +62,11 @@ class AdTable:
         drops: Counter[str],
         limits: _SharedLimits | None = None,
     ) -> None:
-        self.ads, self.rows, self.spellings, self.now, self.drops = ads, rows, spellings, now, drops
+        self.ads = ads
+        self.rows = rows
+        self.spellings = spellings
+        self.now = now
+        self.drops = drops
         self._columns: dict[Hashable, Column] = {}
         self._plain_columns: dict[str, Column | None] = {}
         # The columns of the table that this was cut from. Holding that table would make a cycle, which only the
@@ -103,9 +107,11 @@ class AdTable:
         return len(self.rows)
 
     def keeping(self, wanted: Sequence[bool]) -> "AdTable":
+        """Return a table of the wanted ads, which reuses the columns that this one has computed."""
         if all(wanted):
             return self
-        ads, rows = chosen(self.ads, wanted), list(compress(self.rows, wanted))
+        ads = chosen(self.ads, wanted)
+        rows = list(compress(self.rows, wanted))
         kept = AdTable(ads, rows, self.spellings, self.now, self.drops, self._limits)
         kept._wider = (self._columns, wanted)
         return kept
@@ -120,28 +126,31 @@ class AdTable:
         return self._selections[condition.identity]
 
     def with_alias(self, alias: str, spelling: str) -> "AdTable":
+        """Return the same ads, in which `alias` is a further name for the attribute `spelling`."""
         spellings = self.spellings | {alias: (spelling,)}
         return AdTable(self.ads, self.rows, spellings, self.now, self.drops, self._limits.for_copies())
 
     def for_each(self, items: Expression, alias: str) -> "AdTable":
         """Repeat each ad for each plain element of a list, which it then has under `alias`."""
-        lists = zip(self.ads, self.rows, self.values(items))
-        pairs = [
-            (ad | {alias: item}, row)
-            for ad, row, some in lists
-            if type(some) is list
-            for item in some
-            if type(item) in PLAIN
-        ]
+        ads = []
+        rows = []
+        for ad, row, elements in zip(self.ads, self.rows, self.values(items)):
+            if type(elements) is not list:
+                continue
+            for element in elements:
+                if type(element) in PLAIN:
+                    ads.append(ad | {alias: element})
+                    rows.append(row)
         spellings = self.spellings | {alias: (alias,)}
-        ads, rows = [ad for ad, _ in pairs], [row for _, row in pairs]
         return AdTable(ads, rows, spellings, self.now, self.drops, self._limits.for_copies())
 
     def once(self, key: Hashable, compute: Callable[..., Column], *arguments: Any) -> Column:
         """Return the column that `key` stands for, computing it if need be."""
-        if (column := self._columns.get(key)) is None:
+        column = self._columns.get(key)
+        if column is None:
             wider, wanted = self._wider
-            column = self._columns[key] = part_of(wider[key], wanted) if key in wider else compute(*arguments)
+            column = part_of(wider[key], wanted) if key in wider else compute(*arguments)
+            self._columns[key] = column
         return column
 
     def attribute(self, name: str) -> Column:
@@ -169,7 +178,9 @@ class AdTable:
 
     def constant(self, expression: Expression) -> Value:
         """Evaluate an expression that reads no attribute, though perhaps the time."""
-        return expression.literal or self._evaluate(expression.evaluate, [{}])[0]
+        if expression.literal:
+            return expression.literal
+        return self._evaluate(expression.evaluate, [{}])[0]
 
     def attribute_at(self, index: int, name: str) -> Value:
         return self._evaluate(lambda scope: look_up(scope, name), [self.ads[index]])[0]
@@ -181,9 +192,12 @@ class AdTable:
         return self._groupings[name]
 
     def _held(self, name: str) -> list[Any]:
-        spellings = self.spellings.get(name, ())
-        if name == "currenttime" or not spellings:
-            return repeated(self.now if name == "currenttime" else None, len(self))
+        """Return what each ad holds under any spelling of a name, unevaluated."""
+        if name == "currenttime":
+            return repeated(self.now, len(self))
+        spellings = self.spellings.get(name)
+        if not spellings:
+            return repeated(None, len(self))
         held = column_of(self.ads, spellings[0])
         for spelling in spellings[1:]:
             held = [other if value is None else value for value, other in zip(held, column_of(self.ads, spelling))]
@@ -197,23 +211,37 @@ class AdTable:
         return self._plain_columns[name]
 
     def _read(self, name: str) -> Column:
+        plain = self._plain_column(name)
+        if plain is not None:
+            return plain
+
         def evaluate(scope: Scope) -> Value:
             return look_up(scope, name)
 
-        if (plain := self._plain_column(name)) is not None:
-            return plain
-        held = self._held(name)
-        # Glideins all have the same few expressions, and those mostly read the same values.
-        accounts = self._limits.accounts
-        if len(self) >= FEW_ADS and accounts.ads_are_alike and (names := _read_by(held)) is not None:
-            inputs: list[Any] = [self._plain_column(other) for other in names if other in self.spellings]
-            if None not in inputs and (keys := _keys([held, *inputs])) is not None:
-                counted = self.drops["expression_limit"]
-                column = self._by_example(evaluate, keys, {})
-                if accounts.ads_are_alike:
-                    return column
-                self.drops["expression_limit"] = counted
+        keys = self._keys_of_alike_ads(name)
+        if keys is not None:
+            counted = self.drops["expression_limit"]
+            column = self._by_example(evaluate, keys, {})
+            if self._limits.accounts.ads_are_alike:
+                return column
+            self.drops["expression_limit"] = counted  # an example met its budget, so each ad is evaluated after all
         return self._evaluate(evaluate, self.ads)
+
+    def _keys_of_alike_ads(self, name: str) -> list[Any] | None:
+        """Return keys that are equal where an attribute's expression must give equal values, if that can be told.
+
+        Glideins all have the same few expressions, and those mostly read the same values.
+        """
+        if len(self) < FEW_ADS or not self._limits.accounts.ads_are_alike:
+            return None
+        held = self._held(name)
+        names_read = _read_by(held)
+        if names_read is None:
+            return None
+        inputs: list[Any] = [self._plain_column(other) for other in names_read if other in self.spellings]
+        if None in inputs:
+            return None
+        return _keys([held, *inputs])
 
     def _compute(self, expression: Expression) -> Column:
         if not self._limits.were_hit:
@@ -230,8 +258,8 @@ class AdTable:
         if len(self) < FEW_ADS or not expression.operands:
             return self._by_ads(expression)
         if len(expression.attributes) == 1:
-            [column] = map(self.attribute, expression.attributes)
-            if is_uniform(column) or ((keys := _keys([column[:FEW_ADS]])) and len(set(keys)) < FEW_ADS // 2):
+            [name] = expression.attributes
+            if _has_few_values(self.attribute(name)):
                 return self._by_ads(expression)
         return columns.evaluate(expression, self)
 
@@ -242,19 +270,18 @@ class AdTable:
         inputs = [self.attribute(name) for name in expression.attributes]
         if self.ads and all(map(is_uniform, inputs)):
             return repeated(self._evaluate(expression.evaluate, self.ads[:1])[0], len(self))
-        if not (keys := _keys(inputs)):
+        keys = _keys(inputs)
+        if not keys:
             return self._evaluate(expression.evaluate, self.ads)
-        lasts = expression.is_worth_remembering and all(kinds_of(column) == {str} for column in inputs)
-        return self._by_example(
-            expression.evaluate,
-            keys,
-            expression.memory() if lasts and sum(map(longest, inputs)) <= _LONGEST_KEPT else {},
-        )
+        remembers = expression.is_worth_remembering and _are_short_strings(inputs)
+        return self._by_example(expression.evaluate, keys, expression.memory() if remembers else {})
 
     def _by_example(self, evaluate: Evaluator, keys: list[Any], known: dict[Any, Value]) -> Column:
+        """Evaluate one ad for each key that is not `known`, and give its value to all the ads with that key."""
         examples = _examples(keys)
         fresh = [key for key in examples if key not in known] if known else examples
-        results = dict(zip(fresh, self._evaluate(evaluate, [self.ads[examples[key]] for key in fresh])))
+        fresh_ads = [self.ads[examples[key]] for key in fresh]
+        results = dict(zip(fresh, self._evaluate(evaluate, fresh_ads)))
         known.update(results)
         values = map(known.__getitem__, keys)
         column = of_kinds(values, kinds_of(list(results.values()))) if len(fresh) == len(examples) else list(values)
@@ -264,7 +291,8 @@ class AdTable:
         return column
 
     def _evaluate(self, evaluate: Evaluator, ads: Iterable[Ad]) -> Column:
-        context, values = Context(self.now), []
+        values = []
+        context = Context(self.now)
         context.accounts = self._limits.accounts
         for ad in ads:
             context.steps = 0
@@ -287,14 +315,33 @@ class AdTable:
 
 
 def only_strings(column: Column, otherwise: str | None = None) -> Column:
-    return column if kinds_of(column) == {str} else [v if type(v) is str else otherwise for v in column]
+    """Return the column with `otherwise` in place of each value that is no string."""
+    if kinds_of(column) == {str}:
+        return column
+    return [value if type(value) is str else otherwise for value in column]
+
+
+def _has_few_values(column: Column) -> bool:
+    """Judge by the first rows whether a column mostly repeats itself."""
+    if is_uniform(column):
+        return True
+    keys = _keys([column[:FEW_ADS]])
+    return keys is not None and 0 < len(set(keys)) < FEW_ADS // 2
+
+
+def _are_short_strings(inputs: list[Column]) -> bool:
+    if not all(kinds_of(column) == {str} for column in inputs):
+        return False
+    return sum(map(longest, inputs)) <= _LONGEST_KEPT
 
 
 def _all_plain(held: list[Any]) -> bool:
     """Whether these are their own values: no expression, list or record, and no integer beyond 64 bits."""
-    if not (kinds := kinds_of(held)) <= PLAIN:
+    kinds = kinds_of(held)
+    if not kinds <= PLAIN:
         return False
-    held = held[:1] if is_uniform(held) else held
+    if is_uniform(held):
+        held = held[:1]
     if EXPRESSION in "".join(those_of(str, held, kinds)):
         return False
     return bool(max(those_of(int, held, kinds), default=0) < 2**63)
@@ -307,9 +354,12 @@ def _read_by(held: list[Any]) -> set[str] | None:
     sources = [value[1:] for value in set(held) if type(value) is str and value.startswith(EXPRESSION)]
     if sum(map(len, sources)) > _CHARACTERS_PER_AD * len(held):  # no ad's budget pays for this parsing
         return None
+    if len(sources) > _FEW_SOURCES:
+        return None
     names: set[str] = set()
     for source in sources:
-        if len(sources) > _FEW_SOURCES or (expression := of_an_ad(source)) is None or not expression.by_value:
+        expression = of_an_ad(source)
+        if expression is None or not expression.by_value:
             return None
         names |= expression.attributes
     return names
@@ -319,7 +369,8 @@ def _keys(inputs: list[Column]) -> list[Any] | None:
     """Return a key for each row that tells its values apart, or None if some can't key a dict."""
     parts = []
     for column in inputs:
-        if not (kinds := kinds_of(column)) <= PLAIN or has_minus_zero(column):
+        kinds = kinds_of(column)
+        if not kinds <= PLAIN or has_minus_zero(column):
             return None
         parts.append(column)
         if len(kinds & _NUMBERS) > 1:  # to a dict, 1 is 1.0 and true
@@ -329,8 +380,10 @@ def _keys(inputs: list[Column]) -> list[Any] | None:
 
 def _examples(keys: list[Any]) -> dict[Any, int]:
     """Return a row for each key."""
-    if len(set(keys[:FEW_ADS])) <= _FEW_KEYS and len(distinct := dict.fromkeys(keys)) <= _FEW_KEYS:
-        return {key: keys.index(key) for key in distinct}
+    if len(set(keys[:FEW_ADS])) <= _FEW_KEYS:  # searching for a few keys is quicker than numbering every row
+        distinct = dict.fromkeys(keys)
+        if len(distinct) <= _FEW_KEYS:
+            return {key: keys.index(key) for key in distinct}
     return dict(zip(keys, range(len(keys))))
 
 
@@ -338,6 +391,10 @@ def _grouped(keys: list[Column], size: int) -> dict[Any, Sequence[int]]:
     if all(is_uniform(column) or column.count(column[0]) == size for column in keys):
         return {tuple(column[0] for column in keys): range(size)}
     groups: dict[Any, Any] = defaultdict(list)
-    for index, key in enumerate(keys[0] if len(keys) == 1 else zip(*keys)):
+    if len(keys) == 1:  # this saves making a tuple for each row
+        for index, value in enumerate(keys[0]):
+            groups[value].append(index)
+        return {(value,): indices for value, indices in groups.items()}
+    for index, key in enumerate(zip(*keys)):
         groups[key].append(index)
-    return {(key,): indices for key, indices in groups.items()} if len(keys) == 1 else groups
+    return groups

@@ -91,7 +91,8 @@ class Scope:
 
     def under(self, context: Context) -> "Scope":
         """Return the same scope for another evaluation."""
-        return Scope(self.ad, self.spellings, self.parent and self.parent.under(context), context)
+        parent = self.parent.under(context) if self.parent else None
+        return Scope(self.ad, self.spellings, parent, context)
 
     def root(self) -> "Scope":
         scope = self
