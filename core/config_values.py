@@ -13,11 +13,13 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
 from poolstream.core.errors import SetupError
+from poolstream.core.text import decode
 from poolstream.core.times import parse_duration
 
 DAY = 86400
 FOREVER = -1
 _SIZE = re.compile(r"(\d+) ?([kMGT]?)B")
+_BYTES_BY_PREFIX = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9, "T": 10**12}
 
 
 class Section(BaseModel):
@@ -31,7 +33,8 @@ def _seconds(value: Any) -> Any:
 def _retention(value: Any) -> Any:
     if value == "forever":
         return FOREVER
-    if type(seconds := _seconds(value)) is not int or seconds < 1:
+    seconds = _seconds(value)
+    if type(seconds) is not int or seconds < 1:
         raise ValueError('expected a duration such as "14d", or "forever"')
     return seconds
 
@@ -39,15 +42,20 @@ def _retention(value: Any) -> Any:
 def _bytes(value: Any) -> Any:
     if not isinstance(value, str):
         return value
-    if not (match := _SIZE.fullmatch(value)):
+    match = _SIZE.fullmatch(value)
+    if match is None:
         raise ValueError(f"{value!r} is not a size such as 500MB or 2GB")
-    return int(match[1]) * 1000 ** " kMGT".index(match[2] or " ")
+    return int(match[1]) * _BYTES_BY_PREFIX[match[2]]
 
 
 def beside_config(path: str, info: ValidationInfo) -> str:
+    """Resolve a path from the config's folder, which is the validation's context."""
     if "\0" in path:
         raise ValueError("a path can't hold a NUL character")
-    return path if path.startswith("builtin:") else str((info.context or Path()) / os.path.expanduser(path))
+    if path.startswith("builtin:"):
+        return path
+    folder = info.context or Path()
+    return str(folder / os.path.expanduser(path))
 
 
 def check_url(text: str) -> str:
@@ -103,17 +111,24 @@ class Secret(Section):
         return given
 
     def read(self) -> str:
-        try:
-            secret = Path(self.file).read_text("utf-8-sig") if self.file else os.environ[self.env or ""]
-        except KeyError:
-            raise SetupError(f"the environment variable {self.env}, which should hold a secret, is not set") from None
-        except (OSError, UnicodeError) as error:
-            raise SetupError(
-                f"can't read the secret in {self.file}: {getattr(error, 'strerror', 'not text')}"
-            ) from None
-        if not (secret := secret.strip("\r\n")):
+        """Raise SetupError if the secret is missing, empty or not text."""
+        text = self._read_file(self.file) if self.file else os.environ.get(self.env or "")
+        if text is None:
+            raise SetupError(f"the environment variable {self.env}, which should hold a secret, is not set")
+        secret = text.strip("\r\n")
+        if not secret:
             raise SetupError(f"the secret in {self.file or self.env} is empty")
         return secret
+
+    @staticmethod
+    def _read_file(path: str) -> str:
+        try:
+            text = decode(Path(path).read_bytes())
+        except OSError as error:
+            raise SetupError(f"can't read the secret in {path}: {error.strerror}") from None
+        if "\N{REPLACEMENT CHARACTER}" in text:  # a secret with a byte replaced would be another secret
+            raise SetupError(f"can't read the secret in {path}: not text")
+        return text
 
 
 class Tls(Section):
@@ -129,16 +144,18 @@ class Tls(Section):
         return self
 
     def context(self) -> ssl.SSLContext:
-        path = self.ca_file
+        """Raise SetupError, with the names of the files, if they can't be loaded."""
+        files = self.ca_file
         try:
             context = ssl.create_default_context(cafile=self.ca_file)
-            if path := self.cert_file:
+            if self.cert_file:
+                files = f"{self.cert_file} and {self.key_file}" if self.key_file else self.cert_file
                 context.load_cert_chain(self.cert_file, self.key_file, password="")  # never prompt
         except OSError as error:
-            files = f"{path} and {self.key_file}" if path == self.cert_file and self.key_file else path
             raise SetupError(f"can't load {files} for TLS: {error.strerror or error}") from None
         if not self.verify:
-            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+            context.check_hostname = False
+            context.verify_mode = ssl.CERT_NONE
         return context
 
 

@@ -13,5 +13,6 @@ def printed_unit(unit: str, kind: str) -> str:
 
 
 def gigabytes(number: float) -> str:
-    """To two significant digits, since these are estimates."""
-    return f"{float(f'{number:.2g}'):,.9f}".rstrip("0").rstrip(".")
+    """Write a number to two significant digits, since it is an estimate, and with no exponent."""
+    rounded = float(f"{number:.2g}")
+    return f"{rounded:,.9f}".rstrip("0").rstrip(".")

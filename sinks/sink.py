@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-from poolstream.core.backoff import Backoff
+from poolstream.core.backoff import Backoff, Retryable
 from poolstream.core.documents import DocumentBatch
 from poolstream.core.points import Batch
 from poolstream.core.results import Result
@@ -17,7 +17,7 @@ class Rejection:
     detail: str
 
 
-class TryLater(Exception):
+class TryLater(Retryable):
     """The destination is down, busy or set up wrongly. The data is fine, so it is held."""
 
     def __init__(self, problem: str, after: float | None = None) -> None:
@@ -30,6 +30,8 @@ class TooLarge(Exception):
 
 
 class Sink(ABC):
+    """A destination for points, and perhaps for documents."""
+
     name: str
     takes_documents = False
     max_reject_share = 0.5  # of its recent input, past which a worker stops instead of draining its topic
@@ -62,12 +64,15 @@ class Sink(ABC):
             size = result.size() - (self.documents_left - left_before)
         else:
             batch = self.wanted(result)
-            size, rejections = batch.size(), self.send(batch, backoff) if batch.families else []
+            size = batch.size()
+            rejections = self.send(batch, backoff) if batch.families else []
         return size - sum(rejection.count for rejection in rejections), rejections
 
     def flush(self) -> None:  # noqa: B027
-        """A poll's points are all there."""
+        """Called when all of a poll's points have been sent."""
 
 
 def exported_to(name: str, batch: Batch) -> Batch:
-    return batch.with_families([f for f in batch.families if not f.metric.sinks or name in f.metric.sinks])
+    """Return the part of a batch that ExportMetric allows in the named store."""
+    allowed = [family for family in batch.families if not family.metric.sinks or name in family.metric.sinks]
+    return batch.with_families(allowed)

@@ -46,8 +46,10 @@ if TYPE_CHECKING:
     _SourceTables = Section
     _SinkTables = Section
 else:
-    _SourceTables = _optional_tables("SourceTables", {t.key: t.settings for t in source_types() if t.settings})
-    _SinkTables = _optional_tables("SinkTables", {t.name: t.settings for t in sink_types().values()})
+    _SourceTables = _optional_tables(
+        "SourceTables", {source.key: source.settings for source in source_types() if source.settings}
+    )
+    _SinkTables = _optional_tables("SinkTables", {sink.name: sink.settings for sink in sink_types().values()})
 
 
 class Sasl(Section):
@@ -83,8 +85,12 @@ class Kafka(Section):
 
     @property
     def transport_tls(self) -> Tls | None:
-        """A password goes unencrypted only on request."""
-        return self.tls or (Tls() if self.sasl and not self.plaintext else None)
+        """The TLS settings in force. SASL turns TLS on, so that a password goes unencrypted only on request."""
+        if self.tls:
+            return self.tls
+        if self.sasl and not self.plaintext:
+            return Tls()
+        return None
 
     def named(self, suffix: str) -> str:
         """Return the full name of a topic or a consumer group."""

@@ -14,27 +14,35 @@ AttributeLists = dict[str, dict[str, str]]  # by kind: each attribute's one spel
 
 
 def _unknown(place: str, word: str, valid: tuple[str, ...]) -> str:
-    close = nearest(word, valid)
-    return f"{place}: {word} is unknown; " + (f"did you mean {close}?" if close else f"use {', '.join(valid)}")
+    if close := nearest(word, valid):
+        return f"{place}: {word} is unknown; did you mean {close}?"
+    return f"{place}: {word} is unknown; use {', '.join(valid)}"
 
 
 def _read(profile: str) -> dict[str, Any]:
     shipped = resources.files("poolstream.core.config.profiles") / f"{profile}.toml"
+    file = shipped if profile in SHIPPED_PROFILES else Path(profile)
     try:
-        return parse_toml(decode((shipped if profile in SHIPPED_PROFILES else Path(profile)).read_bytes()), profile)
+        data = file.read_bytes()
     except OSError as error:
-        raise SetupError(
-            f"{profile}: {error.strerror}; the shipped profiles are {', '.join(SHIPPED_PROFILES)}"
-        ) from None
+        hint = f"the shipped profiles are {', '.join(SHIPPED_PROFILES)}"
+        raise SetupError(f"{profile}: {error.strerror}; {hint}") from None
+    return parse_toml(decode(data), profile)
+
+
+def _is_name(name: object) -> bool:
+    return isinstance(name, str) and name.isidentifier() and name.isascii()
 
 
 def _not_names(names: object) -> str:
+    """Quote whatever is not an attribute's name. The result is empty if all is well."""
     if not isinstance(names, list):
         return repr(names)
-    return ", ".join(repr(name) for name in names if not (type(name) is str and name.isidentifier() and name.isascii()))
+    return ", ".join(repr(name) for name in names if not _is_name(name))
 
 
 def _entries(profile: str, faults: list[str]) -> list[tuple[str, str, str]]:
+    """Return each attribute's kind of document, name and type, and add what is wrong to `faults`."""
     tables = _read(profile)
     base = tables.pop("extends", None)
     if base is not None and base not in SHIPPED_PROFILES:
@@ -56,6 +64,7 @@ def _entries(profile: str, faults: list[str]) -> list[tuple[str, str, str]]:
 
 
 def attribute_lists(settings: Documents) -> AttributeLists:
+    """Read the profile and add the config's own attributes. Raise SetupError with every fault in the profile."""
     faults: list[str] = []
     lists: dict[str, dict[str, tuple[str, str]]] = {kind: {} for kind in DOCUMENT_KIND_NAMES}
     for kind, name, type_name in _entries(settings.profile, faults):
@@ -65,6 +74,9 @@ def attribute_lists(settings: Documents) -> AttributeLists:
     if faults:
         raise SetupError(*faults)
     for kind, added in settings.attributes.items():
-        for name, type_name in added.items():  # a second spelling would be a second field
-            lists[kind][name.lower()] = lists[kind].get(name.lower(), (name,))[0], type_name
+        for name, type_name in added.items():
+            spelling = name
+            if name.lower() in lists[kind]:  # a second spelling would be a second field
+                spelling, _ = lists[kind][name.lower()]
+            lists[kind][name.lower()] = spelling, type_name
     return {kind: dict(listed.values()) for kind, listed in lists.items()}

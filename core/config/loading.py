@@ -31,30 +31,45 @@ _FOUND = {str: "a string", int: "a number", float: "a fraction", bool: "a boolea
 def _line(text: str, location: Location) -> int:
     """Return the line that spells out the most of a location. tomllib keeps no positions."""
     table: list[str] = []
-    best, longest = 1, 0
+    best_line = 1
+    longest = 0
     for number, line in enumerate(text.split("\n"), 1):
-        if match := _TABLE_OR_KEY.match(line):
-            keys = [key.strip("\"'") for key in re.findall(_KEY, match[2])]
-            table, path = (keys, keys) if match[1] else (table, table + keys)
-            shared = min(len(path), len(location))
-            if shared > longest and tuple(path[:shared]) == location[:shared]:
-                best, longest = number, shared
-    return best
+        match = _TABLE_OR_KEY.match(line)
+        if match is None:
+            continue
+        brackets, dotted_key = match.groups()
+        keys = [key.strip("\"'") for key in re.findall(_KEY, dotted_key)]
+        if brackets:
+            table = keys
+            path = keys
+        else:
+            path = table + keys
+        shared = min(len(path), len(location))
+        if shared > longest and tuple(path[:shared]) == location[:shared]:
+            best_line = number
+            longest = shared
+    return best_line
 
 
 def _section_of(annotation: Any) -> Any:
+    """Return the class of the table within a type such as `dict[str, Pool] | None`, if it has one."""
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return annotation
-    return next(filter(None, map(_section_of, typing.get_args(annotation))), None)
+    for argument in typing.get_args(annotation):
+        if section := _section_of(argument):
+            return section
+    return None
 
 
 def _keys(section: Any, prefix: str = "") -> list[str]:
-    """Every key under a section, with NAME where the user chooses a table's name."""
+    """Return every key under a section, with NAME where the user chooses a table's name."""
     keys = []
     for name, field in section.model_fields.items():
-        keys.append(prefix + name)
+        key = prefix + name
+        keys.append(key)
         if inner := _section_of(field.annotation):
-            keys += _keys(inner, prefix + name + (".NAME." if typing.get_origin(field.annotation) is dict else "."))
+            user_names_it = typing.get_origin(field.annotation) is dict
+            keys += _keys(inner, f"{key}.NAME." if user_names_it else f"{key}.")
     return keys
 
 
@@ -62,16 +77,25 @@ def all_keys() -> list[str]:
     return _keys(Config)
 
 
+def _keys_of_table(tables: list[str]) -> list[str]:
+    """Return the keys that a table such as ["pools", "north"] takes."""
+    keys = []
+    for known in all_keys():
+        *path, key = known.split(".")
+        if len(path) == len(tables) and all(step in (table, "NAME") for step, table in zip(path, tables)):
+            keys.append(key)
+    return keys
+
+
 def _unknown(location: Location) -> str:
     *tables, key = map(str, location)
-    pattern = "".join(rf"(?:{re.escape(table)}|NAME)\." for table in tables) + r"(\w+)"
-    valid = [match[1] for known in all_keys() if (match := re.fullmatch(pattern, known))]
+    valid = _keys_of_table(tables)
     elsewhere = [known for known in all_keys() if known.endswith(f".{key}")]
     if close := nearest(key, valid, 0.75 if elsewhere else 0.5):
         return f"unknown key; did you mean {close}?"
-    return (
-        f"unknown key; did you mean {' or '.join(elsewhere)}?" if elsewhere else f"unknown key; use {', '.join(valid)}"
-    )
+    if elsewhere:
+        return f"unknown key; did you mean {' or '.join(elsewhere)}?"
+    return f"unknown key; use {', '.join(valid)}"
 
 
 def _problem(error: Any) -> str:
@@ -81,20 +105,28 @@ def _problem(error: Any) -> str:
     if error["type"] == "missing":
         return "this key is required"
     if error["type"] in _WANTED:
-        return f"expected {_WANTED[error['type']]}, found {_FOUND.get(type(error['input']), 'a date or time')}"
+        found = _FOUND.get(type(error["input"]), "a date or time")
+        return f"expected {_WANTED[error['type']]}, found {found}"
     return str(error["msg"]).removeprefix("Value error, ").replace("Input should be", "must be")
 
 
+def _faults(invalid: ValidationError, text: str, path: str) -> list[str]:
+    """Return a message for each fault, in the order of the file."""
+    faults = []
+    for error in invalid.errors():
+        location = tuple(step for step in error["loc"] if step != "[key]")
+        steps = [f"[{step}]" if isinstance(step, int) else f".{step}" for step in location]
+        key = "".join(steps).removeprefix(".")
+        faults.append((_line(text, location), f"{key}: {_problem(error)}"))
+    return [f"{path}:{line}: {fault}" for line, fault in sorted(faults)]
+
+
 def load_config(path: str) -> Config:
+    """Raise SetupError with every fault in the file."""
     try:
         text = decode(Path(path).read_bytes())
         return Config.model_validate(parse_toml(text, path), context=Path(path).absolute().parent)
     except OSError as error:
         raise SetupError(f"{path}: {error.strerror}") from None
     except ValidationError as invalid:
-        faults = []
-        for fault in invalid.errors():
-            location = tuple(step for step in fault["loc"] if step != "[key]")
-            key = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in location)[1:]
-            faults.append((_line(text, location), f"{key}: {_problem(fault)}"))
-        raise SetupError(*(f"{path}:{line}: {fault}" for line, fault in sorted(faults))) from None
+        raise SetupError(*_faults(invalid, text, path)) from None

@@ -17,6 +17,7 @@ def parse_toml(text: str, path: str) -> dict[str, Any]:
         raise SetupError(f"{path}: not valid TOML: it nests too deep") from None
     except tomllib.TOMLDecodeError as error:
         lines = text.split("\n")
-        line = int(at[1]) if (at := re.search(r"\(at line (\d+), column \d+\)$", str(error))) else len(lines)
+        position = re.search(r"\(at line (\d+), column \d+\)$", str(error))
+        line = int(position[1]) if position else len(lines)
         hint = odd_character(re.sub(_STRING_OR_COMMENT, "", lines[line - 1]))
         raise SetupError(f"{path}:{line}: not valid TOML: {error}{hint}") from None

@@ -9,10 +9,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+import tenacity
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
-from poolstream.core.backoff import Backoff
+from poolstream.core.backoff import Backoff, Retryable
 from poolstream.core.config import Kafka
+from poolstream.core.config_values import Tls
 from poolstream.core.errors import BadMessage, Failure, SetupError
 from poolstream.core.kafka.records import MAX_MESSAGE_BYTES, Delivery, Record, record_from_client
 
@@ -40,25 +42,33 @@ _UNSETTLED = (
 )
 
 
-class BusError(Failure):
+class BusError(Failure, Retryable):
     """Kafka could not be used, for now or with these settings."""
+
+
+def retry_on_codes(ask: Callable[[], T], codes: tuple[int, ...], seconds: float, pause: float) -> T:
+    """Repeat a request for up to `seconds` while Kafka answers with one of these error codes."""
+
+    def has_code(exception: BaseException) -> bool:
+        return isinstance(exception, KafkaException) and exception.args[0].code() in codes
+
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(has_code),
+        stop=tenacity.stop_after_delay(seconds),
+        wait=tenacity.wait_fixed(pause),
+        reraise=True,
+    )
+    return retrying(ask)
 
 
 def settled(ask: Callable[[], T], seconds: float) -> T:
     """Ask until the partition has its leader, or the group its coordinator."""
-    deadline = time.monotonic() + seconds
-    while True:
-        try:
-            return ask()
-        except KafkaException as exception:
-            if exception.args[0].code() not in _UNSETTLED or time.monotonic() > deadline:
-                raise
-        time.sleep(0.25)
+    return retry_on_codes(ask, _UNSETTLED, seconds, pause=0.25)
 
 
 @contextmanager
-def _telling_lack_of_files() -> Iterator[None]:
-    """A secret or a certificate that can't be read for want of open files is no mistake in the config."""
+def _lack_of_files_as_bus_error() -> Iterator[None]:
+    """Make the process's limit on open files a reason to try again, since it is no mistake in the config."""
     try:
         yield
     except SetupError as error:
@@ -68,41 +78,53 @@ def _telling_lack_of_files() -> Iterator[None]:
         raise
 
 
+def _tls_settings(tls: Tls) -> dict[str, Any]:
+    with _lack_of_files_as_bus_error():
+        tls.context()  # for its clear errors about the files
+    settings = {
+        "ssl.ca.location": tls.ca_file or "probe",
+        "enable.ssl.certificate.verification": tls.verify,
+        "ssl.endpoint.identification.algorithm": "https" if tls.verify else "none",
+    }
+    if tls.cert_file:
+        settings["ssl.certificate.location"] = tls.cert_file
+        settings["ssl.key.location"] = tls.key_file or tls.cert_file
+    return settings
+
+
 class Connection:
     """A client's settings, and what went wrong with it last: a failed call itself only says "timed out"."""
 
     def __init__(self, kafka: Kafka) -> None:
         self._kafka = kafka
         self._cause = ""
-        tls, sasl = kafka.transport_tls, kafka.sasl
+        tls = kafka.transport_tls
+        sasl = kafka.sasl
+        transport = "SSL" if tls else "PLAINTEXT"
         self.settings: dict[str, Any] = {
             "bootstrap.servers": ",".join(kafka.brokers),
             "client.id": "poolstream",
-            "security.protocol": ("SASL_" if sasl else "") + ("SSL" if tls else "PLAINTEXT"),
+            "security.protocol": f"SASL_{transport}" if sasl else transport,
             "allow.auto.create.topics": False,
             "enable.metrics.push": False,
             "reconnect.backoff.max.ms": 3000,
-            "error_cb": self._note,
+            "error_cb": self._remember_cause,
             "logger": logging.getLogger("librdkafka"),
         }
         if tls:
-            with _telling_lack_of_files():
-                tls.context()  # for its clear errors about the files
-            files = {"ssl.ca.location": tls.ca_file or "probe", "ssl.certificate.location": tls.cert_file}
-            files["ssl.key.location"] = tls.key_file or tls.cert_file
-            self.settings |= {key: path for key, path in files.items() if path}
-            self.settings["enable.ssl.certificate.verification"] = tls.verify
-            self.settings["ssl.endpoint.identification.algorithm"] = "https" if tls.verify else "none"
+            self.settings |= _tls_settings(tls)
         if sasl:
-            self.settings["sasl.mechanism"], self.settings["sasl.username"] = sasl.mechanism, sasl.username
-            with _telling_lack_of_files():
+            self.settings["sasl.mechanism"] = sasl.mechanism
+            self.settings["sasl.username"] = sasl.username
+            with _lack_of_files_as_bus_error():
                 self.settings["sasl.password"] = sasl.password.read()
 
-    def _note(self, error: KafkaError) -> None:
+    def _remember_cause(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
             self._cause = error.str()
 
     def explain(self, error: KafkaError, topic: str = "") -> BusError:
+        """Turn the client's error into one that names the cause."""
         user = f"the user {self._kafka.sasl.username}" if self._kafka.sasl else "this client"
         if error.code() in _NO_TOPIC:
             return BusError(f"Kafka does not know the topic {topic}; if it is new, `poolstream topics create` makes it")
@@ -151,7 +173,7 @@ _placements = _Placements()
 
 
 class Publisher:
-    """Not for use by two threads at once."""
+    """Publishes records and waits for each to be acknowledged. It is not for use by two threads at once."""
 
     def __init__(self, kafka: Kafka) -> None:
         """Raise BusError if no client can be made, as when no file can be opened."""
@@ -214,12 +236,7 @@ class Publisher:
         return int(message.partition())
 
     def publish_with_retry(self, topic: str, record: Record, backoff: Backoff) -> None:
-        while True:
-            try:
-                self.publish(topic, record)
-                return backoff.succeeded()
-            except BusError as error:
-                backoff.wait(str(error))
+        backoff.retry(lambda: self.publish(topic, record), on=BusError)
 
 
 class LogReader:
@@ -317,19 +334,26 @@ class LogReader:
         with self._explaining(topic):
             self._consumer.assign([TopicPartition(topic, partition, start)])
             try:
-                while start < end and (message := self._next()) is not None and message.offset() < end:
+                while start < end:
+                    message = self._next_message()
+                    if message is None or message.offset() >= end:
+                        return
                     record = record_from_client(message.key(), message.headers(), message.value())
+                    _, milliseconds = message.timestamp()
+                    yield Delivery(record, topic, partition, message.offset(), milliseconds / 1000)
                     start = message.offset() + 1
-                    yield Delivery(record, topic, partition, start - 1, message.timestamp()[1] / 1000)
             finally:
                 self._consumer.unassign()
 
-    def _next(self) -> Any:
+    def _next_message(self) -> Any:
         """Return the next message, or None at the end of the partition."""
         deadline = time.monotonic() + 2 * TIMEOUT
         while (message := self._consumer.poll(0.5)) is None:
             if time.monotonic() > deadline:
                 raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
-        if (error := message.error()) and error.code() != KafkaError._PARTITION_EOF:
-            raise KafkaException(error)
-        return None if error else message
+        error = message.error()
+        if not error:
+            return message
+        if error.code() == KafkaError._PARTITION_EOF:
+            return None
+        raise KafkaException(error)

@@ -6,10 +6,13 @@ from poolstream.core.kafka.records import Delivery, Record
 
 VERSION = 1
 _PREFIX = "dead."
+_LETTER_HEADERS = ["version", "stage", "reason", "detail", "topic", "partition", "offset"]
 
 
 @dataclass(frozen=True)
 class Letter:
+    """A rejected message, with who rejected it and why."""
+
     id: str  # where the original was: topic, partition and offset, and who rejected it
     stage: str
     reason: str
@@ -39,14 +42,15 @@ def resolution(letter: Letter) -> Record:
 def decode(delivery: Delivery) -> Letter | str | None:
     """Return a letter, or the id of one that is resolved, or None for a message that is neither."""
     headers = delivery.record.headers
-    names = [name.removeprefix(_PREFIX) for name, _ in headers[:7]]
-    values = [value.decode(errors="replace") for _, value in headers[:7]]
+    ours = headers[: len(_LETTER_HEADERS)]
+    names = [name.removeprefix(_PREFIX) for name, _ in ours]
+    values = [value.decode(errors="replace") for _, value in ours]
     if headers[:1] != _headers():
         return None
     if names == ["version", "resolves"]:
         return values[1]
-    if names != ["version", "stage", "reason", "detail", "topic", "partition", "offset"]:
+    if names != _LETTER_HEADERS:
         return None
     _, stage, reason, detail, topic, partition, offset = values
-    original = Record(delivery.record.key, headers[7:], delivery.record.value)
+    original = Record(delivery.record.key, headers[len(ours) :], delivery.record.value)
     return Letter(f"{stage}:{topic}:{partition}:{offset}", stage, reason, detail, topic, delivery.appended, original)

@@ -20,7 +20,8 @@ _SHUTDOWN_SECONDS = 20
 
 def _credentials(kafka: Kafka) -> Any:
     context = kafka.transport_tls.context() if kafka.transport_tls else None
-    if not (sasl := kafka.sasl):
+    sasl = kafka.sasl
+    if sasl is None:
         return context
     password = sasl.password.read()
     return faust.SASLCredentials(
@@ -29,7 +30,8 @@ def _credentials(kafka: Kafka) -> Any:
 
 
 class _StatelessApp(faust.App):
-    logger = logging.getLogger("faust.app")  # else it takes this module's name, and its chatter shows in our log
+    # Faust would name its logger after this module, and its many messages would then show in our log.
+    logger = logging.getLogger("faust.app")
 
     async def on_first_start(self) -> None:
         """Make no folders for tables. We have no tables, and a deployed role's working directory is read-only."""
@@ -53,7 +55,7 @@ def new_app(worker: Worker) -> Any:
         # A broker that is starting may list no topics. A group that forms then has no partitions until it asks again.
         consumer_metadata_max_age_ms=10_000,
         stream_buffer_maxsize=256,  # it counts messages, and ours are large
-        stream_wait_empty=True,  # else a stop commits the event in hand
+        stream_wait_empty=True,  # without this, a stop commits the event that is being handled
         stream_recovery_delay=0,
         key_serializer="raw",
         value_serializer="raw",
@@ -76,7 +78,7 @@ def _report_assignments(app: Any, worker: Worker) -> None:
     app.on_partitions_revoked.connect(on_revoked)
 
 
-async def _live(app: Any) -> None:
+async def _serve(app: Any) -> None:
     await app.start()
     await app.wait_until_stopped()
 
@@ -88,12 +90,15 @@ async def _run(create_app: Callable[[], Any], worker: Worker) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, signalled.set)
 
-    living = asyncio.create_task(_live(app))
+    serving = asyncio.create_task(_serve(app))
     stop_asked = asyncio.create_task(signalled.wait())
-    while not (living.done() or stop_asked.done() or app.crashed):
-        await asyncio.wait([living, stop_asked], timeout=1, return_when=asyncio.FIRST_COMPLETED)
+    while not (serving.done() or stop_asked.done() or app.crashed):
+        await asyncio.wait([serving, stop_asked], timeout=1, return_when=asyncio.FIRST_COMPLETED)
     if not stop_asked.done():
-        log.error("Faust has stopped: %r", app.crash_reason or (living.done() and living.exception()))
+        reason = app.crash_reason
+        if not reason and serving.done():
+            reason = serving.exception()
+        log.error("Faust has stopped: %r", reason)
         exit_now(1)
 
     worker.stopping.set()

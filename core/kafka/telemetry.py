@@ -41,24 +41,42 @@ GAUGES = {
 }
 
 
+def _metrics_in(data: MetricsData) -> Iterable[Any]:
+    for resource in data.resource_metrics:
+        for scope in resource.scope_metrics:
+            yield from scope.metrics
+
+
 class _ToBatches(MetricExporter):
     def __init__(self, role: str, name: str, publish: Callable[[Batch], None]) -> None:
         super().__init__()
-        self._role, self._name, self._publish = role, name, publish
+        self._role = role
+        self._name = name
+        self._publish = publish
         self._last_time = 0
+
+    def _pool_and_family(self, measured: Any, point: Any) -> tuple[str, Family]:
+        """Convert one data point of one of the SDK's metrics."""
+        labels = {"role": self._role, **point.attributes}
+        pool = labels.pop("pool", "")
+        is_counter = isinstance(measured.data, Sum)
+        metric = Metric(
+            measured.name,
+            "counter" if is_counter else "gauge",
+            tuple(sorted(labels.items())),
+            unit=measured.unit or "",
+            group="poolstream",
+            description=measured.description or "",
+        )
+        starts = [point.start_time_unix_nano // 10**9] if is_counter else None
+        return pool, Family(metric, [self._name], [point.value], starts)
 
     def export(self, metrics_data: MetricsData, timeout_millis: float = 0, **_: Any) -> MetricExportResult:
         by_pool = defaultdict(list)
-        scopes = (scope for resource in metrics_data.resource_metrics for scope in resource.scope_metrics)
-        for metric in (metric for scope in scopes for metric in scope.metrics):
-            points: Any = metric.data.data_points
-            for point in points:
-                labels = {"role": self._role, **point.attributes}
-                pool, counts = labels.pop("pool", ""), isinstance(metric.data, Sum)
-                texts = metric.unit or "", "poolstream", "", metric.description or ""
-                head = Metric(metric.name, "counter" if counts else "gauge", tuple(sorted(labels.items())), *texts)
-                starts = [point.start_time_unix_nano // 10**9] if counts else None
-                by_pool[pool].append(Family(head, [self._name], [point.value], starts))
+        for measured in _metrics_in(metrics_data):
+            for point in measured.data.data_points:
+                pool, family = self._pool_and_family(measured, point)
+                by_pool[pool].append(family)
         now = int(time.time())
         if now == self._last_time:  # as at a stop; Prometheus would refuse a second value for that time
             now += 1
@@ -78,6 +96,8 @@ class _ToBatches(MetricExporter):
 
 
 class Telemetry:
+    """Counts and gauges a worker's work, and publishes the figures every `interval` seconds."""
+
     def __init__(self, role: str, name: str, interval: int, publish: Callable[[Batch], None]) -> None:
         reader = PeriodicExportingMetricReader(_ToBatches(role, name, publish), interval * 1000)
         self._provider = MeterProvider([reader], shutdown_on_exit=False)

@@ -1,7 +1,7 @@
 """The topics' names and settings, and their creation."""
 
-import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from confluent_kafka import KafkaError, KafkaException
@@ -12,7 +12,14 @@ from poolstream.core import results
 from poolstream.core.config import Config
 from poolstream.core.config_values import FOREVER
 from poolstream.core.errors import SetupError
-from poolstream.core.kafka.clients import DEAD_MESSAGE_BYTES, TIMEOUT, TOPIC_MESSAGE_BYTES, Connection, settled
+from poolstream.core.kafka.clients import (
+    DEAD_MESSAGE_BYTES,
+    TIMEOUT,
+    TOPIC_MESSAGE_BYTES,
+    Connection,
+    retry_on_codes,
+    settled,
+)
 from poolstream.core.kafka.records import Record
 from poolstream.core.points import Batch
 from poolstream.core.raw import is_workflow
@@ -29,19 +36,36 @@ def safe_min_in_sync(replicas: int) -> int:
     return min(2, replicas)
 
 
+@dataclass(frozen=True)
+class TopicPlan:
+    """A topic as the config asks for it."""
+
+    name: str
+    partitions: int
+    settings: dict[str, str]
+
+
 class Topics:
+    """The names of a site's topics, and which message goes to which."""
+
     def __init__(self, config: Config) -> None:
         if config.kafka is None:
             raise SetupError("the config has no [kafka] table; `poolstream run` is the way to do without a broker")
-        self.kafka = kafka = config.kafka
-        self.metrics, self.documents, self.dead = map(kafka.named, ("metrics", "documents", "dead"))
-        self._apart = [name for name, pool in config.pools.items() if pool.own_topic]
+        self.kafka = config.kafka
+        self.metrics = self.kafka.named("metrics")
+        self.documents = self.kafka.named("documents")
+        self.dead = self.kafka.named("dead")
+        self._pools_with_own_topic = [name for name, pool in config.pools.items() if pool.own_topic]
 
     def _named(self, kind: str, pool: str) -> str:
-        return self.kafka.named(f"{kind}.{pool}" if pool in self._apart else kind)
+        return self.kafka.named(f"{kind}.{pool}" if pool in self._pools_with_own_topic else kind)
 
     def _of_kind(self, kind: str, pools: Sequence[str] = ()) -> list[str]:
-        return list(dict.fromkeys(self._named(kind, pool) for pool in pools or ("", *self._apart)))
+        if pools:
+            names = [self._named(kind, pool) for pool in pools]
+            return list(dict.fromkeys(names))
+        own_topics = [self._named(kind, pool) for pool in self._pools_with_own_topic]
+        return [self.kafka.named(kind), *own_topics]
 
     def raw(self, pools: Sequence[str] = ()) -> list[str]:
         """Return the topics of some pools, or of all."""
@@ -61,43 +85,46 @@ class Topics:
         topic = self.metrics if isinstance(result, Batch) else self.documents
         return [(topic, record) for record in results.encode(result)]
 
-    def _wanted(self) -> Iterator[tuple[str, int, dict[str, str]]]:
-        kafka, retention = self.kafka, self.kafka.retention
-        plans = [
-            (topic, kafka.partitions if topic == kafka.named(kind) else 1, getattr(retention, kind))
-            for kind in ("raw", "workflows")
-            for topic in self._of_kind(kind)
-        ]
-        plans += [(self.metrics, kafka.partitions, retention.metrics), (self.dead, 1, retention.dead)]
-        plans.append((self.documents, kafka.partitions, retention.documents))
-        for topic, partitions, seconds in plans:
-            settings = {
-                "cleanup.policy": "delete",  # compaction would keep one message a source
-                "message.timestamp.type": "LogAppendTime",
-                "retention.ms": str(seconds if seconds == FOREVER else seconds * 1000),
-                "max.message.bytes": str(DEAD_MESSAGE_BYTES if topic == self.dead else TOPIC_MESSAGE_BYTES),
-            }
-            yield topic, partitions, settings
+    def _plan(self, topic: str, partitions: int, retention: int) -> TopicPlan:
+        settings = {
+            "cleanup.policy": "delete",  # compaction would keep one message a source
+            "message.timestamp.type": "LogAppendTime",
+            "retention.ms": str(retention if retention == FOREVER else retention * 1000),
+            "max.message.bytes": str(DEAD_MESSAGE_BYTES if topic == self.dead else TOPIC_MESSAGE_BYTES),
+        }
+        return TopicPlan(topic, partitions, settings)
+
+    def plans(self) -> Iterator[TopicPlan]:
+        """Yield every topic that should exist."""
+        kafka = self.kafka
+        for kind in ("raw", "workflows"):
+            for topic in self._of_kind(kind):
+                is_shared = topic == kafka.named(kind)
+                yield self._plan(topic, kafka.partitions if is_shared else 1, getattr(kafka.retention, kind))
+        yield self._plan(self.metrics, kafka.partitions, kafka.retention.metrics)
+        yield self._plan(self.dead, 1, kafka.retention.dead)
+        yield self._plan(self.documents, kafka.partitions, kafka.retention.documents)
 
     def create(self, update: bool) -> Iterator[str]:
         """Make the topics that are missing, and yield a line on each topic. `update` changes existing ones."""
         connection = Connection(self.kafka)
         admin = AdminClient(connection.settings)
-        for topic, partitions, settings in self._wanted():
+        for plan in self.plans():
             try:
-                admin.list_topics(topic, timeout=TIMEOUT / 3)  # fails sooner than the request would
-                outcome = _create(admin, topic, partitions, self.kafka.replication, settings)
-                yield f"{topic}: {outcome or _compare(admin, topic, settings, update)}"
+                admin.list_topics(plan.name, timeout=TIMEOUT / 3)  # fails sooner than the request would
+                outcome = _create(admin, plan, self.kafka.replication)
+                if outcome is None:
+                    outcome = _compare(admin, plan.name, plan.settings, update)
+                yield f"{plan.name}: {outcome}"
             except KafkaException as exception:
-                admin.poll(0)
-                raise connection.explain(exception.args[0], topic) from None
+                admin.poll(0)  # delivers the cause
+                raise connection.explain(exception.args[0], plan.name) from None
 
 
-def _create(
-    admin: AdminClient, topic: str, partitions: int, replication: int | None, settings: dict[str, str]
-) -> str | None:
+def _create(admin: AdminClient, plan: TopicPlan, replication: int | None) -> str | None:
     """Return what was done, or None if the topic exists."""
-    new = NewTopic(topic, partitions, replication or -1, config=settings)
+    topic = plan.name
+    new = NewTopic(topic, plan.partitions, replication or -1, config=plan.settings)
     try:
         admin.create_topics([new], request_timeout=2 * TIMEOUT, operation_timeout=TIMEOUT)[topic].result()
     except KafkaException as exception:
@@ -119,14 +146,7 @@ def _create(
 
 def _once_known(ask: Callable[[], T]) -> T:
     """Ask about a topic until the broker that answers has heard of it."""
-    deadline = time.monotonic() + TIMEOUT
-    while True:
-        try:
-            return settled(ask, TIMEOUT)
-        except KafkaException as exception:
-            if exception.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART or time.monotonic() > deadline:
-                raise
-        time.sleep(0.02)
+    return retry_on_codes(lambda: settled(ask, TIMEOUT), (KafkaError.UNKNOWN_TOPIC_OR_PART,), TIMEOUT, pause=0.02)
 
 
 def _replicas(admin: AdminClient, topic: str) -> int:

@@ -12,7 +12,9 @@ class Watchdog:
     """The worker reports to it from its processing loop, and calls `check` now and then from another thread."""
 
     def __init__(self, reader: LogReader, stall_timeout: float, clock: Callable[[], float] = time.monotonic) -> None:
-        self._reader, self._stall_timeout, self._clock = reader, stall_timeout, clock
+        self._reader = reader
+        self._stall_timeout = stall_timeout
+        self._clock = clock
         self._assigned: list[Partition] | None = None  # None while the group is rebalancing
         self._last_progress = clock()
         self._trouble: str | None = None
@@ -31,17 +33,24 @@ class Watchdog:
 
     def check(self, waiting: bool) -> str | None:
         """Return why the worker is stuck, if it is. One that is `waiting` for its destination is not."""
-        assigned, lag = self._assigned, dict[str, int]()
+        assigned = self._assigned  # the other thread may change it
         try:
-            for topic, partition in assigned or ():
-                first, end = self._reader.extent(topic, partition)
-                lag[topic] = lag.get(topic, 0) + end - max(first, self._reader.committed(topic, partition) or 0)
-            self.lag, self._trouble = lag, None
+            self.lag = self._lag_by_topic(assigned or [])
+            self._trouble = None
         except BusError as error:  # a restart would not bring Kafka back
             self._trouble = str(error)
-        if waiting or self._trouble or (assigned is not None and not any(lag.values())):
+        has_nothing_to_do = assigned is not None and not any(self.lag.values())
+        if waiting or self._trouble or has_nothing_to_do:
             self.progressed()
         return self._stall(self._stall_timeout)
+
+    def _lag_by_topic(self, partitions: list[Partition]) -> dict[str, int]:
+        lag: dict[str, int] = {}
+        for topic, partition in partitions:
+            first, end = self._reader.extent(topic, partition)
+            committed = self._reader.committed(topic, partition) or 0
+            lag[topic] = lag.get(topic, 0) + end - max(first, committed)
+        return lag
 
     def _stall(self, seconds: float) -> str | None:
         idle = self._clock() - self._last_progress
@@ -51,5 +60,12 @@ class Watchdog:
         return f"the worker has been {doing} for {idle:.0f} s with no progress"
 
     def problems(self) -> list[str]:
-        joining = "the worker is joining its group" if self._assigned is None else None
-        return [problem for problem in (self._trouble, self._stall(self._stall_timeout / 2) or joining) if problem]
+        """Return what /health should list. A stall shows there at half the time after which the worker ends."""
+        problems = []
+        if self._trouble:
+            problems.append(self._trouble)
+        if stall := self._stall(self._stall_timeout / 2):
+            problems.append(stall)
+        elif self._assigned is None:
+            problems.append("the worker is joining its group")
+        return problems

@@ -20,12 +20,13 @@ from poolstream.core.health import serve_health
 from poolstream.core.kafka import dead, positions
 from poolstream.core.kafka.clients import BusError, LogReader, Publisher
 from poolstream.core.kafka.records import Delivery, Record, record_from_client
-from poolstream.core.kafka.telemetry import Telemetry
+from poolstream.core.kafka.telemetry import Readings, Telemetry
 from poolstream.core.kafka.topics import Topics
 from poolstream.core.kafka.watchdog import Partition, Watchdog
 
 log = logging.getLogger("poolstream")
 T = TypeVar("T")
+_CATCH_UP_MESSAGES = 100  # read at a time, since the handler may need the reader too
 
 
 class Handler(Protocol):
@@ -50,7 +51,8 @@ class Worker:
         self.role = role
         self._inputs: list[str] = []
         self._executor = ThreadPoolExecutor(1)
-        self._kafka = kafka = self.topics.kafka
+        kafka = self.topics.kafka
+        self._kafka = kafka
         self._stall_timeout = config.monitoring.stall_timeout
         self.stopping = threading.Event()
         self.log = QuietLog()
@@ -62,13 +64,16 @@ class Worker:
         self._expected: dict[Partition, int] = {}
         self._own_publisher = Publisher(kafka)
         self.telemetry = Telemetry(role, name, config.monitoring.interval, self._publish_own)
-        lag = self._watchdog
-        self.telemetry.watch("poolstream.consumer.lag", lambda: [(n, {"topic": t}) for t, n in lag.lag.items()])
+        self.telemetry.watch("poolstream.consumer.lag", self._lag_readings)
+
+    def _lag_readings(self) -> Readings:
+        return [(messages, {"topic": topic}) for topic, messages in self._watchdog.lag.items()]
 
     def backoff(self, destination: str) -> Backoff:
         """While a backoff from here is waiting, the worker is unhealthy but not stuck."""
-        self._backoffs.append(Backoff(destination, self.stopping))
-        return self._backoffs[-1]
+        backoff = Backoff(destination, self.stopping)
+        self._backoffs.append(backoff)
+        return backoff
 
     def owns(self, partition: Partition) -> bool:
         return self._watchdog.owns(partition)
@@ -90,13 +95,7 @@ class Worker:
 
     def read_with_retry(self, read: Callable[[], T]) -> T:
         """Repeat something that uses `reader` until Kafka answers."""
-        while True:
-            try:
-                result = read()
-                self._bus_backoff.succeeded()
-                return result
-            except BusError as error:
-                self._bus_backoff.wait(str(error))
+        return self._bus_backoff.retry(read, on=BusError)
 
     def _publish_own(self, batch: points.Batch) -> None:
         for record in points.encode(batch):
@@ -136,9 +135,11 @@ class Worker:
         """Handle what lies between the group's position and `delivery`: Faust has been seen to skip offsets."""
         partition = delivery.topic, delivery.partition
         first, _ = self.reader.extent(*partition)
-        committed, expected = self.reader.committed(*partition), self._expected.get(partition)
-        position = max((offset for offset in (committed, expected) if offset is not None), default=first)
-        if committed is None and expected is None:
+        committed = self.reader.committed(*partition)
+        expected = self._expected.get(partition)
+        known_positions = [offset for offset in (committed, expected) if offset is not None]
+        position = max(known_positions, default=first)
+        if not known_positions:
             self._count_loss_without_position(partition, first)
         elif position < first:
             self._count_loss(partition, first - position)
@@ -146,8 +147,9 @@ class Worker:
         if start != expected:
             handler.discontinue(partition)
             self._expected[partition] = start
-        for offset in range(start, delivery.offset, 100):  # in pieces, since the handler may need the reader too
-            for missed in list(self.reader.read(*partition, offset, min(offset + 100, delivery.offset))):
+        for offset in range(start, delivery.offset, _CATCH_UP_MESSAGES):
+            end = min(offset + _CATCH_UP_MESSAGES, delivery.offset)
+            for missed in list(self.reader.read(*partition, offset, end)):
                 self._handle(handler, missed)
 
     def _deliver(self, handler: Handler, delivery: Delivery) -> None:

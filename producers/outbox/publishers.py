@@ -29,11 +29,4 @@ class SharedPublishers:
 
     def publish_with_retry(self, topic: str, record: Record, backoff: Backoff) -> None:
         """No client is held during a pause, so that a pool which the ACLs refuse holds up no other."""
-        while True:
-            try:
-                self._publish(topic, record)
-            except BusError as error:
-                backoff.wait(str(error))
-            else:
-                backoff.succeeded()
-                return
+        backoff.retry(lambda: self._publish(topic, record), on=BusError)

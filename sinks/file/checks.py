@@ -13,7 +13,8 @@ def check(settings: File) -> Iterator[Finding]:
         yield Finding("ok", "sinks/file", "standard output")
         return
     path = Path(settings.path)
-    if why := why_unwritable(path, is_folder=False) if os.path.isdir(path.parent) else f"{path.parent} is no folder":
+    why = why_unwritable(path, is_folder=False) if os.path.isdir(path.parent) else f"{path.parent} is no folder"
+    if why:
         yield Finding("failed", "sinks/file", why, "check sinks.file.path")
     else:
         yield Finding("ok", "sinks/file", f"{path} can be written")

@@ -16,7 +16,7 @@ from poolstream.core.text import printable, table
 from poolstream.core.times import format_time
 from poolstream.core.units import printed_unit
 from poolstream.sinks.file.config import File
-from poolstream.sinks.sink import Rejection, Sink
+from poolstream.sinks.sink import Rejection, Sink, TryLater
 
 
 class JsonLinesSink(Sink):
@@ -25,7 +25,8 @@ class JsonLinesSink(Sink):
     name = "file"
 
     def __init__(self, path: str | None, documents: bool = False) -> None:
-        self._path, self.takes_documents = path, documents
+        self._path = path
+        self.takes_documents = documents
         try:
             if path:
                 Path(path).open("ab").close()
@@ -41,13 +42,16 @@ class JsonLinesSink(Sink):
             sys.stdout.buffer.write(lines)
             sys.stdout.buffer.flush()
             return []
-        while True:
+        path = self._path
+
+        def attempt() -> None:
             try:
-                _append(self._path, lines)
-                backoff.succeeded()
-                return []
+                _append(path, lines)
             except OSError as error:
-                backoff.wait(f"can't write to {self._path}: {error.strerror}")
+                raise TryLater(f"can't write to {path}: {error.strerror}") from None
+
+        backoff.retry(attempt, on=TryLater)
+        return []
 
 
 def _append(path: str, data: bytes) -> None:

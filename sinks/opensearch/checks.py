@@ -12,6 +12,14 @@ from poolstream.sinks.sink import TryLater
 
 _SUBJECT = "sinks/opensearch"
 _FULL = 0.85  # of a disk, OpenSearch's first watermark; and of the cap on shards
+_SHARD_CAP = "cluster.max_shards_per_node"
+
+
+def _shards_per_node(settings: Any) -> int:
+    for level in ("transient", "persistent", "defaults"):
+        if _SHARD_CAP in settings[level]:
+            return int(settings[level][_SHARD_CAP])
+    return 1000
 
 
 def _cluster(health: Any, nodes: Any, settings: Any) -> Iterator[Finding]:
@@ -21,11 +29,13 @@ def _cluster(health: Any, nodes: Any, settings: Any) -> Iterator[Finding]:
         if int(node.get("disk.percent") or 0) >= 100 * _FULL:
             problem = f"the disk of {node['node']} is {node['disk.percent']}% full; by default, writes stop at 95%"
             yield Finding("warning", _SUBJECT, problem, "add disk, or shorten sinks.opensearch.retention")
-    key = "cluster.max_shards_per_node"
-    per_node = next((settings[at][key] for at in ("transient", "persistent", "defaults") if key in settings[at]), 1000)
-    shards, cap = health["active_shards"] + health["unassigned_shards"], int(per_node) * health["number_of_data_nodes"]
+    shards = health["active_shards"] + health["unassigned_shards"]
+    cap = _shards_per_node(settings) * health["number_of_data_nodes"]
     if shards >= _FULL * cap:
-        fix = f'run `poolstream opensearch prune`, drop index_period = "day", shorten the retention, or raise {key}'
+        fix = (
+            'run `poolstream opensearch prune`, drop index_period = "day", shorten the retention, '
+            f"or raise {_SHARD_CAP}"
+        )
         yield Finding("failed" if shards >= cap else "warning", _SUBJECT, f"{shards} of {cap} shards are in use", fix)
 
 
@@ -33,7 +43,7 @@ def _try_cluster(settings: OpenSearch) -> Iterator[Finding]:
     client = Client(settings.model_copy(update={"timeout": min(settings.timeout, 15)}))
 
     def optional(path: str) -> Any:
-        """The sink needs no right on the cluster, and no plugin."""
+        """Return None if the request is refused: the sink needs no right on the cluster, and no plugin."""
         try:
             return client.call("GET", path)
         except Refused as refused:
@@ -41,15 +51,21 @@ def _try_cluster(settings: OpenSearch) -> Iterator[Finding]:
                 raise
             return None
 
-    if (about := optional("")) is None:  # then it must at least know our indices
+    about = optional("")
+    if about is None:  # then it must at least know our indices
         client.call("GET", f"{settings.index_prefix}-*/_mapping?filter_path=*.mappings._meta")
     elif not (isinstance(about, dict) and isinstance(about.get("version"), dict)):
         raise TryLater("what answers is not OpenSearch")
     version = f", version {about['version'].get('number')}" if about else ""
-    health, nodes = optional("_cluster/health"), optional("_cat/allocation?format=json&bytes=b")
-    free = f", {gigabytes(sum(int(node.get('disk.avail') or 0) for node in nodes) / 1e9)} GB free" if nodes else ""
+    health = optional("_cluster/health")
+    nodes = optional("_cat/allocation?format=json&bytes=b")
+    free = ""
+    if nodes:
+        free_bytes = sum(int(node.get("disk.avail") or 0) for node in nodes)
+        free = f", {gigabytes(free_bytes / 1e9)} GB free"
     yield Finding("ok", _SUBJECT, f"{settings.endpoint} answers{version}{free}; the right to write is not tried")
-    if health and (limits := optional("_cluster/settings?include_defaults&flat_settings")):
+    limits = optional("_cluster/settings?include_defaults&flat_settings") if health else None
+    if limits:
         yield from _cluster(health, nodes or [], limits)
     else:
         yield Finding("skipped", _SUBJECT, "this user may not see the cluster's health")

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import httpx
 import orjson
 
 from poolstream.core.backoff import Backoff, QuietLog
@@ -29,18 +30,23 @@ _SHARD_IS_FULL = "number of documents in the "
 
 
 class Refused(TryLater):
+    """OpenSearch answered with an error. `kind` is the error's type, such as index_not_found_exception."""
+
     def __init__(self, cause: TryLater, status: int, kind: str) -> None:
         super().__init__(str(cause), cause.after)
-        self.status, self.kind = status, kind
+        self.status = status
+        self.kind = kind
 
 
 def _pieces(actions: Iterable[bytes]) -> Iterator[list[bytes]]:
+    """Group bulk actions into requests of a moderate size."""
     piece: list[bytes] = []
     size = 0
     for action in actions:
         if piece and size + len(action) > _REQUEST_BYTES:
             yield piece
-            piece, size = [], 0
+            piece = []
+            size = 0
         piece.append(action)
         size += len(action)
     if piece:
@@ -53,7 +59,23 @@ def _is_document_fault(status: int, error: dict[str, Any]) -> bool:
     return status == 400 and error.get("type") in _DOCUMENT_FAULTS
 
 
+def _refusal(reply: httpx.Response, answer: Any) -> Refused:
+    fields = answer if isinstance(answer, dict) else {}
+    error = fields.get("error")
+    if isinstance(error, dict):
+        kind = error.get("type", "")
+        reason = error.get("reason")
+    else:
+        kind = ""
+        reason = error
+    if fields.get("failures"):  # a deletion by query takes its worst item's status
+        reason = f"it failed in part: {fields['failures']}"
+    return Refused(web.try_later(reply, f"{kind} {reason or ''}"), reply.status_code, kind)
+
+
 class Client:
+    """A connection to one cluster. It remembers which indices and templates it has prepared."""
+
     def __init__(self, settings: OpenSearch) -> None:
         auth = (settings.username or "", settings.password.read()) if settings.password else None
         self._session = web.client(settings.endpoint, settings.tls, settings.timeout, {}, auth)
@@ -66,9 +88,12 @@ class Client:
 
     def call(self, method: str, path: str, body: Any = None) -> Any:
         """Return the reply's JSON, or raise TryLater or TooLarge. Bytes go as they are, as NDJSON."""
-        lines = isinstance(body, bytes)
-        content = body if lines else b"" if body is None else orjson.dumps(body)
-        content_type = "application/x-ndjson" if lines else "application/json"
+        if isinstance(body, bytes):
+            content = body
+            content_type = "application/x-ndjson"
+        else:
+            content = b"" if body is None else orjson.dumps(body)
+            content_type = "application/json"
         reply = web.request(self._session, method, f"{self._endpoint}/{path}", content, content_type)
         try:
             answer = orjson.loads(reply.content)
@@ -76,11 +101,7 @@ class Client:
             raise Refused(web.try_later(reply, f"not OpenSearch's JSON: {reply.text}"), reply.status_code, "") from None
         if reply.is_success:
             return answer
-        error = answer.get("error") if isinstance(answer, dict) else None
-        kind, reason = (error.get("type", ""), error.get("reason")) if isinstance(error, dict) else ("", error)
-        if isinstance(answer, dict) and answer.get("failures"):  # a deletion by query takes its worst item's status
-            reason = f"it failed in part: {answer['failures']}"
-        raise Refused(web.try_later(reply, f"{kind} {reason or ''}"), reply.status_code, kind)
+        raise _refusal(reply, answer)
 
     def indices(self, pattern: str) -> list[str]:
         """Return the names that fit a pattern with a `*`, of closed indices too."""
@@ -108,29 +129,22 @@ class Client:
         """Make the index anew before the next write. Called when it turns out not to exist."""
         self._prepared.discard(index)
 
-    def insist(self, method: str, path: str, body: Any, backoff: Backoff) -> Any:
-        """Any answer renews the patience, so this must not be used within a loop that waits on the same backoff."""
-        while True:
-            try:
-                answer = self.call(method, path, body)
-                backoff.succeeded()
-                return answer
-            except TryLater as trouble:
-                backoff.wait(str(trouble), trouble.after)
+    def _template_with(self, name: str, pattern: str, mapping: dict[str, Any]) -> Any:
+        """Return the template to store. It keeps the settings, such as replicas, that a site has added."""
+        try:
+            [found] = self.call("GET", f"_index_template/{name}")["index_templates"]
+        except Refused as refused:
+            if refused.status != 404:
+                raise
+            return {"index_patterns": [pattern], "priority": 100, "template": {"mappings": mapping}}
+        template = found["index_template"]
+        template.setdefault("template", {})["mappings"] = mapping
+        return template
 
     def _put_template(self, pattern: str, mapping: dict[str, Any]) -> None:
-        template = {"index_patterns": [pattern], "priority": 100, "template": {"mappings": mapping}}
         name = pattern.removesuffix("-*")
         try:
-            try:
-                # A site may have added its own settings, such as replicas, to the template.
-                [found] = self.call("GET", f"_index_template/{name}")["index_templates"]
-                template = found["index_template"]
-                template["template"] = template.get("template", {}) | {"mappings": mapping}
-            except Refused as refused:
-                if refused.status != 404:
-                    raise
-            self.call("PUT", f"_index_template/{name}", template)
+            self.call("PUT", f"_index_template/{name}", self._template_with(name, pattern, mapping))
         except Refused as refused:
             if refused.status not in (400, 403):  # templates take cluster rights, and we can do without them
                 raise
@@ -181,7 +195,8 @@ class Client:
             return first + second, why or why_else
         if not isinstance(answer, dict) or len(answer.get("items", ())) != len(actions):
             raise TryLater("the reply to a bulk request does not list its items")
-        again, why = [], ""
+        again = []
+        why = ""
         for action, item in zip(actions, answer["items"]):
             [(verb, outcome)] = item.items()
             error = outcome.get("error")
@@ -203,19 +218,29 @@ class Client:
     ) -> list[Rejection]:
         """Send bulk actions until each is stored or rejected. HTTP 200 alone proves neither."""
         rejections = []
-        for pending in _pieces(actions):
-            while pending:
-                rejected: Counter[str] = Counter()
-                try:
-                    if index not in self._prepared:
-                        self._prepare(index, pattern, mapping)
-                    pending, why = self._bulk(index, pending, rejected)
-                    rejections += [Rejection(count, detail) for detail, count in rejected.items()]
-                    if pending:
-                        raise TryLater(why)
-                except TryLater as trouble:
-                    self._prepared.clear()  # the cluster may come back empty
-                    self._templates.clear()
-                    backoff.wait(str(trouble), trouble.after)
-            backoff.succeeded()
+        for piece in _pieces(actions):
+            rejections += self._store_piece(index, pattern, mapping, piece, backoff)
+        return rejections
+
+    def _store_piece(
+        self, index: str, pattern: str, mapping: dict[str, Any], pending: list[bytes], backoff: Backoff
+    ) -> list[Rejection]:
+        rejections: list[Rejection] = []
+
+        def send_pending() -> None:
+            nonlocal pending
+            rejected: Counter[str] = Counter()
+            try:
+                if index not in self._prepared:
+                    self._prepare(index, pattern, mapping)
+                pending, why = self._bulk(index, pending, rejected)
+                rejections.extend(Rejection(count, detail) for detail, count in rejected.items())
+                if pending:
+                    raise TryLater(why)
+            except TryLater:
+                self._prepared.clear()  # the cluster may come back empty
+                self._templates.clear()
+                raise
+
+        backoff.retry(send_pending, on=TryLater)
         return rejections

@@ -31,18 +31,20 @@ class Placement:
         configured = schema.index(self._settings, kind, time)
         if kind in schema.ALWAYS_MONTHLY:
             return {configured: actions}
-        while True:
-            try:
-                existing = self._existing(kind, time)
-                if not existing:
-                    self._client.forget(configured)
-                    return {configured: actions}
-                if len(existing) == 1:
-                    return {existing[0]: actions}
-                actions = list(actions)  # another try needs them again
-                return self._divide(actions, existing)
-            except TryLater as trouble:
-                backoff.wait(str(trouble), trouble.after)
+        existing = backoff.retry_step(lambda: self._existing(kind, time), on=TryLater)
+        if len(existing) > 1:
+            listed = list(actions)  # another try needs them again
+            # Each try lists the indices anew, since the last may have failed because one was deleted.
+            return backoff.retry_step(lambda: self._route_to(self._existing(kind, time), configured, listed), TryLater)
+        return self._route_to(existing, configured, actions)
+
+    def _route_to(self, existing: list[str], configured: str, actions: Iterable[bytes]) -> dict[str, Iterable[bytes]]:
+        if not existing:
+            self._client.forget(configured)
+            return {configured: actions}
+        if len(existing) == 1:
+            return {existing[0]: actions}
+        return self._divide(list(actions), existing)
 
     def _existing(self, kind: str, time: int) -> list[str]:
         """Return the indices that hold a time, the one with the shortest period first."""

@@ -29,8 +29,12 @@ class Replacer:
     """Removes points whose name fits `globs` (any, if there are none) and whose digest is not in `keep`."""
 
     def __init__(self, sink: OpenSearchSink, globs: list[str], keep: set[str], backoff: Backoff, dry_run: bool) -> None:
-        self._client, self._indices = sink.client, schema.pattern(sink.settings, "metrics")
-        self._globs, self._keep, self._backoff, self._dry_run = globs, sorted(keep), backoff, dry_run
+        self._client = sink.client
+        self._indices = schema.pattern(sink.settings, "metrics")
+        self._globs = globs
+        self._keep = sorted(keep)
+        self._backoff = backoff
+        self._dry_run = dry_run
         self._times: dict[tuple[str, str], list[int]] = defaultdict(list)
         self.removed = 0
 
@@ -42,18 +46,19 @@ class Replacer:
 
     def _post(self, path: str, body: Any = None) -> Any:
         """Try until the whole of it has worked. Half of OpenSearch's failures come as HTTP 200."""
-        while True:
-            try:
-                answer = self._client.call("POST", f"{self._indices}/{path}", body)
-            except TryLater as trouble:
-                self._backoff.wait(str(trouble), trouble.after)
-                continue
+
+        def attempt() -> Any:
+            answer = self._client.call("POST", f"{self._indices}/{path}", body)
             self.removed += answer.get("deleted", 0)  # also of a deletion that failed in part
-            problem = _partial_failure(answer)
-            if problem is None:
-                self._backoff.succeeded()
-                return answer
-            self._backoff.wait(f"{path.partition('?')[0]} failed in part: {problem}"[:400])
+            if problem := _partial_failure(answer):
+                operation = path.partition("?")[0]
+                raise TryLater(f"{operation} failed in part: {problem}"[:400])
+            return answer
+
+        return self._backoff.retry(attempt, on=TryLater)
+
+    def _is_chosen(self, name: str) -> bool:
+        return not self._globs or any(fnmatch.fnmatchcase(name, glob) for glob in self._globs)
 
     def _names(self, query: dict[str, Any]) -> Iterator[list[str]]:
         """The globs are matched here, so that they mean just what they mean for the points that are written."""
@@ -66,21 +71,24 @@ class Replacer:
             if not found.get("buckets"):
                 return
             names = [bucket["key"]["name"] for bucket in found["buckets"]]
-            yield [n for n in names if not self._globs or any(fnmatch.fnmatchcase(n, glob) for glob in self._globs)]
+            chosen = [name for name in names if self._is_chosen(name)]
+            if chosen:
+                yield chosen
             after = {"after": found["after_key"]}
 
     def flush(self) -> None:
+        """Remove the old points of the snapshots that have been recomputed so far."""
         if self._times and not self._dry_run:
             self._post("_refresh")  # until then, a point just overwritten would still show its old digest
         for (pool, source), times in self._times.items():
-            where: list[Any] = [
+            where = [
                 {"term": {"pool": pool}},
                 {"term": {"source": source}},
                 {"exists": {"field": "definition"}},
+                {"terms": {"@timestamp": [format_time(time) for time in times]}},
             ]
-            where.append({"terms": {"@timestamp": [format_time(time) for time in times]}})
             old = {"bool": {"filter": where, "must_not": {"terms": {"definition": self._keep}}}}
-            for names in filter(None, self._names(old)):
+            for names in self._names(old):
                 query = {"query": {"bool": {"filter": [old, {"terms": {"name": names}}]}}}
                 if self._dry_run:
                     self.removed += self._post("_count", query)["count"]

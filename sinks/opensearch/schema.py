@@ -8,7 +8,7 @@ import orjson
 
 from poolstream.core.config_values import FOREVER
 from poolstream.core.documents import DERIVED_TYPES, HISTORY_GAP, Document, DocumentBatch
-from poolstream.core.points import Batch, series_id
+from poolstream.core.points import Batch, Metric, series_id
 from poolstream.core.times import format_time
 from poolstream.core.workflows.document_types import WORKFLOW_TYPES
 from poolstream.sinks.opensearch import periods
@@ -18,10 +18,14 @@ VERSION = 1
 # These are kept for years, whatever the period of the others is.
 ALWAYS_MONTHLY = ("job", HISTORY_GAP, *WORKFLOW_TYPES)
 # The labels that our own metrics use. A site names further ones in its config.
-SHIPPED_LABELS: tuple[str, ...] = ("duplicate", "source", "reason", "role", "topic", "what")
-SHIPPED_LABELS += tuple("state site status group schedd quantile outcome host negotiator phase daemon le".split())
-SHIPPED_LABELS += tuple("project owner category event direction activity measure estimate allocation diagnosis".split())
-SHIPPED_LABELS += ("workflow", "label", "user")
+SHIPPED_LABELS = tuple(
+    """
+    duplicate source reason role topic what
+    state site status group schedd quantile outcome host negotiator phase daemon le
+    project owner category event direction activity measure estimate allocation diagnosis
+    workflow label user
+    """.split()
+)
 
 _KEYWORD = {"type": "keyword", "ignore_above": 8191}  # a longer term could reject the document
 _STORED_ONLY = {"type": "keyword", "index": False, "doc_values": False}
@@ -79,8 +83,17 @@ class _Stored(msgspec.Struct, omit_defaults=True, rename={"timestamp": "@timesta
 
 
 def document_action(batch: DocumentBatch, document: Document) -> bytes:
-    parts = document.attrs, document.derived, document.mismatched, document.ad or None
-    body = _Stored(format_time(document.time), batch.pool, batch.source, batch.kind, *parts)
+    """Return the two lines of a bulk request for a document."""
+    body = _Stored(
+        timestamp=format_time(document.time),
+        pool=batch.pool,
+        source=batch.source,
+        kind=batch.kind,
+        attrs=document.attrs,
+        derived=document.derived,
+        mismatched=document.mismatched,
+        ad=document.ad or None,
+    )
     rank = b"" if batch.version is None else b',"version_type":"external_gte","version":%d' % batch.version
     verb = b"create" if batch.lacking else b"index"  # `create` leaves a stored document as it is
     return b'{"%b":{"_id":"%b"%b}}\n%b\n' % (verb, document.id.encode(), rank, msgspec.json.encode(body))
@@ -123,6 +136,22 @@ def metrics_mapping(settings: OpenSearch) -> dict[str, Any]:
     }
 
 
+def _metric_fields(metric: Metric) -> dict[str, Any]:
+    optional = {
+        "unit": metric.unit,
+        "group": metric.group,
+        "title": metric.title,
+        "description": metric.description,
+        "cluster": metric.cluster,
+        "ip": metric.ip,
+        "definition": metric.definition,
+        "labels": dict(metric.labels),
+        "label_pairs": [f"{name}={value}" for name, value in metric.labels],
+    }
+    given = {name: value for name, value in optional.items() if value}
+    return {"name": metric.name, "kind": metric.kind} | given
+
+
 def point_actions(batch: Batch) -> Iterator[bytes]:
     """Yield the two lines of a bulk request for each point."""
     common: dict[str, Any] = {"@timestamp": format_time(batch.time), "pool": batch.pool, "source": batch.source}
@@ -130,11 +159,9 @@ def point_actions(batch: Batch) -> Iterator[bytes]:
         common["coverage"] = {"answered": batch.coverage[0], "asked": batch.coverage[1]}
     for family in batch.families:
         metric = family.metric
-        optional = {name: getattr(metric, name) for name in ("unit", "group", "title", "description", "cluster", "ip")}
-        optional |= {"definition": metric.definition, "labels": dict(metric.labels)}
-        optional["label_pairs"] = [f"{name}={value}" for name, value in metric.labels]
-        shared = common | {"name": metric.name, "kind": metric.kind} | {k: v for k, v in optional.items() if v}
-        opening, field = orjson.dumps(shared)[:-1], "text" if metric.kind == "info" else "value"
+        # What a family's points share is encoded once, without its closing brace. Each point's own fields follow.
+        opening = orjson.dumps(common | _metric_fields(metric))[:-1]
+        field = "text" if metric.kind == "info" else "value"
         for machine, value, start in family.rows():
             series = series_id(batch.pool, metric, machine)
             own = {"machine": machine, "series": series, field: value}

@@ -20,10 +20,14 @@ from poolstream.sinks.sink import Rejection, Sink, exported_to
 
 
 class OpenSearchSink(Sink):
-    name, takes_documents = "opensearch", True
+    """Stores each point and document under a stable id, so that writing it again changes nothing."""
+
+    name = "opensearch"
+    takes_documents = True
 
     def __init__(self, settings: OpenSearch, documents: config.Documents | None = None) -> None:
-        self.settings, self.client = settings, Client(settings)
+        self.settings = settings
+        self.client = Client(settings)
         lists = attribute_lists(documents or config.Documents()) | {HISTORY_GAP: GAP_TYPES} | WORKFLOW_TYPES
         self._mappings = {kind: schema.document_mapping(attributes) for kind, attributes in lists.items()}
         self._mappings["metrics"] = schema.metrics_mapping(settings)

@@ -22,11 +22,25 @@ GROUPINGS = {
 }
 
 
+def _row(bucket: dict[str, Any], key_length: int) -> dict[str, Any]:
+    row = {
+        "key": [bucket["key"][str(position)] for position in range(key_length)],
+        "jobs": bucket["doc_count"],
+        "jobs_without_hours": bucket["doc_count"] - bucket["core_hours"]["count"],
+    }
+    for name in SUMS:
+        row[name] = bucket[name]["sum"] if bucket[name]["count"] else None
+    return row
+
+
 class UsageQuery:
     """The period includes its start and not its end."""
 
     def __init__(self, settings: OpenSearch, start: int, end: int, pools: tuple[str, ...]) -> None:
-        self._settings, self._client, self._start, self._end = settings, Client(settings), start, end
+        self._settings = settings
+        self._client = Client(settings)
+        self._start = start
+        self._end = end
         self._pools = [{"terms": {"pool": pools}}] if pools else []
 
     def _search(self, kind: str, conditions: list[Any], **rest: Any) -> Any:
@@ -39,26 +53,24 @@ class UsageQuery:
     def rows(self, fields: list[str]) -> Iterator[dict[str, Any]]:
         """Yield each group's `key`, its jobs, how many of those have unknown core hours, and its sums."""
         period = {"range": {"@timestamp": {"gte": format_time(self._start), "lt": format_time(self._end)}}}
-        sources = [{str(n): {"terms": {"field": field, "missing_bucket": True}}} for n, field in enumerate(fields)]
+        sources = [
+            {str(position): {"terms": {"field": field, "missing_bucket": True}}}
+            for position, field in enumerate(fields)
+        ]
         stats = {name: {"stats": {"field": f"derived.{name}"}} for name in SUMS}
         after: dict[str, Any] = {}
         while True:
             groups = {"composite": {"size": 1000, "sources": sources, **after}, "aggs": stats}
-            page = (
-                self._search("job", [period], size=0, aggs={"groups": groups}).get("aggregations", {}).get("groups", {})
-            )
+            answer = self._search("job", [period], size=0, aggs={"groups": groups})
+            page = answer.get("aggregations", {}).get("groups", {})
             if not page.get("buckets"):
                 return
             for bucket in page["buckets"]:
-                sums = {name: bucket[name]["sum"] if bucket[name]["count"] else None for name in SUMS}
-                counts = {
-                    "jobs": bucket["doc_count"],
-                    "jobs_without_hours": bucket["doc_count"] - bucket["core_hours"]["count"],
-                }
-                yield {"key": [bucket["key"][str(n)] for n in range(len(fields))]} | counts | sums
+                yield _row(bucket, len(fields))
             after = {"after": page["after_key"]}
 
     def gaps(self) -> list[Gap]:
         overlap = [{"range": {"attrs.From": {"lt": self._end}}}, {"range": {"attrs.To": {"gte": self._start}}}]
         hits = self._search(HISTORY_GAP, overlap, size=10000, sort=["@timestamp"])["hits"]["hits"]
-        return [Gap(*(hit["_source"]["attrs"][name] for name in ("ScheddName", "From", "To"))) for hit in hits]
+        found = [hit["_source"]["attrs"] for hit in hits]
+        return [Gap(attrs["ScheddName"], attrs["From"], attrs["To"]) for attrs in found]

@@ -62,7 +62,8 @@ def failed_writes(settings: ExportSettings) -> Finding | None:
 def check(config: Otlp) -> Iterator[Finding]:
     settings = resolve(config.model_copy(update={"timeout": min(config.timeout or 15, 15)}), os.environ)
     try:
-        (transport.over_grpc if settings.protocol == "grpc" else transport.over_http)(settings)(b"")
+        send = transport.connect(settings)
+        send(b"")
     except (TryLater, TooLarge, transport.RequestRejected) as trouble:
         fix = (
             "check sinks.otlp.endpoint and protocol; by custom, HTTP is on port 4318 and gRPC on 4317, "

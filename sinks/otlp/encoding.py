@@ -5,6 +5,7 @@ bytes does. So the library writes what points share, once, and the bytes around 
 """
 
 import struct
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
@@ -20,24 +21,41 @@ _AS_INT = _POINT.AS_INT_FIELD_NUMBER << 3 | _FIXED_64
 _AS_DOUBLE = _POINT.AS_DOUBLE_FIELD_NUMBER << 3 | _FIXED_64
 _START_TIME = _POINT.START_TIME_UNIX_NANO_FIELD_NUMBER << 3 | _FIXED_64
 _DATA_POINTS = otlp.Gauge.DATA_POINTS_FIELD_NUMBER  # a Sum's too
-_integer, _real = struct.Struct("<Bq").pack, struct.Struct("<Bd").pack
+_pack_integer = struct.Struct("<Bq").pack  # a field's tag, and its value
+_pack_double = struct.Struct("<Bd").pack
 _CUMULATIVE = otlp.Sum(
     is_monotonic=True, aggregation_temporality=otlp.AGGREGATION_TEMPORALITY_CUMULATIVE
 ).SerializeToString()
 
 
+@dataclass(frozen=True)
+class _Description:
+    """What the points of one of our metrics share in OTLP."""
+
+    identity: tuple[str, str, bool]  # name, unit and is_counter; metrics that agree in these are one OTLP metric
+    is_counter: bool
+    head: bytes  # the OTLP metric without its points
+    attributes: bytes
+
+
+@dataclass
+class _OtlpMetric:
+    description: _Description
+    points: list[bytes] = field(default_factory=list)
+
+
 @lru_cache(maxsize=4096)
-def _opening(field: int, length: int) -> bytes:
-    """What comes before a message of this length inside another."""
-    written = [field << 3 | _WITH_LENGTH]
+def _opening(number: int, length: int) -> bytes:
+    """Return what comes before a nested message: its field's tag, and its length in groups of seven bits."""
+    written = [number << 3 | _WITH_LENGTH]
     while length > 0x7F:
         written.append(length & 0x7F | 0x80)
         length >>= 7
     return bytes([*written, length])
 
 
-def _nested(field: int, message: bytes) -> bytes:
-    return _opening(field, len(message)) + message
+def _nested(number: int, message: bytes) -> bytes:
+    return _opening(number, len(message)) + message
 
 
 @lru_cache(maxsize=100_000)
@@ -55,41 +73,53 @@ def _time_and_flags(time: int, ended: bool) -> bytes:
 
 
 @lru_cache(maxsize=50_000)
-def _described(metric: Metric) -> tuple[tuple[str, str, bool], bytes, bytes]:
-    """Return which OTLP metric this is, that metric without its points, and the attributes that they share."""
-    name, unit = naming.metric_name(metric), naming.unit(metric.unit, metric.kind)
+def _describe(metric: Metric) -> _Description:
+    name = naming.metric_name(metric)
+    unit = naming.unit(metric.unit, metric.kind)
+    is_counter = metric.kind == "counter"
     head = otlp.Metric(name=name, unit=unit, description=metric.description or metric.title).SerializeToString()
-    shared = b"".join(_attribute(*pair) for pair in naming.attributes(metric))
-    return (name, unit, metric.kind == "counter"), head, shared
+    attributes = b"".join(_attribute(key, text) for key, text in naming.attributes(metric))
+    return _Description((name, unit, is_counter), is_counter, head, attributes)
 
 
 def _value(value: Value) -> bytes:
     if isinstance(value, str):
-        return _attribute("value", value) + _integer(_AS_INT, 1)
-    return _integer(_AS_INT, value) if isinstance(value, int) else _real(_AS_DOUBLE, value)
+        return _attribute("value", value) + _pack_integer(_AS_INT, 1)
+    if isinstance(value, int):
+        return _pack_integer(_AS_INT, value)
+    return _pack_double(_AS_DOUBLE, value)
 
 
 def _points(family: Family, shared: bytes) -> list[bytes]:
     own = [_attribute("machine", machine) + _value(value) for machine, value in zip(family.machines, family.values)]
-    if family.starts:
-        own = [p + _integer(_START_TIME, start * _NANOSECONDS) if start else p for p, start in zip(own, family.starts)]
+    for position, start in enumerate(family.starts or ()):
+        if start:
+            own[position] += _pack_integer(_START_TIME, start * _NANOSECONDS)
+    # The points have only a few different lengths, so what precedes each is built once for each length.
     openings = {size: _opening(_DATA_POINTS, len(shared) + size) + shared for size in set(map(len, own))}
     return [openings[len(point)] + point for point in own]
 
 
-def _metric(head: bytes, counts: bool, points: list[bytes]) -> bytes:
-    data = b"".join([*points, _CUMULATIVE * counts])
-    field = otlp.Metric.SUM_FIELD_NUMBER if counts else otlp.Metric.GAUGE_FIELD_NUMBER
-    return _nested(otlp.ScopeMetrics.METRICS_FIELD_NUMBER, head + _nested(field, data))
+def _encode_metric(metric: _OtlpMetric) -> bytes:
+    points = b"".join(metric.points)
+    if metric.description.is_counter:
+        data = _nested(otlp.Metric.SUM_FIELD_NUMBER, points + _CUMULATIVE)
+    else:
+        data = _nested(otlp.Metric.GAUGE_FIELD_NUMBER, points)
+    return _nested(otlp.ScopeMetrics.METRICS_FIELD_NUMBER, metric.description.head + data)
 
 
 def encode(batch: Batch) -> bytes:
-    pool, metrics = _attribute("pool", batch.pool), dict[tuple[str, str, bool], tuple[bytes, list[bytes]]]()
+    """Return a serialised ExportMetricsServiceRequest."""
+    pool = _attribute("pool", batch.pool)
+    metrics: dict[tuple[str, str, bool], _OtlpMetric] = {}
     for family in batch.families:
-        key, head, attributes = _described(family.metric)
-        shared = _time_and_flags(batch.time, family.ended) + pool + attributes
-        metrics.setdefault(key, (head, []))[1].extend(_points(family, shared))
-    scope = b"".join([_metric(head, counts, points) for (_, _, counts), (head, points) in metrics.items()])
+        description = _describe(family.metric)
+        if description.identity not in metrics:
+            metrics[description.identity] = _OtlpMetric(description)
+        shared = _time_and_flags(batch.time, family.ended) + pool + description.attributes
+        metrics[description.identity].points += _points(family, shared)
+    scope = b"".join(_encode_metric(metric) for metric in metrics.values())
     resource = otlp.ResourceMetrics()
     # Nothing about this worker: stores make labels of these, and a series must survive a rebalance and a replay.
     resource.resource.attributes.add(key="service.name").value.string_value = "poolstream"

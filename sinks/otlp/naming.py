@@ -39,15 +39,20 @@ _AMBIGUOUS_BITS = re.compile(r"[kKMGT]?b")
 
 def metric_name(metric: Metric) -> str:
     name = re.sub(r"[^A-Za-z0-9_.]+", "_", metric.name or "unnamed").strip("_.")
-    return (name if name[:1].isalpha() else f"metric_{name}".rstrip("_"))[:240] + _SUFFIXES.get(metric.kind, "")
+    if not name[:1].isalpha():
+        name = f"metric_{name}".rstrip("_")
+    return name[:240] + _SUFFIXES.get(metric.kind, "")
+
+
+def _attribute_name(label: str) -> str:
+    if label in _RESERVED or label.startswith(("exported_", "_")):
+        return f"exported_{label}"
+    return label
 
 
 def attributes(metric: Metric) -> list[tuple[str, str]]:
     """With the name, these tell any two metrics apart, in Prometheus too."""
-    pairs = [
-        (f"exported_{name}" if name in _RESERVED or name.startswith(("exported_", "_")) else name, value)
-        for name, value in metric.labels
-    ]
+    pairs = [(_attribute_name(label), value) for label, value in metric.labels]
     if len(metric.name) > 240 or not _UNMISTAKABLE.fullmatch(metric.name):
         pairs.append(("metric_name", metric.name or "-"))
     if metric.kind != "gauge":
@@ -59,15 +64,20 @@ def _term(word: str) -> str:
     word = word.strip()
     if word.lower() in _UCUM and not _AMBIGUOUS_BITS.fullmatch(word):
         return _UCUM[word.lower()]
-    return "{" + (re.sub(r"[^!-z|~]+", "_", word).strip("_") or "_") + "}"  # UCUM's way to count things
+    annotation = re.sub(r"[^!-z|~]+", "_", word).strip("_") or "_"
+    return "{" + annotation + "}"  # UCUM's way to count things
 
 
 @lru_cache(maxsize=1000)
 def unit(text: str, kind: str) -> str:
+    """Translate a definition's Units to UCUM, the notation that OTLP uses."""
     if kind == "info":
         return ""
     pieces = re.split(r"([*/])", text.replace(" per ", "/")) if text.strip() else []
-    result = "".join({"*": ".", "/": "/"}.get(piece) or _term(piece) for piece in pieces)
+    operators = {"*": ".", "/": "/"}
+    result = "".join(operators.get(piece) or _term(piece) for piece in pieces)
     if len(result) > 60:  # OTLP allows 63 characters
         result = _term(text[:55])
-    return f"{result or 1}/s" if kind == "rate" and not result.endswith("/s") else result
+    if kind == "rate" and not result.endswith("/s"):
+        return f"{result or 1}/s"
+    return result

@@ -24,6 +24,8 @@ class ExportSettings:
 
 
 class _Variables:
+    """The OTEL_EXPORTER_OTLP_* variables. One that is for metrics wins over the general one."""
+
     def __init__(self, environment: Mapping[str, str]) -> None:
         self._environment = environment
 
@@ -44,9 +46,11 @@ class _Variables:
 def _url(config: Otlp, protocol: str, variables: _Variables) -> str:
     url = config.endpoint
     if url is None:
-        url = variables.get("ENDPOINT") or f"http://localhost:{4317 if protocol == 'grpc' else 4318}"
+        default_port = 4317 if protocol == "grpc" else 4318
+        url = variables.get("ENDPOINT") or f"http://localhost:{default_port}"
         if protocol == "grpc" and "://" not in url:
-            url = f"{'http' if variables.choice('INSECURE', 'false', 'true') == 'true' else 'https'}://{url}"
+            is_insecure = variables.choice("INSECURE", "false", "true") == "true"
+            url = f"http://{url}" if is_insecure else f"https://{url}"
         try:
             check_url(url)
         except ValueError as error:
@@ -61,10 +65,15 @@ def _url(config: Otlp, protocol: str, variables: _Variables) -> str:
 
 def _headers(config: Otlp, variables: _Variables) -> dict[str, str]:
     """No message here shows a value, nor a malformed entry, since either may be a secret."""
-    pairs = [entry.partition("=") for entry in variables.get("HEADERS").split(",") if entry.strip()]
-    if not all(equals for _, equals, _ in pairs):
-        raise SetupError(f"{variables.name('HEADERS')} must be name=value pairs, parted by commas")
-    given = {name.strip(): unquote(value.strip()) for name, _, value in pairs} | config.headers
+    given = {}
+    for entry in variables.get("HEADERS").split(","):
+        if not entry.strip():
+            continue
+        name, equals, value = entry.partition("=")
+        if not equals:
+            raise SetupError(f"{variables.name('HEADERS')} must be name=value pairs, parted by commas")
+        given[name.strip()] = unquote(value.strip())
+    given |= config.headers
     given |= {name: secret.read() for name, secret in config.secret_headers.items()}
     for name, value in given.items():
         if not re.fullmatch(r"[\w.-]+", name, re.ASCII):
@@ -74,12 +83,21 @@ def _headers(config: Otlp, variables: _Variables) -> dict[str, str]:
     return {name.lower(): value.strip() for name, value in given.items()}
 
 
+def _timeout(config: Otlp, variables: _Variables) -> float:
+    if config.timeout:
+        return config.timeout
+    milliseconds = variables.get("TIMEOUT") or "30000"
+    if not re.fullmatch(r"[0-9]{1,9}", milliseconds):
+        raise SetupError(f"{variables.name('TIMEOUT')} is {milliseconds!r}; it must be a number of milliseconds")
+    if int(milliseconds) == 0:  # the standard's way to say that there is no limit
+        return 3600
+    return int(milliseconds) / 1000
+
+
 def resolve(config: Otlp, environment: Mapping[str, str]) -> ExportSettings:
     variables = _Variables(environment)
     protocol = config.protocol or variables.choice("PROTOCOL", "http/protobuf", "grpc")
-    milliseconds = variables.get("TIMEOUT") or "30000"
-    if not config.timeout and not re.fullmatch(r"[0-9]{1,9}", milliseconds):
-        raise SetupError(f"{variables.name('TIMEOUT')} is {milliseconds!r}; it must be a number of milliseconds")
+    timeout = _timeout(config, variables)
     files = {"ca_file": "CERTIFICATE", "cert_file": "CLIENT_CERTIFICATE", "key_file": "CLIENT_KEY"}
     paths = {key: getattr(config.tls, key) or variables.get(setting) or None for key, setting in files.items()}
     if protocol == "grpc" and not config.tls.verify:
@@ -88,7 +106,7 @@ def resolve(config: Otlp, environment: Mapping[str, str]) -> ExportSettings:
         protocol=protocol,
         url=_url(config, protocol, variables),
         gzip=(config.compression or variables.choice("COMPRESSION", "gzip", "none")) == "gzip",
-        timeout=config.timeout or int(milliseconds) / 1000 or 3600,  # 0 stands for no limit
+        timeout=timeout,
         tls=config.tls.model_copy(update=paths),
         headers=_headers(config, variables),
     )

@@ -20,8 +20,7 @@ class OtlpSink(Sink):
     name = "otlp"
 
     def __init__(self, config: Otlp) -> None:
-        settings = resolve(config, os.environ)
-        self._transport = (transport.over_grpc if settings.protocol == "grpc" else transport.over_http)(settings)
+        self._transport = transport.connect(resolve(config, os.environ))
         self._log = QuietLog()
         self.max_reject_share = config.max_reject_share
 
@@ -29,31 +28,33 @@ class OtlpSink(Sink):
         return exported_to(self.name, batch)
 
     def _in_halves(self, batch: Batch, backoff: Backoff) -> list[Rejection]:
-        return [rejection for half in batch.halves() for rejection in self.send(half, backoff)]
+        rejections = []
+        for half in batch.halves():
+            rejections += self.send(half, backoff)
+        return rejections
 
     def send(self, batch: Batch, backoff: Backoff) -> list[Rejection]:
         size = batch.size()
+        if size == 0:
+            return []
         if size > _REQUEST_POINTS:
             return self._in_halves(batch, backoff)
         request = encode(batch)
-        while size:
-            try:
-                rejected, words = self._transport(request)
-            except TryLater as trouble:
-                backoff.wait(str(trouble), trouble.after)
-                continue
-            except TooLarge:
-                if size > 1:
-                    return self._in_halves(batch, backoff)
-                rejected, words = 1, "the point is larger than the receiver takes"
-            except transport.RequestRejected as refused:
-                rejected, words = size, str(refused)
-            backoff.succeeded()
-            if rejected > 0:  # the protocol forbids sending these again
-                return [Rejection(min(rejected, size), words[:500] or "the receiver gave no reason")]
-            if words:
-                self._log.warn("words", f"the OTLP receiver warns: {words[:500]}")
-            break
+        try:
+            rejected, message = backoff.retry_step(lambda: self._transport(request), on=TryLater)
+        except TooLarge:
+            if size > 1:
+                return self._in_halves(batch, backoff)
+            rejected = 1
+            message = "the point is larger than the receiver takes"
+        except transport.RequestRejected as refused:
+            rejected = size
+            message = str(refused)
+        backoff.succeeded()  # a rejection is an answer too
+        if rejected > 0:  # the protocol forbids sending these again
+            return [Rejection(min(rejected, size), message[:500] or "the receiver gave no reason")]
+        if message:
+            self._log.warn("warning", f"the OTLP receiver warns: {message[:500]}")
         return []
 
 

@@ -32,6 +32,12 @@ def _outcome(reply: bytes) -> tuple[int, str]:
     return partial.rejected_data_points, partial.error_message
 
 
+def connect(settings: ExportSettings) -> Transport:
+    if settings.protocol == "grpc":
+        return over_grpc(settings)
+    return over_http(settings)
+
+
 def over_http(settings: ExportSettings) -> Transport:
     headers = settings.headers | ({"content-encoding": "gzip"} if settings.gzip else {})
     session = web.client(settings.url, settings.tls, settings.timeout, headers)
@@ -59,22 +65,34 @@ def over_http(settings: ExportSettings) -> Transport:
 
 def _retry_delay(error: Any) -> float | None:
     for key, value in error.trailing_metadata() or ():
-        for detail in status_pb2.Status.FromString(value).details if key == "grpc-status-details-bin" else ():
-            if detail.Unpack(info := error_details_pb2.RetryInfo()):
+        if key != "grpc-status-details-bin":
+            continue
+        for detail in status_pb2.Status.FromString(value).details:
+            info = error_details_pb2.RetryInfo()
+            if detail.Unpack(info):
                 return float(info.retry_delay.ToTimedelta().total_seconds())
     return None
+
+
+def _read_if_given(path: str | None) -> bytes | None:
+    return Path(path).read_bytes() if path else None
 
 
 def over_grpc(settings: ExportSettings) -> Transport:
     import grpc  # it takes a tenth of a second, and starts threads
 
-    url, tls = urlsplit(settings.url), settings.tls
-    target = url.netloc if url.port else f"{url.netloc}:{443 if url.scheme == 'https' else 4317}"
+    url = urlsplit(settings.url)
+    tls = settings.tls
+    default_port = 443 if url.scheme == "https" else 4317
+    target = url.netloc if url.port else f"{url.netloc}:{default_port}"
     options = [("grpc.max_reconnect_backoff_ms", 5000)]
     if url.scheme == "https":
         tls.context()  # for its clear errors about the files
-        files = (tls.ca_file, tls.key_file or tls.cert_file, tls.cert_file)
-        credentials = grpc.ssl_channel_credentials(*(Path(file).read_bytes() if file else None for file in files))
+        credentials = grpc.ssl_channel_credentials(
+            root_certificates=_read_if_given(tls.ca_file),
+            private_key=_read_if_given(tls.key_file or tls.cert_file),
+            certificate_chain=_read_if_given(tls.cert_file),
+        )
         channel = grpc.secure_channel(target, credentials, options)
     else:
         channel = grpc.insecure_channel(target, options)
@@ -87,7 +105,9 @@ def over_grpc(settings: ExportSettings) -> Transport:
             return _outcome(export(request, timeout=settings.timeout, metadata=metadata, compression=compression))
         except grpc.RpcError as failure:
             error: Any = failure
-            code, detail, delay = error.code().name, error.details() or "", _retry_delay(error)
+            code = error.code().name
+            detail = error.details() or ""
+            delay = _retry_delay(error)
             if code == "RESOURCE_EXHAUSTED" and delay is None and "larger than" in detail:
                 raise TooLarge from None
             if code in ("INVALID_ARGUMENT", "FAILED_PRECONDITION", "ALREADY_EXISTS", "INTERNAL"):

@@ -1,12 +1,13 @@
 import time
 
+from poolstream.core.backoff import Backoff
 from poolstream.core.errors import Failure
 from poolstream.core.points import Batch, Family, Metric
 
 NOW = int(time.time()) // 60 * 60
 
 
-class Waits:
+class Waits(Backoff):
     """A backoff that takes no time, keeps what it was told, and can mend the fault."""
 
     def __init__(self, mend=lambda: None, most=20):

@@ -113,7 +113,7 @@ def _clock(topics: Topics, readable: list[str]) -> Iterator[Finding]:
 
 
 def _topics(admin: AdminClient, topics: Topics, config: Config, path: str, brokers: int) -> Iterator[Finding]:
-    wanted = {topic: settings for topic, _, settings in topics._wanted()}
+    wanted = {plan.name: plan.settings for plan in topics.plans()}
     replies = admin.describe_topics(
         TopicCollection(list(wanted)), include_authorized_operations=True, request_timeout=TIMEOUT
     )

@@ -1,6 +1,7 @@
 import pytest
 
 from poolstream.core.config.loading import load_config
+from poolstream.core.config_values import Secret
 from poolstream.core.errors import SetupError
 from tests.helpers import write
 
@@ -95,3 +96,17 @@ def test_units_lists_and_relative_paths(tmp_path, monkeypatch):
     assert config.definitions.paths == [f"{tmp_path}/etc/ganglia.d", "builtin:gangliad"]
     assert config.kafka.sasl.password.read() == "s3cret"
     assert config.kafka.transport_tls.verify
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_secret_is_read_as_an_editor_saves_it(tmp_path, encoding):
+    path = tmp_path / "secret"
+    path.write_bytes("s3crét\r\n".encode(encoding))
+    assert Secret(file=str(path)).read() == "s3crét"
+
+
+def test_a_secret_that_is_not_text_is_refused(tmp_path):
+    path = tmp_path / "secret"
+    path.write_bytes(b"s3cr\xe9t")
+    with pytest.raises(SetupError, match="not text"):
+        Secret(file=str(path)).read()
