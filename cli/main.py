@@ -31,16 +31,23 @@ _SECTIONS: dict[str, list[click.Command]] = {
 
 
 class _Program(click.Group):
+    """Lists the commands in sections, suggests one for a misspelling, and refuses repeated options."""
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, commands in _SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl([(f"{c.name:10}", c.get_short_help_str(formatter.width - 14)) for c in commands])
+                rows = [
+                    (f"{command.name:10}", command.get_short_help_str(formatter.width - 14)) for command in commands
+                ]
+                formatter.write_dl(rows)
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        if args[0] not in self.commands and not ctx.resilient_parsing and (close := nearest(args[0], self.commands)):
-            ctx.fail(f"No such command {args[0]!r}. Did you mean {close}?")
+        if args[0] not in self.commands and not ctx.resilient_parsing:
+            close = nearest(args[0], self.commands)
+            if close:
+                ctx.fail(f"No such command {args[0]!r}. Did you mean {close}?")
         name, command, rest = super().resolve_command(ctx, args)
         if command and not ctx.resilient_parsing:
             refuse_repeats(ctx, command, rest)
@@ -71,24 +78,35 @@ def poolstream() -> None:
 def _check_encoding(arguments: list[str]) -> None:
     """A file's name may be any bytes. Other text goes to libraries that take only UTF-8."""
     for word in arguments:
-        if re.search("[\ud800-\udfff]", word) and not any(map(os.path.exists, (word, word.partition("=")[2]))):
+        has_undecoded_bytes = re.search("[\ud800-\udfff]", word)
+        value = word.partition("=")[2]  # as in --defs=PATH
+        if has_undecoded_bytes and not (os.path.exists(word) or os.path.exists(value)):
             raise SetupError(f"{os.fsencode(word)!r} is neither a file nor UTF-8; check the terminal's encoding")
 
 
 def _drop_output() -> None:
-    """Python would complain again when it flushes at exit."""
+    """Discard what is left of the output, so that Python does not fail on it again when it flushes at exit."""
     with suppress(OSError):  # there may be no open file to spare
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
 
-def run() -> None:
-    logs.set_up(timed=False)
-    gc.set_threshold(100_000, 10, 10)  # ads hold no cycles, and by default a chunk of them is searched many times
-    # httpx does without its own command line, which is slow to load.
-    sys.modules["httpx._main"] = None  # type: ignore[assignment]
+def _collect_garbage_less_often() -> None:
+    """Ads are many small objects with no cycles. By default, Python searches each chunk of them many times."""
+    gc.set_threshold(100_000, 10, 10)
+
+
+def _prepare_standard_streams() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # ads hold any text, whatever the locale
         sys.stdout.reconfigure(errors="backslashreplace")
-    sys.stdin = sys.stdin or io.TextIOWrapper(io.BytesIO())  # a supervisor may have closed it
+    if sys.stdin is None:  # a supervisor may have closed it
+        sys.stdin = io.TextIOWrapper(io.BytesIO())
+
+
+def run() -> None:
+    """Run the command line's command, and turn each expected failure into a message and an exit status."""
+    logs.set_up(timed=False)
+    _collect_garbage_less_often()
+    _prepare_standard_streams()
     try:
         try:
             _check_encoding(sys.argv[1:])
@@ -96,9 +114,12 @@ def run() -> None:
         finally:
             if sys.stdout:
                 sys.stdout.flush()
+    except SetupError as error:
+        for fault in error.faults:
+            log.error("%s", fault)
+        sys.exit(error.exit_status)
     except Failure as failure:
-        for line in failure.faults if isinstance(failure, SetupError) else [str(failure)]:
-            log.error("%s", line)
+        log.error("%s", failure)
         sys.exit(failure.exit_status)
     except Interrupted:
         sys.exit(1)
@@ -106,7 +127,8 @@ def run() -> None:
         _drop_output()
         sys.exit(1)
     except OSError as error:  # a full disk, or a path that is not the user's to use
-        log.error("%s", ": ".join(str(part) for part in (error.filename, error.strerror or error) if part))
+        place = f"{error.filename}: " if error.filename else ""
+        log.error("%s%s", place, error.strerror or error)
         _drop_output()
         sys.exit(1)
 
@@ -124,5 +146,8 @@ def main() -> None:
     try:
         run()
     except SystemExit as ending:
-        status = ending.code if isinstance(ending.code, int) else int(ending.code is not None)
+        if ending.code is None:
+            status = 0
+        elif isinstance(ending.code, int):
+            status = ending.code
         raise
