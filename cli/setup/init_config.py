@@ -1,6 +1,5 @@
 """`poolstream init`: write a first config."""
 
-import json
 import logging
 import re
 import shlex
@@ -9,9 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import tomlkit
 from pydantic import TypeAdapter, ValidationError
 
-from poolstream.cli.setup.init_host import Inheritance, addresses, inherit
+from poolstream.cli.setup.init_host import HostSettings, addresses, read_host_settings
 from poolstream.core.config import Config
 from poolstream.core.config_values import Url, Word
 from poolstream.core.errors import Failure, SetupError
@@ -41,35 +41,39 @@ def _checked(option: str, kind: Any, value: Any) -> Any:
 
 def _hosts(option: str, given: tuple[str, ...]) -> list[str]:
     try:
-        return [host for text in given for host in addresses(text)]
+        hosts = []
+        for text in given:
+            hosts += addresses(text)
+        return hosts
     except ValueError as error:
         raise SetupError(f"{option}: {error}") from None
 
 
 def _toml(value: Any) -> str:
-    """JSON's strings, numbers, booleans and lists are TOML's too, but for one control character."""
     if isinstance(value, str) and '"' in value and "'" not in value and value.isprintable():
-        return f"'{value}'"  # an expression reads better without backslashes
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+        return tomlkit.string(value, literal=True).as_string()  # an expression reads better without backslashes
+    return str(tomlkit.item(value).as_string())
 
 
-def _key(name: str, value: Any, example: Any, remark: str) -> str:
-    """A key that has no value is there to be uncommented."""
+def _setting(name: str, value: Any, example: Any, remark: str) -> str:
+    """Return a key's line. With no value it is commented out, and shows the example."""
     line = f"# {name} = {_toml(example)}" if value is None else f"{name} = {_toml(value)}"
     return f"{line:39} # {remark}"
 
 
 def _pool_name(text: str) -> str:
+    """Make a valid name of a pool from a label or a collector's address."""
     host = re.split(r"[:?]", text.strip("<>"))[0]
-    return re.sub(r"[^\w.-]+", "-", host, flags=re.ASCII).strip("_.-")[:100] or "pool"
+    name = re.sub(r"[^\w.-]+", "-", host, flags=re.ASCII).strip("_.-")
+    return name[:100] or "pool"
 
 
-def _pool(name: str, collectors: list[str], interval: int | None, first: bool) -> str:
-    table = f"pools.{_toml(name) if '.' in name else name}"
+def _pool(name: str, collectors: list[str], interval: int | None, with_examples: bool) -> str:
+    table = tomlkit.key(["pools", name]).as_string()
     text = f"""
 [{table}]
-{_key("collectors", collectors, None, "redundant ones, in the order to try them")}
-{_key("interval", interval, 60, "seconds between polls")}
+{_setting("collectors", collectors, None, "redundant ones, in the order to try them")}
+{_setting("interval", interval, 60, "seconds between polls")}
 # token = {{ file = "pool.token" }}       # an IDTOKEN with READ rights, if the pool asks for one
 # attributes = "all"                    # whole ads, so that any later definition can be replayed
 
@@ -78,13 +82,14 @@ def _pool(name: str, collectors: list[str], interval: int | None, first: bool) -
 # interval = "5m"
 # exclude = ["*.elsewhere.org"]         # schedds that flock in, and are polled in their own pool
 """
-    if first:
+    if with_examples:
         text += "".join(source_type.example.format(table=table) for source_type in source_types())
     return text
 
 
-def _definitions(host: Inheritance) -> str:
-    given, folder = host.definitions, ""
+def _definitions(host: HostSettings) -> str:
+    given = host.definitions
+    folder = ""
     if host.folder_faults:
         folder = f"\n    # {printable(_toml(host.folder))},    # it did not load; `poolstream defs check` says why"
     elif host.folder:
@@ -94,28 +99,35 @@ def _definitions(host: Inheritance) -> str:
 paths = [
     {", ".join(map(_toml, DEFAULT_PACKS))},    # `top` and the dashboards read these{folder}
 ]
-{_key("verbosity", given.get("verbosity"), 0, "apply definitions up to this Verbosity")}
-{_key("per_node", given.get("per_node"), True, "false gives no points about single execute hosts")}
-{_key("constraint", given.get("constraint"), 'Machine =!= "test"', "use only these ads, in the default packs too")}
+{_setting("verbosity", given.get("verbosity"), 0, "apply definitions up to this Verbosity")}
+{_setting("per_node", given.get("per_node"), True, "false gives no points about single execute hosts")}
+{_setting("constraint", given.get("constraint"), 'Machine =!= "test"', "use only these ads, in the default packs too")}
 """
 
 
-def _table(name: str, key: str, value: Any, example: Any, *more: str) -> str:
-    mark = "" if value else "# "
-    return "\n".join([f"{mark}[{name}]", f"{mark}{key} = {_toml(value or example)}", *(f"# {line}" for line in more)])
+def _optional_table(name: str, key: str, value: Any, example: Any, *comments: str) -> str:
+    """Return a table with one key. With no value, all of it is commented out and shows the example."""
+    lines = [f"[{name}]", f"{key} = {_toml(value or example)}"]
+    if not value:
+        lines = [f"# {line}" for line in lines]
+    lines += [f"# {comment}" for comment in comments]
+    return "\n".join(lines)
 
 
 def _sink_table(sink_type: SinkType, endpoint: str | None) -> str:
     first_line, *more = sink_type.example
     [(key, example)] = tomllib.loads(first_line).items()
-    return _table(f"sinks.{sink_type.name}", key, endpoint, example, *more)
+    return _optional_table(f"sinks.{sink_type.name}", key, endpoint, example, *more)
 
 
-def _config_text(host: Inheritance, pools: dict[str, list[str]], options: InitOptions) -> str:
+def _config_text(host: HostSettings, pools: dict[str, list[str]], options: InitOptions) -> str:
+    """Most of the file is comments, so it is a template. tomlkit writes each value and each pool's key in it."""
     with_examples = [sink_type for sink_type in sink_types().values() if sink_type.example]
     sinks = "\n\n".join(_sink_table(sink_type, options.endpoints.get(sink_type.name)) for sink_type in with_examples)
     sasl = 'sasl = { username = "poolstream", password = { file = "kafka.password" } }'
-    tables = "".join(_pool(name, hosts, host.interval, not n) for n, (name, hosts) in enumerate(pools.items()))
+    tables = ""
+    for number, (name, collectors) in enumerate(pools.items()):
+        tables += _pool(name, collectors, host.interval, with_examples=number == 0)
     return f"""\
 # poolstream's config. docs/configuration.md has every key, and `poolstream doctor` tries this file.
 # Paths are relative to this file. A pool's name is in every result, so settle it before anything is stored.
@@ -124,21 +136,30 @@ def _config_text(host: Inheritance, pools: dict[str, list[str]], options: InitOp
 {sinks}
 
 # Kafka is for many pools, and for replay. `poolstream run` does without it.
-{_table("kafka", "brokers", _hosts("--kafka", options.brokers), ["localhost:9092"], sasl)}
+{_optional_table("kafka", "brokers", _hosts("--kafka", options.brokers), ["localhost:9092"], sasl)}
 """
 
 
-def _pools(host: Inheritance, options: InitOptions) -> dict[str, list[str]]:
+def _why_no_collector(host: HostSettings) -> str:
+    for line in host.left:
+        if line.startswith("COLLECTOR_HOST"):
+            return line
+    return _NO_COLLECTOR
+
+
+def _pools(host: HostSettings, options: InitOptions) -> dict[str, list[str]]:
+    """Return each pool's collectors, by the name that it gets in the config."""
     found = host.pools or {"": _hosts("--collector", options.collectors)}
     if not all(found.values()):
-        why = next((line for line in host.left if line.startswith("COLLECTOR_HOST")), None)
-        raise SetupError(f"{why or _NO_COLLECTOR}; give --collector HOST")
+        raise SetupError(f"{_why_no_collector(host)}; give --collector HOST")
     if options.pool is not None and len(found) > 1:
         raise SetupError("MONITOR_MULTIPLE_COLLECTORS names several pools; leave --pool out, or give --collector too")
     pools: dict[str, list[str]] = {}
     for label, collectors in found.items():
         name = _pool_name(label or collectors[0]) if options.pool is None else _checked("--pool", Word, options.pool)
-        pools[f"{name[:90]}-{len(pools) + 1}" if name in pools else name] = collectors
+        if name in pools:
+            name = f"{name[:90]}-{len(pools) + 1}"
+        pools[name] = collectors
     return pools
 
 
@@ -155,7 +176,7 @@ def _write(path: str, data: bytes, force: bool) -> None:
 def init(path: str, options: InitOptions, force: bool) -> None:
     for name, endpoint in options.endpoints.items():
         _checked(f"--{name}", Url | None, endpoint)
-    host = inherit(with_pools=not options.collectors)
+    host = read_host_settings(with_pools=not options.collectors)
     text = _config_text(host, _pools(host, options), options)
     Config.model_validate(tomllib.loads(text))  # a fault here is ours, and must not reach the file
     if path == "-":

@@ -11,6 +11,7 @@ import htcondor2
 
 from poolstream.core.config import Definitions
 from poolstream.core.errors import SetupError
+from poolstream.core.text import decode
 from poolstream.metric_defs.loading import DEFAULT_PACKS, load
 
 _STOCK_FILE = "00_default_metrics"
@@ -29,7 +30,9 @@ _LEFT = {
 
 
 @dataclass
-class Inheritance:
+class HostSettings:
+    """What `init` takes over from this host. `taken` and `left` tell the user which settings it did and did not."""
+
     pools: dict[str, list[str]] = field(default_factory=dict)  # collectors, by a name that may be empty
     interval: int | None = None
     definitions: dict[str, Any] = field(default_factory=dict)  # keys of [definitions]
@@ -41,11 +44,12 @@ class Inheritance:
 
 def _text(name: str) -> str:
     """Return a setting as condor_gangliad sees it, and untyped: the bindings turn a bad value into the default."""
-    htcondor2.param["POOLSTREAM_PROBE"] = f"$({'GANGLIAD.' * (f'GANGLIAD.{name}' in htcondor2.param)}{name})"
+    prefix = "GANGLIAD." if f"GANGLIAD.{name}" in htcondor2.param else ""
+    htcondor2.param["POOLSTREAM_PROBE"] = f"$({prefix}{name})"
     try:
         return str(htcondor2.param.get("POOLSTREAM_PROBE") or "").strip()
     except UnicodeDecodeError as error:
-        return bytes(error.object).decode(errors="replace").strip()
+        return decode(bytes(error.object)).strip()
 
 
 def _value(text: str) -> Any:
@@ -58,7 +62,8 @@ def _value(text: str) -> Any:
 
 def _whole(least: int) -> Callable[[str], int]:
     def convert(text: str) -> int:
-        if type(value := _value(text)) not in (int, float) or not least <= value <= 10**9:
+        value = _value(text)
+        if type(value) not in (int, float) or not least <= value <= 10**9:
             raise ValueError(f"it is not a number from {least} up")
         return int(value)
 
@@ -66,7 +71,8 @@ def _whole(least: int) -> Callable[[str], int]:
 
 
 def _boolean(text: str) -> bool:
-    if type(value := _value(text)) not in (bool, int):
+    value = _value(text)
+    if type(value) not in (bool, int):
         raise ValueError("it is neither true nor false")
     return bool(value)
 
@@ -79,8 +85,10 @@ def _constraint(text: str) -> str:
     return text
 
 
-def _take(found: Inheritance, name: str, key: str, convert: Callable[[str], Any]) -> Any:
-    if not (text := _text(name)):
+def _take(found: HostSettings, name: str, key: str, convert: Callable[[str], Any]) -> Any:
+    """Return a setting's value, or None if it is unset or wrong, and note which of those it is."""
+    text = _text(name)
+    if not text:
         return None
     try:
         value = convert(text)
@@ -102,29 +110,36 @@ def addresses(text: str) -> list[str]:
 
 
 def _several(text: str) -> dict[str, list[str]]:
-    pairs = [entry.partition("/") for entry in text.replace(",", " ").split()]
-    if not all(name and address for name, _, address in pairs):
-        raise ValueError("each entry must be NAME/ADDRESS")
-    return {name: addresses(address) for name, _, address in pairs}
+    pools = {}
+    for entry in text.replace(",", " ").split():
+        name, _, address = entry.partition("/")
+        if not name or not address:
+            raise ValueError("each entry must be NAME/ADDRESS")
+        pools[name] = addresses(address)
+    return pools
 
 
-def _pools(found: Inheritance) -> dict[str, list[str]]:
+def _pools(found: HostSettings) -> dict[str, list[str]]:
     if several := _take(found, "MONITOR_MULTIPLE_COLLECTORS", "a pool each", _several):
         return dict(several)
     hosts = _take(found, "COLLECTOR_HOST", "collectors", addresses)
-    if hosts and (port := _text("COLLECTOR_PORT")) not in ("", "9618"):
+    if not hosts:
+        return {}
+    port = _text("COLLECTOR_PORT")
+    if port not in ("", "9618"):
         hosts = [host if re.search(r"[:?<]", host) else f"{host}:{port}" for host in hosts]
-    return {"": hosts} if hosts else {}
+    return {"": hosts}
 
 
-def _take_gangliad(found: Inheritance, folder: str) -> None:
+def _take_gangliad(found: HostSettings, folder: str) -> None:
     found.interval = _take(found, "GANGLIAD_INTERVAL", "interval", _whole(1))
     for name, key, convert in (
         ("GANGLIAD_VERBOSITY", "verbosity", _whole(0)),
         ("GANGLIAD_REQUIREMENTS", "constraint", _constraint),
         ("GANGLIAD_PER_EXECUTE_NODE_METRICS", "per_node", _boolean),
     ):
-        if (value := _take(found, name, f"definitions.{key}", convert)) is not None:
+        value = _take(found, name, f"definitions.{key}", convert)
+        if value is not None:
             found.definitions[key] = value
     if not folder:
         return
@@ -137,19 +152,35 @@ def _take_gangliad(found: Inheritance, folder: str) -> None:
         found.left += [f"GANGLIAD_METRICS_CONFIG_DIR: {fault}" for fault in error.faults]
 
 
-def inherit(with_pools: bool) -> Inheritance:
-    found, daemons = Inheritance(), _text("DAEMON_LIST").upper().replace(",", " ").split()
-    found.pools = _pools(found) if with_pools else {}
+def _gangliad_is_tuned() -> bool:
+    return (
+        _text("GANGLIAD_VERBOSITY") != "0"
+        or _text("GANGLIAD_INTERVAL") != "60"
+        or _text("GANGLIAD_REQUIREMENTS") != ""
+        or _text("GANGLIAD_PER_EXECUTE_NODE_METRICS").lower() != "true"
+    )
+
+
+def _has_own_definitions(folder: str) -> bool:
+    """HTCondor's packages put the folder on every host, so with only the stock file it is no sign of a gangliad."""
+    if not os.path.isdir(folder) or not os.access(folder, os.R_OK):
+        return False
+    return any(name != _STOCK_FILE for name in os.listdir(folder))
+
+
+def read_host_settings(with_pools: bool) -> HostSettings:
+    found = HostSettings()
+    if with_pools:
+        found.pools = _pools(found)
+    daemons = _text("DAEMON_LIST").upper().replace(",", " ").split()
     folder = _text("GANGLIAD_METRICS_CONFIG_DIR")
-    # HTCondor's packages put that folder on every host, so by itself it is no sign of a gangliad.
-    tuned = _text("GANGLIAD_VERBOSITY") != "0" or _text("GANGLIAD_INTERVAL") != "60" or _text("GANGLIAD_REQUIREMENTS")
-    own_files = os.path.isdir(folder) and os.access(folder, os.R_OK) and set(os.listdir(folder)) - {_STOCK_FILE}
-    if "GANGLIAD" in daemons or tuned or own_files or _text("GANGLIAD_PER_EXECUTE_NODE_METRICS").lower() != "true":
+    if "GANGLIAD" in daemons or _gangliad_is_tuned() or _has_own_definitions(folder):
         _take_gangliad(found, folder)
     else:
         found.left.append("condor_gangliad's settings, since this host's config shows no sign of one")
     for name, (default, instead) in _LEFT.items():
-        if (text := _text(name)).lower() not in ("", default):
+        text = _text(name)
+        if text.lower() not in ("", default):
             found.left.append(f"{name} = {text}: {instead}")
     for daemon, page in (("ADSTASH", "condor_adstash"), ("METRICD", "condor_metricd")):
         if daemon in daemons:
