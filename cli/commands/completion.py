@@ -1,6 +1,6 @@
 """`poolstream completion`, and what the options offer to a shell."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import click
 from click.shell_completion import CompletionItem, get_completion_class
@@ -11,21 +11,33 @@ VARIABLE = "_POOLSTREAM_COMPLETE"
 Completer = Callable[[click.Context, click.Parameter, str], list[CompletionItem]]
 
 
+def _starting_with(typed: str, choices: Iterable[str]) -> list[CompletionItem]:
+    return [CompletionItem(word) for word in choices if word.startswith(typed)]
+
+
 def words(*choices: str) -> Completer:
-    return lambda _, __, typed: [CompletionItem(word) for word in choices if word.startswith(typed)]
+    def complete(ctx: click.Context, param: click.Parameter, typed: str) -> list[CompletionItem]:
+        return _starting_with(typed, choices)
+
+    return complete
 
 
 def words_or_file(*choices: str) -> Completer:
-    return lambda ctx, param, typed: words(*choices)(ctx, param, typed) or [CompletionItem(typed, type="file")]
+    def complete(ctx: click.Context, param: click.Parameter, typed: str) -> list[CompletionItem]:
+        return _starting_with(typed, choices) or [CompletionItem(typed, type="file")]
+
+    return complete
 
 
 def pool_names(ctx: click.Context, param: click.Parameter, typed: str) -> list[CompletionItem]:
     from poolstream.core.config.loading import load_config
 
     # While an option lacks its value, click leaves the arguments unassigned.
-    for path in filter(None, [ctx.params.get("config"), *ctx.args]):
+    for path in (ctx.params.get("config"), *ctx.args):
+        if not path:
+            continue
         try:
-            return words(*load_config(path).pools)(ctx, param, typed)
+            return _starting_with(typed, load_config(path).pools)
         except Failure:
             continue
     return []
@@ -44,6 +56,6 @@ def completion(ctx: click.Context, shell: str) -> None:
     poolstream completion zsh >> ~/.zshrc    # after compinit
     poolstream completion fish > ~/.config/fish/completions/poolstream.fish
     """
-    kind = get_completion_class(shell)
-    assert kind
-    click.echo(kind(ctx.find_root().command, {}, "poolstream", VARIABLE).source())
+    shell_class = get_completion_class(shell)
+    assert shell_class
+    click.echo(shell_class(ctx.find_root().command, {}, "poolstream", VARIABLE).source())

@@ -17,6 +17,16 @@ from poolstream.cli.commands.options import (
 from poolstream.core.registry import sink_types
 
 
+def _expressions_by_name(lets: tuple[str, ...]) -> dict[str, str]:
+    expressions = {}
+    for let in lets:
+        name, equals, expression = let.partition("=")
+        if not equals or not name.strip():
+            raise click.UsageError(f"--let takes NAME=EXPR, not {let!r}")
+        expressions[name.strip()] = expression
+    return expressions
+
+
 @click.command("eval")
 @defs_option
 @click.option("--verbosity", default=0, show_default=True, metavar="N", help="Apply definitions up to this Verbosity.")
@@ -68,15 +78,16 @@ def eval_command(
         raise click.UsageError("there are more --at times than files")
     if not pool or not pool.isprintable():
         raise click.UsageError("--pool must be printable text")
-    if bare := [let for let in lets if not let.partition("=")[0].strip() or "=" not in let]:
-        raise click.UsageError(f"--let takes NAME=EXPR, not {bare[0]!r}")
+    expressions = _expressions_by_name(lets)
     if files.count("-") > 1:
         raise click.UsageError("standard input can be read only once")
-    settings: dict[str, Any] = {"verbosity": verbosity, "constraint": constraint, "per_node": not no_per_node}
-    settings["let"] = {name.strip(): source for name, _, source in (let.partition("=") for let in lets)}
+    definitions = Definitions.model_construct(
+        paths=list(defs), verbosity=verbosity, constraint=constraint, per_node=not no_per_node, let=expressions
+    )
     wanted = Documents.model_construct(profile=profile, kinds=list(DOCUMENT_KIND_NAMES)) if documents else None
-    rules = load_rules(Definitions.model_construct(paths=list(defs), **settings), wanted)
-    evaluate(files, times, pool, rules, JsonLinesSink(None, documents) if form == "jsonl" else TableSink(documents))
+    rules = load_rules(definitions, wanted)
+    sink = JsonLinesSink(None, documents) if form == "jsonl" else TableSink(documents)
+    evaluate(files, times, pool, rules, sink)
 
 
 @click.command()

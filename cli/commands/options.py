@@ -44,13 +44,15 @@ class Duration(click.ParamType):
 
 
 class NamedPath(click.Path):
-    """Whoever reads it says what is wrong with it. An empty one, as from an unset variable, would mean `.`."""
+    """A path that may not be empty, as it is from an unset variable. Any other fault is for its reader to report."""
 
     def __init__(self) -> None:
         super().__init__(readable=False)
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        return value or self.fail("the path is empty", param, ctx)
+        if not value:
+            self.fail("the path is empty", param, ctx)
+        return value
 
 
 def format_option(*forms: str) -> Callable[[Command], Command]:

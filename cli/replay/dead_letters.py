@@ -5,13 +5,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Any
 
 import orjson
 
 from poolstream.cli.printing import json_text
-from poolstream.cli.replay.dead_retry import Retrier
+from poolstream.cli.replay.dead_retry import Outcome, Retrier
 from poolstream.cli.running.runtime import stop_on_signals
 from poolstream.core.config.loading import load_config
 from poolstream.core.errors import BadMessage, Failure, SetupError
@@ -47,7 +46,15 @@ class _ListedLetter:
         }
 
 
+def _row(fields: dict[str, Any]) -> list[str]:
+    time = format_time(fields["time"])
+    cells = [fields["id"], time, fields["stage"], fields["key"][:60], fields["reason"], fields["detail"][:100]]
+    return [printable(cell) for cell in cells]
+
+
 class DeadLetters:
+    """The letters in the dead topic that have not been retried with success."""
+
     def __init__(self, config_path: str) -> None:
         self._config = load_config(config_path)
         self._topics = Topics(self._config)
@@ -58,7 +65,9 @@ class DeadLetters:
 
     def _open_entries(self) -> list[_ListedLetter]:
         """A message that was rejected twice, as after a restart, is listed once."""
-        topic, entries, foreign = self._topics.dead, dict[str, _ListedLetter](), 0
+        topic = self._topics.dead
+        entries: dict[str, _ListedLetter] = {}
+        foreign = 0
         for partition in self._reader.partitions(topic):
             for delivery in self._reader.read(topic, partition, *self._reader.extent(topic, partition)):
                 match dead.decode(delivery):
@@ -78,17 +87,18 @@ class DeadLetters:
         entries = self._open_entries()
         if unknown := set(ids) - {entry.id for entry in entries}:
             raise SetupError(f"there is no dead letter {', '.join(sorted(unknown))}; `poolstream dead list` shows them")
-        return [
-            entry
-            for entry in entries
-            if (not ids or entry.id in ids)
-            and reason in (None, entry.letter.reason)
-            and stage in (None, entry.letter.stage)
-        ]
+        if ids:
+            entries = [entry for entry in entries if entry.id in ids]
+        if reason is not None:
+            entries = [entry for entry in entries if entry.letter.reason == reason]
+        if stage is not None:
+            entries = [entry for entry in entries if entry.letter.stage == stage]
+        return entries
 
     def _message(self, entry: _ListedLetter) -> Record:
         for delivery in list(self._reader.read(self._topics.dead, entry.partition, entry.offset, entry.offset + 1)):
-            if isinstance(letter := dead.decode(delivery), dead.Letter):
+            letter = dead.decode(delivery)
+            if isinstance(letter, dead.Letter):
                 return letter.record
         raise Failure(f"the dead letter {entry.id} has just passed out of retention")
 
@@ -104,10 +114,7 @@ class DeadLetters:
         if not found:
             log.info("there are no dead letters")
             return ""
-        rows = [
-            [f["id"], format_time(f["time"]), f["stage"], f["key"][:60], f["reason"], f["detail"][:100]] for f in found
-        ]
-        return table(["ID", "REJECTED", "STAGE", "KEY", "REASON", "DETAIL"], [list(map(printable, r)) for r in rows])
+        return table(["ID", "REJECTED", "STAGE", "KEY", "REASON", "DETAIL"], [_row(fields) for fields in found])
 
     def show(self, id: str, form: str) -> None:
         [entry] = self._chosen((id,), None, None)
@@ -124,24 +131,32 @@ class DeadLetters:
             print(json_text(entry.fields() | {"headers": headers, "content": body}), end="")
             return
         facts = entry.fields() | {"time": format_time(entry.letter.rejected)}
-        for name, value in (*facts.items(), *((f"header {name}", value) for name, value in headers)):
+        for name, value in facts.items():
             print(printable(f"{name}: {value}"))
+        for name, value in headers:
+            print(printable(f"header {name}: {value}"))
         if body is None:
             body = f"({len(message.value)} bytes that can't be unpacked; --raw writes them) {message.value[:200]!r}"
         print(f"\n{printable(body)}")
 
+    def _outcomes(self, entries: dict[str, _ListedLetter], publisher: Publisher) -> Iterator[Outcome]:
+        retrier = Retrier(self._config, publisher, stop_on_signals())
+        for name, entry in entries.items():
+            yield from retrier.attempt(name, entry.letter, self._message(entry))
+        yield from retrier.finish()
+
     def retry(self, ids: tuple[str, ...], reason: str | None, stage: str | None) -> Iterator[str]:
         """Yield a line on each letter."""
         entries = {entry.id: entry for entry in self._chosen(ids, reason, stage)}
-        publisher, failed = Publisher(self._topics.kafka), 0
-        retrier = Retrier(self._config, publisher, stop_on_signals())
-        attempts = (retrier.attempt(name, entry.letter, self._message(entry)) for name, entry in entries.items())
-        for name, outcome in chain(chain.from_iterable(attempts), retrier.finish()):
+        publisher = Publisher(self._topics.kafka)
+        failed = 0
+        for name, outcome in self._outcomes(entries, publisher):
             if isinstance(outcome, BadMessage):
-                outcome, failed = f"still {outcome.reason}: {outcome}", failed + 1
+                failed += 1
+                yield printable(f"{name}: still {outcome.reason}: {outcome}")
             else:
                 publisher.publish(self._topics.dead, dead.resolution(entries[name].letter))
-            yield printable(f"{name}: {outcome}")
+                yield printable(f"{name}: {outcome}")
         if failed:
             raise Failure(f"letters that stay in {self._topics.dead}: {failed}")
 

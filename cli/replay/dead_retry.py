@@ -29,8 +29,13 @@ Outcome = tuple[str, str | BadMessage]  # a letter's name, and what became of it
 
 
 class Retrier:
+    """Call `attempt` for each letter, and then `finish`."""
+
     def __init__(self, config: Config, publisher: Publisher, stopping: threading.Event) -> None:
-        self._config, self._topics, self._publisher, self._stopping = config, Topics(config), publisher, stopping
+        self._config = config
+        self._topics = Topics(config)
+        self._publisher = publisher
+        self._stopping = stopping
         self._outlets: dict[str, Outlet] = {}
         self._readable: dict[str, dict[str, Header]] = defaultdict(dict)  # by pool, and the letter's name
         self._arrivals: dict[str, int] = {}  # by snapshot: when the first of its messages was rejected
@@ -110,7 +115,8 @@ class Retrier:
         """Recompute the raw messages that can be read now. The stream has moved on, and would ignore a copy."""
         for pool, headers in self._readable.items():
             times = [header.time for header in headers.values()]
-            read = set(headers.values()).intersection(self._recompute(ReplayRequest(min(times), max(times), (pool,))))
+            request = ReplayRequest(min(times), max(times), (pool,))
+            read = set(headers.values()).intersection(self._recompute(request))
             gone = BadMessage("unusable", "the raw topic no longer has it, or the engine fails on it")
             for name, header in headers.items():
                 yield name, "recomputed, and on its way to the sinks" if header in read else gone

@@ -76,15 +76,23 @@ def _one_pool(config: Config, request: ReplayRequest, option: str) -> tuple[str,
 def _parts_of(polls: Iterator[Poll], pool: str, source: str, settings: Pool) -> Iterator[tuple[Part, int]]:
     if settings.pseudonym_key:
         polls = map(Pseudonyms(settings.pseudonym_key.read()).hide, polls)
-    return ((part, 0) for poll in polls for part in poll.parts(pool, source))
+    return _with_no_warm_up(polls, pool, source)
+
+
+def _with_no_warm_up(polls: Iterator[Poll], pool: str, source: str) -> Iterator[tuple[Part, int]]:
+    for poll in polls:
+        for part in poll.parts(pool, source):
+            yield part, 0
 
 
 def _from_files(config: Config, rules: Ruleset, request: ReplayRequest, patterns: tuple[str, ...]) -> Feed:
     pool, settings = _one_pool(config, request, "--files")
     source = FileSource(pool, patterns, settings.redact)
-    needed = [(t, file) for t, file in source.timeline() if request.start - rules.horizon <= t <= request.end]
-    polls = (source.poll(*dump) for dump in needed)
-    return sum(t >= request.start for t, _ in needed), _parts_of(polls, pool, source.name, settings)
+    earliest = request.start - rules.horizon
+    needed = [(taken, file) for taken, file in source.timeline() if earliest <= taken <= request.end]
+    in_range = [taken for taken, _ in needed if taken >= request.start]
+    polls = (source.poll(taken, file) for taken, file in needed)
+    return len(in_range), _parts_of(polls, pool, source.name, settings)
 
 
 def _from_catalogs(config: Config, rules: Ruleset, request: ReplayRequest) -> Feed:
@@ -92,7 +100,8 @@ def _from_catalogs(config: Config, rules: Ruleset, request: ReplayRequest) -> Fe
     catalogs = settings.table(CATALOG)
     if catalogs is None:
         raise SetupError(f"the config has no [pools.{pool}.catalogs] table")
-    source, end = CatalogSource(pool, catalogs, settings.redact), min(request.end, int(time.time()))
+    source = CatalogSource(pool, catalogs, settings.redact)
+    end = min(request.end, int(time.time()))
 
     def answered(poll: Poll) -> Poll:
         if poll.summary.error:  # it is down now, which says nothing about then
@@ -103,30 +112,47 @@ def _from_catalogs(config: Config, rules: Ruleset, request: ReplayRequest) -> Fe
     return len(source.ticks_between(request.start, end)), _parts_of(polls, pool, source.name, settings)
 
 
+def _name_globs(rules: Ruleset) -> list[str]:
+    globs = []
+    for definition in rules.definitions:
+        glob = lineage.name_glob(definition)
+        if glob is None:
+            raise SetupError(f"{definition}: its names can't be told beforehand; give --replace a --metric")
+        globs.append(glob)
+    return globs
+
+
 def _replacer(
     config: Config, rules: Ruleset, options: ReplayOptions, outlets: list[Outlet], backoff: Backoff
 ) -> "Replacer":
     from poolstream.sinks.opensearch.replacing import Replacer
     from poolstream.sinks.opensearch.sink import OpenSearchSink
 
-    sink = next((outlet.sink for outlet in outlets if isinstance(outlet.sink, OpenSearchSink)), None)
-    if sink is None:
+    sinks = [outlet.sink for outlet in outlets if isinstance(outlet.sink, OpenSearchSink)]
+    if not sinks:
         raise SetupError("--replace removes points from OpenSearch, which is not among the sinks")
-    globs, live = list(options.metrics), rules
+    globs = list(options.metrics)
+    live = rules
     if options.defs:  # these are only some of the site's definitions, and the others' points must stay
         live = load(config.definitions)
-        for definition in () if options.metrics else rules.definitions:
-            if (glob := lineage.name_glob(definition)) is None:
-                raise SetupError(f"{definition}: its names can't be told beforehand; give --replace a --metric")
-            globs.append(glob)
-    return Replacer(sink, globs, lineage.digests_to_keep(rules, live), backoff, options.dry_run)
+        if not globs:
+            globs = _name_globs(rules)
+    return Replacer(sinks[0], globs, lineage.digests_to_keep(rules, live), backoff, options.dry_run)
+
+
+def _sink_names(config: Config, options: ReplayOptions) -> list[str]:
+    if options.sinks:
+        return list(dict.fromkeys(options.sinks))
+    return [name for name in config.sinks.configured() if sink_types()[name].takes_the_past]
 
 
 class _Throttle:
     """Keeps to a number of points a second, also within one large batch."""
 
     def __init__(self, rate: int | None, stopping: threading.Event) -> None:
-        self._rate, self._stopping, self._next = rate, stopping, 0.0
+        self._rate = rate
+        self._stopping = stopping
+        self._next = 0.0  # when the next piece may go
 
     def pieces(self, batch: Result) -> Iterator[Result]:
         if self._rate and batch.size() > self._rate:
@@ -142,7 +168,8 @@ class _Throttle:
 
 class _Replay:
     def __init__(self, config: Config, options: ReplayOptions) -> None:
-        self._options, stopping = options, stop_on_signals()
+        self._options = options
+        stopping = stop_on_signals()
         self._stopping = stopping
         paths = list(options.defs) or config.definitions.paths
         self.rules = load_rules(
@@ -151,9 +178,7 @@ class _Replay:
         self.request = ReplayRequest(options.start, options.end, options.pools, options.metrics, not options.defs)
         if not (self.request.wants_workflows or any(map(self.request.may_want, self.rules.definitions))):
             raise SetupError(f"no definition gives a metric called {' or '.join(options.metrics)}")
-        names = dict.fromkeys(
-            options.sinks or [name for name in config.sinks.configured() if sink_types()[name].takes_the_past]
-        )
+        names = _sink_names(config, options)
         if not names and not options.dry_run:
             raise SetupError("the config has no sink to replay into; --dry-run needs none")
         self._outlets = [Outlet(wiring.make_sink(config, name), stopping, PATIENCE) for name in names]
@@ -162,16 +187,28 @@ class _Replay:
         self._throttle = _Throttle(options.rate, stopping)
         self._recomputation = Recomputation(self.rules, self.request)
         self.shortfalls = Shortfalls(self.rules, self.request, from_files=bool(options.files))
-        self._points = self._documents = self._recomputed = 0
+        self._points = 0
+        self._documents = 0
+        self._recomputed = 0
 
-    def _write(self, results: list[Result]) -> bool:
-        """Return whether OpenSearch rejected any point."""
-        batches = [result for result in results if isinstance(result, Batch)]
-        self._documents += sum(result.size() for result in results if not isinstance(result, Batch))
-        self._points += sum(len(family.values) for batch in batches for family in batch.families if not family.ended)
-        pieces = (piece for result in results if not self._options.dry_run for piece in self._throttle.pieces(result))
-        rejecting = [outlet.sink.name for piece in pieces for outlet in self._outlets if self._deliver(outlet, piece)]
-        return "opensearch" in rejecting
+    def _count(self, result: Result) -> None:
+        if isinstance(result, Batch):
+            self._points += sum(len(family.values) for family in result.families if not family.ended)
+        else:
+            self._documents += result.size()
+
+    def _write(self, results: list[Result]) -> set[str]:
+        """Return the names of the sinks that rejected anything."""
+        rejecting = set()
+        for result in results:
+            self._count(result)
+            if self._options.dry_run:
+                continue
+            for piece in self._throttle.pieces(result):
+                for outlet in self._outlets:
+                    if self._deliver(outlet, piece):
+                        rejecting.add(outlet.sink.name)
+        return rejecting
 
     def _deliver(self, outlet: Outlet, result: Result) -> str | None:
         left_before = outlet.sink.documents_left
@@ -181,18 +218,20 @@ class _Replay:
         return why_rejected
 
     def run(self, parts: Iterator[tuple[Part, int]], progress: Progress) -> None:
-        spoiled = set()
+        incomplete = set()  # snapshots that OpenSearch lacks new points of, so that their old ones must stay
         for part, warm_from in parts:
             if self._stopping.is_set():
                 raise Interrupted
-            if (step := self._recomputation.step(part, warm_from)) is None:
+            step = self._recomputation.step(part, warm_from)
+            if step is None:
                 continue
             self.shortfalls.observe(part, step.results)
             header = step.header
             place = header.pool, header.source, header.time
-            if self._write(step.results):
-                spoiled.add(place)
-            if step.recomputed and place not in spoiled:
+            rejecting = self._write(step.results)
+            if "opensearch" in rejecting:
+                incomplete.add(place)
+            if step.recomputed and place not in incomplete:
                 self._recomputed += 1
                 if self._replacer:
                     self._replacer.recomputed(*place)
@@ -204,13 +243,15 @@ class _Replay:
     def summarise(self, snapshots: int, seconds: float) -> None:
         dry = self._options.dry_run
         log.info("%d snapshots in %.1f s, %d of them recomputed in full", snapshots, seconds, self._recomputed)
-        for what, count in (+self._recomputation.passed_over).items():
-            log.info("%s: %d", what, count)
-        log.info(
-            "%d points and %d documents%s", self._points, self._documents, "; none written, as this is a dry run" * dry
-        )
-        for outlet in () if dry else self._outlets:
-            log.info("%s: %d written, %d rejected", outlet.sink.name, outlet.written, outlet.rejected)
+        for what, count in self._recomputation.passed_over.items():
+            if count > 0:
+                log.info("%s: %d", what, count)
+        if dry:
+            log.info("%d points and %d documents; none written, as this is a dry run", self._points, self._documents)
+        else:
+            log.info("%d points and %d documents", self._points, self._documents)
+            for outlet in self._outlets:
+                log.info("%s: %d written, %d rejected", outlet.sink.name, outlet.written, outlet.rejected)
         if self._replacer:
             what = "would be overwritten or removed" if dry else "removed"
             log.info("opensearch: %d points of older definitions %s", self._replacer.removed, what)
@@ -223,7 +264,8 @@ class _Replay:
 def replay(config_path: str, options: ReplayOptions) -> None:
     if options.start > options.end:
         raise SetupError(f"--from ({format_time(options.start)}) is after --to ({format_time(options.end)})")
-    config, began = load_config(config_path), time.monotonic()
+    config = load_config(config_path)
+    began = time.monotonic()
     job = _Replay(config, options)
     with ExitStack() as stack:
         if options.files:

@@ -17,15 +17,19 @@ class Outlet:
     """A sink with its backoff and its counts. Batches with rejected points are appended to `keep`, if given."""
 
     def __init__(self, sink: Sink, stopping: threading.Event, patience: float | None, keep: Path | None = None) -> None:
-        self.sink, self._keep, self._log = sink, keep, QuietLog()
+        self.sink = sink
+        self._keep = keep
+        self._log = QuietLog()
         self.backoff = Backoff(sink.name, stopping, patience)
-        self.written = self.rejected = 0
+        self.written = 0
+        self.rejected = 0
 
     def deliver(self, batch: Result) -> str | None:
         """Return why points or documents were rejected, if any were."""
         written, rejections = self.sink.deliver(batch, self.backoff)
         rejected = sum(rejection.count for rejection in rejections)
-        self.written, self.rejected = self.written + written, self.rejected + rejected
+        self.written += written
+        self.rejected += rejected
         if not rejections:
             return None
         why = rejections[0].detail

@@ -34,7 +34,8 @@ def has_central(libraries: Sequence[str] = _CENTRAL) -> bool:
 def how_to_add_central() -> str:
     """The command names where this copy came from, since the bare name would be looked up in an index."""
     origin = json.loads(importlib.metadata.distribution("poolstream").read_text("direct_url.json") or "{}")
-    if not (url := origin.get("url")):
+    url = origin.get("url")
+    if not url:
         return "in poolstream's folder, run: pip install '.[central]'"
     if vcs := origin.get("vcs_info"):
         url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
@@ -59,7 +60,10 @@ def warn_of_unexported(rules: Ruleset, config: Config) -> None:
         return
     for definition in rules.definitions:
         text = definition.constant_text("ExportMetric") or ""
-        if "\\" not in text and (sinks := parse_exports(text)) and stores.isdisjoint(sinks):
+        if "\\" in text:  # it depends on what a Regex matches
+            continue
+        sinks = parse_exports(text)
+        if sinks and stores.isdisjoint(sinks):
             log.warning("%s: ExportMetric sends it to %s alone, which is not configured", definition, sinks[0])
 
 
@@ -149,13 +153,17 @@ def run_threads(jobs: Sequence[Callable[[], None]], stopping: threading.Event) -
     def run(job: Callable[[], None]) -> None:
         try:
             job()
+        except Interrupted:
             outcomes.put(None)
         except BaseException as error:
-            outcomes.put(None if isinstance(error, Interrupted) else error)
+            outcomes.put(error)
+        else:
+            outcomes.put(None)
 
     for job in jobs:
         threading.Thread(target=run, args=(job,), daemon=True).start()
-    running, deadline = len(jobs), float("inf")
+    running = len(jobs)
+    deadline = float("inf")
     while running and time.monotonic() < deadline:
         if stopping.is_set():
             deadline = min(deadline, time.monotonic() + _GRACE_SECONDS)

@@ -11,7 +11,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,7 @@ from poolstream.cli.checks.status import readings
 from poolstream.cli.printing import counted, json_text
 from poolstream.cli.progress import Progress
 from poolstream.cli.running import wiring
-from poolstream.cli.running.runtime import has_central, warn_of_unexported
+from poolstream.cli.running.runtime import warn_of_unexported
 from poolstream.core.config import Config, Definitions
 from poolstream.core.config.loading import load_config
 from poolstream.core.errors import Failure, SetupError
@@ -35,18 +35,33 @@ from poolstream.core.text import printable, table
 from poolstream.core.units import gigabytes
 from poolstream.metric_defs.definition import Ruleset
 from poolstream.metric_defs.loading import DEFAULT_PACKS, load
-from poolstream.sinks.opensearch.config import opensearch_settings
 
 log = logging.getLogger("poolstream")
 
-Check = tuple[str, Iterator[Finding]]  # with its subject
+Figures = dict[str, Any]  # the estimate, as it is in the JSON
+
+
+@dataclass
+class _Check:
+    subject: str
+    steps: Iterator[Finding]  # nothing is tried until these are asked for
+    findings: list[Finding] = field(default_factory=list)
+
+    def run(self) -> None:
+        try:
+            for finding in self.steps:
+                self.findings.append(finding)
+        except Exception as error:  # a check that broke must not read as one that passed
+            problem = f"the check itself failed: {type(error).__name__}: {error}"
+            self.findings.append(Finding("failed", self.subject, problem))
+
 
 _RECENT_SECONDS = 3600  # of what was published, in which blind definitions are looked for
 _COLOURS = {"ok": "green", "skipped": "blue", "warning": "yellow", "failed": "red"}
 
 
 @contextmanager
-def _overheard() -> Iterator[list[str]]:
+def _captured_warnings() -> Iterator[list[str]]:
     """Gather the warnings that would be logged, which become findings instead."""
     said: list[str] = []
 
@@ -67,12 +82,14 @@ def _definitions(config: Config) -> tuple[Ruleset | None, list[Finding]]:
         rules = load(config.definitions, config.documents)
     except SetupError as error:
         return None, [Finding("failed", "definitions", fault) for fault in error.faults]
-    with _overheard() as said:
+    with _captured_warnings() as said:
         warn_of_unexported(rules, config)
     files = counted(len({definition.file for definition in rules.definitions}), "file")
     findings = [Finding("ok", "definitions", f"{len(rules.definitions)} in force, from {files}")]
     findings += [Finding("warning", "definitions", warning) for warning in (*rules.warnings, *said)]
-    if absent := [pack for pack in DEFAULT_PACKS if pack not in (config.definitions.paths or DEFAULT_PACKS)]:
+    paths = config.definitions.paths or DEFAULT_PACKS
+    absent = [pack for pack in DEFAULT_PACKS if pack not in paths]
+    if absent:
         problem = f"without {' and '.join(absent)}, parts of `poolstream top` and the dashboards stay empty"
         findings.append(Finding("warning", "definitions", problem, "name the default packs in definitions.paths too"))
     return rules, findings
@@ -80,7 +97,7 @@ def _definitions(config: Config) -> tuple[Ruleset | None, list[Finding]]:
 
 def _blind_definitions(config: Config, rules: Ruleset, pools: tuple[str, ...]) -> Iterator[Finding]:
     """The doctor's own polls ask for all that the definitions need. A running producer may have other definitions."""
-    if not config.kafka and not (opensearch_settings(config) and has_central()):
+    if not readings.can_read_polls(config):
         return
     try:
         found = readings.recent_polls(config, pools, time.time() - _RECENT_SECONDS)
@@ -108,55 +125,57 @@ def _state(path: str, config: Config, rules: Ruleset, pools: list[str]) -> Itera
         except Failure as failure:
             if str(folder / "checkpoints") in str(failure):  # the pool's own check tells of anything else
                 yield Finding("failed", "state", str(failure), "restore the file, or delete it")
-    if (waiting := len(list(folder.glob("spool/*/*/*.snapshot")))) > len(list(folder.glob("spool/*/*"))):
+    waiting = len(list(folder.glob("spool/*/*/*.snapshot")))
+    spools = len(list(folder.glob("spool/*/*")))
+    if waiting > spools:  # one for each source may just be on its way
         problem = f"{counted(waiting, 'snapshot')} wait in the spool"
         yield Finding("warning", "state", problem, "`poolstream produce` sends them once it reaches Kafka")
     for file in (*folder.glob("spool/*/*/*.unreadable"), *folder.glob("rejected.jsonl")):
         yield Finding("warning", "state", f"{file} holds what could not be delivered", "look at it, and delete it")
 
 
-def _side_by_side(checks: list[Check], timeout: int) -> list[Finding]:
-    found: list[list[Finding]] = [[] for _ in checks]
-
-    def run(subject: str, check: Iterator[Finding], findings: list[Finding]) -> None:
-        try:
-            for finding in check:
-                findings.append(finding)
-        except Exception as error:  # a check that broke must not read as one that passed
-            findings.append(Finding("failed", subject, f"the check itself failed: {type(error).__name__}: {error}"))
-
-    threads = [threading.Thread(target=run, args=(*check, some), daemon=True) for check, some in zip(checks, found)]
+def _side_by_side(checks: list[_Check], timeout: int) -> list[Finding]:
+    threads = [threading.Thread(target=check.run, daemon=True) for check in checks]
     for thread in threads:
         thread.start()
-    deadline, findings = time.monotonic() + timeout, []
+    deadline = time.monotonic() + timeout
+    findings = []
     with closing(Progress(len(checks), "checks")) as progress:
-        for (subject, _), thread, some in zip(checks, threads, found):
+        for check, thread in zip(checks, threads):
             if sys.stderr.isatty():
-                progress.advance(f"trying {subject}")
+                progress.advance(f"trying {check.subject}")
             thread.join(max(0, deadline - time.monotonic()))
-            late = Finding("failed", subject, f"not done within {timeout} s", "see what hangs, or raise --timeout")
-            findings += [*some, late] if thread.is_alive() else some
+            is_late = thread.is_alive()
+            findings += check.findings
+            if is_late:
+                fix = "see what hangs, or raise --timeout"
+                findings.append(Finding("failed", check.subject, f"not done within {timeout} s", fix))
     return findings
 
 
-def _estimate(pools: list[PoolExamination], config: Config) -> dict[str, Any] | None:
+def _estimate(pools: list[PoolExamination], config: Config) -> Figures | None:
     daily = Volume()
+    sources = []
+    left_out = []
     for pool in pools:
         daily.add(pool.daily)
-    sources = [source for pool in pools for source in pool.estimated]
-    left_out = [source for pool in pools for source in pool.left_out()]
-    return estimate(daily, config) | {"sources": sources, "left_out": left_out} if sources else None
+        sources += pool.estimated
+        left_out += pool.left_out()
+    if not sources:
+        return None
+    return estimate(daily, config) | {"sources": sources, "left_out": left_out}
 
 
-def _checks(
-    path: str, config: Config, rules: Ruleset, pools: list[str], timeout: int, more: list[Check]
-) -> tuple[list[Finding], Any]:
-    with _overheard() as said, tempfile.TemporaryDirectory(prefix="poolstream-") as scratch:
+def _run_checks(
+    path: str, config: Config, rules: Ruleset, pools: list[str], timeout: int, first_checks: list[_Check]
+) -> tuple[list[Finding], Figures | None]:
+    with _captured_warnings() as said, tempfile.TemporaryDirectory(prefix="poolstream-") as scratch:
         examined = {name: PoolExamination(config, name, rules, Path(scratch), said) for name in pools}
-        checks = more + [(name, pool.run()) for name, pool in examined.items()]
-        checks += [("state", _state(path, config, rules, pools))] * bool(pools)
-        checks.append(("kafka", check_bus(config, shlex.quote(path))))
-        checks += [(f"sinks/{name}", check_sink(config, name)) for name in config.sinks.configured()]
+        checks = first_checks + [_Check(name, pool.run()) for name, pool in examined.items()]
+        if pools:
+            checks.append(_Check("state", _state(path, config, rules, pools)))
+        checks.append(_Check("kafka", check_bus(config, shlex.quote(path))))
+        checks += [_Check(f"sinks/{name}", check_sink(config, name)) for name in config.sinks.configured()]
         findings = _side_by_side(checks, timeout)
     if not config.sinks.configured():
         findings.append(Finding("skipped", "sinks", "there is none; `poolstream run` prints the points"))
@@ -164,50 +183,67 @@ def _checks(
     return findings, _estimate(list(examined.values()), config)
 
 
-def _estimate_text(figures: dict[str, Any]) -> str:
-    rows = []
-    for name, store in (("Kafka", figures["kafka"]), ("OpenSearch", figures["opensearch"])):
-        shares = ((kind, part["gb_per_day"] / store["gb_per_day"]) for kind, part in list(store["parts"].items())[:3])
-        largest = ", ".join(f"{kind} {share:.0%}" for kind, share in shares)
-        rows.append([name, gigabytes(store["gb_per_day"]), gigabytes(store["gb_after_a_year"]), largest])
+def _estimate_row(name: str, store: Figures) -> list[str]:
+    shares = []
+    for kind, part in list(store["parts"].items())[:3]:
+        shares.append(f"{kind} {part['gb_per_day'] / store['gb_per_day']:.0%}")
+    return [name, gigabytes(store["gb_per_day"]), gigabytes(store["gb_after_a_year"]), ", ".join(shares)]
+
+
+def _estimate_text(figures: Figures) -> str:
+    rows = [_estimate_row("Kafka", figures["kafka"]), _estimate_row("OpenSearch", figures["opensearch"])]
     text = f"\nAbout {figures['points_per_day']:,} points and {figures['documents_per_day']:,} documents a day. "
     text += "For each copy, that is:\n\n" + table(["", "GB A DAY", "GB HELD AFTER A YEAR", "MOSTLY"], rows, (1, 2))
-    return text + (f"\nNot counted: {printable(', '.join(figures['left_out']))}\n" if figures["left_out"] else "")
+    if figures["left_out"]:
+        text += f"\nNot counted: {printable(', '.join(figures['left_out']))}\n"
+    return text
 
 
-def _print(findings: list[Finding], figures: dict[str, Any] | None) -> None:
+def _print(findings: list[Finding], figures: Figures | None) -> None:
     width = max(len(printable(finding.subject)) for finding in findings)
     for finding in findings:
         level = f"{finding.level:7}"
-        level = level if os.environ.get("NO_COLOR") else click.style(level, fg=_COLOURS[finding.level])
+        if not os.environ.get("NO_COLOR"):
+            level = click.style(level, fg=_COLOURS[finding.level])
         click.echo(f"{level}  {printable(finding.subject):{width}}  {printable(finding.message)}")
         if finding.fix:
             click.echo(f"{'':{width + 11}}fix: {printable(finding.fix)}")
+    if figures:
+        click.echo(_estimate_text(figures), nl=False)
     levels = Counter(finding.level for finding in findings)
     verdict = f"{counted(levels['failed'], 'check')} failed" if levels["failed"] else "Nothing failed"
-    click.echo(f"{_estimate_text(figures) if figures else ''}\n{verdict}; {counted(levels['warning'], 'warning')}.")
+    click.echo(f"\n{verdict}; {counted(levels['warning'], 'warning')}.")
 
 
-def examine(path: str, pools: tuple[str, ...], polling: bool, timeout: int, as_json: bool) -> int:
-    """Return the exit status."""
-    figures = rules = None
-    try:
-        config = load_config(path)
-        wiring.check_pools(config, pools)
-    except SetupError as error:
-        findings = [Finding("failed", "config", fault) for fault in error.faults]
-    else:
-        rules, findings = _definitions(config)
-        if not (config.pools or config.kafka):
-            fix = 'add a table such as [pools.north] with collectors = ["HOST"]'
-            findings.append(Finding("failed", "config", "it has nothing to poll, and no [kafka] to read", fix))
-        chosen = [name for name in config.pools if polling and (name in pools or not pools)]
-        of_definitions = [("definitions", _blind_definitions(config, rules, pools))] if rules else []
-        more, figures = _checks(path, config, rules or load(Definitions()), chosen, timeout, of_definitions)
-        findings, figures = findings + more, figures if rules else None
+def _report(findings: list[Finding], figures: Figures | None, as_json: bool) -> int:
+    """Print the findings, and return 1 if a check failed."""
     failed = any(finding.level == "failed" for finding in findings)
     if as_json:
         click.echo(json_text({"ok": not failed, "checks": list(map(asdict, findings)), "estimate": figures}), nl=False)
     else:
         _print(findings, figures)
-    return int(failed) if rules else SetupError.exit_status
+    return 1 if failed else 0
+
+
+def examine(path: str, pools: tuple[str, ...], polling: bool, timeout: int, as_json: bool) -> int:
+    """Run the checks, print what they found, and return the exit status."""
+    try:
+        config = load_config(path)
+        wiring.check_pools(config, pools)
+    except SetupError as error:
+        _report([Finding("failed", "config", fault) for fault in error.faults], None, as_json)
+        return SetupError.exit_status
+
+    rules, findings = _definitions(config)
+    if not (config.pools or config.kafka):
+        fix = 'add a table such as [pools.north] with collectors = ["HOST"]'
+        findings.append(Finding("failed", "config", "it has nothing to poll, and no [kafka] to read", fix))
+    chosen = [name for name in config.pools if name in pools or not pools] if polling else []
+
+    if rules is None:  # the rest is still worth trying, with the default definitions and no estimate
+        more, _ = _run_checks(path, config, load(Definitions()), chosen, timeout, [])
+        _report(findings + more, None, as_json)
+        return SetupError.exit_status
+    blind = _Check("definitions", _blind_definitions(config, rules, pools))
+    more, figures = _run_checks(path, config, rules, chosen, timeout, [blind])
+    return _report(findings + more, figures, as_json)

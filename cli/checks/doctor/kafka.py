@@ -51,21 +51,24 @@ def _settings(admin: AdminClient, described: Any, wanted: dict[str, str], fix: s
     yield from _min_in_sync(described, int(found[MIN_IN_SYNC].value), fix)
     for key, value in wanted.items():
         actual = found[key].value
-        if actual != value and not (key == "max.message.bytes" and int(actual) > int(value)):
-            difference = f"{topic} has {key} = {actual}, not {value}"
-            if key in _HARM:
-                yield Finding("failed", "kafka/topics", f"{difference}: {_HARM[key]}", fix)
-            else:
-                yield Finding("warning", "kafka/topics", f"{difference} as the config asks", fix)
+        if actual == value or (key == "max.message.bytes" and int(actual) > int(value)):
+            continue
+        difference = f"{topic} has {key} = {actual}, not {value}"
+        if key in _HARM:
+            yield Finding("failed", "kafka/topics", f"{difference}: {_HARM[key]}", fix)
+        else:
+            yield Finding("warning", "kafka/topics", f"{difference} as the config asks", fix)
 
 
 def _partitions(topic: Any, brokers: int) -> Iterator[Finding]:
     fix = "see that every broker is up"
-    if leaderless := sum(not p.leader or p.leader.id < 0 for p in topic.partitions):
-        yield Finding("failed", "kafka/topics", f"{topic.name}: {counted(leaderless, 'partition')} with no leader", fix)
-    elif any(len(p.isr) < len(p.replicas) for p in topic.partitions):
+    leaderless = [partition for partition in topic.partitions if not partition.leader or partition.leader.id < 0]
+    if leaderless:
+        problem = f"{topic.name}: {counted(len(leaderless), 'partition')} with no leader"
+        yield Finding("failed", "kafka/topics", problem, fix)
+    elif any(len(partition.isr) < len(partition.replicas) for partition in topic.partitions):
         yield Finding("warning", "kafka/topics", f"{topic.name} has replicas that are out of step", fix)
-    if brokers > 1 and any(len(p.replicas) == 1 for p in topic.partitions):
+    if brokers > 1 and any(len(partition.replicas) == 1 for partition in topic.partitions):
         fix = "set kafka.replication before topics are made, or add replicas with kafka-reassign-partitions"
         yield Finding("warning", "kafka/topics", f"{topic.name} has one copy, which goes with its broker", fix)
 
@@ -75,11 +78,16 @@ def _rights(topics: Topics, config: Config, allowed: dict[str, set[Any]]) -> Fin
         return all(operation in allowed.get(name, ()) for name in names)
 
     def may_produce(name: str) -> bool:
-        workflow_topics = topics.workflows([name]) if raw.WORKFLOWS in source_intervals(pools[name]) else []
-        return may(AclOperation.WRITE, *topics.raw([name]), *workflow_topics)
+        needed = topics.raw([name])
+        if raw.WORKFLOWS in source_intervals(config.pools[name]):
+            needed += topics.workflows([name])
+        return may(AclOperation.WRITE, *needed)
 
-    pools, results = config.pools, (topics.metrics, topics.documents, topics.dead)
-    roles = [f"produce ({', '.join(names)})"] if (names := list(filter(may_produce, pools))) else []
+    roles = []
+    producing = [name for name in config.pools if may_produce(name)]
+    if producing:
+        roles.append(f"produce ({', '.join(producing)})")
+    results = (topics.metrics, topics.documents, topics.dead)
     if may(AclOperation.READ, *topics.raw(), *topics.workflows(), *results) and may(AclOperation.WRITE, *results):
         roles += ["stream", "sink"]
     if not roles:
@@ -98,17 +106,24 @@ def _clock(topics: Topics, readable: list[str]) -> Iterator[Finding]:
     if not recent:
         yield Finding("skipped", "kafka/clock", "it shows only in snapshots, and there is none that this user can read")
         return
-    fix, findings = "run NTP on the brokers and the producers' hosts", []
-    if (lead := max(delivery.appended for delivery in recent) - time.time()) > _SKEW:
-        findings.append(Finding("warning", "kafka/clock", f"it is {span(lead)} or more ahead of this host's", fix))
-    for key, delivery in {delivery.record.key: delivery for delivery in recent}.items():
+    fix = "run NTP on the brokers and the producers' hosts"
+    findings = []
+    broker_lead = max(delivery.appended for delivery in recent) - time.time()
+    if broker_lead > _SKEW:
+        findings.append(
+            Finding("warning", "kafka/clock", f"it is {span(broker_lead)} or more ahead of this host's", fix)
+        )
+    last_by_source = {delivery.record.key: delivery for delivery in recent}
+    for key, delivery in last_by_source.items():
         dated = dict(delivery.record.headers).get("time", b"")[:20]
-        if dated.isdigit() and (lead := int(dated) - delivery.appended) > _SKEW:
-            problem = f"the last snapshot of {key.decode(errors='replace')} is dated {span(lead)} ahead of the broker"
-            refused = lead > MAX_AHEAD
-            findings.append(
-                Finding("failed" if refused else "warning", "kafka/clock", problem + ", and so refused" * refused, fix)
-            )
+        if not dated.isdigit():
+            continue
+        lead = int(dated) - delivery.appended
+        problem = f"the last snapshot of {key.decode(errors='replace')} is dated {span(lead)} ahead of the broker"
+        if lead > MAX_AHEAD:
+            findings.append(Finding("failed", "kafka/clock", f"{problem}, and so refused", fix))
+        elif lead > _SKEW:
+            findings.append(Finding("warning", "kafka/clock", problem, fix))
     yield from findings or [Finding("ok", "kafka/clock", "no snapshot is ahead of it, nor is it ahead of this host's")]
 
 
@@ -117,7 +132,9 @@ def _topics(admin: AdminClient, topics: Topics, config: Config, path: str, broke
     replies = admin.describe_topics(
         TopicCollection(list(wanted)), include_authorized_operations=True, request_timeout=TIMEOUT
     )
-    create, missing, compared = f"poolstream topics create {path}", [], 0
+    create = f"poolstream topics create {path}"
+    missing = []
+    compared = 0
     allowed: dict[str, set[Any]] = {}
     findings: list[Finding] = []
     for name, reply in replies.items():
@@ -155,7 +172,8 @@ def check_bus(config: Config, quoted_path: str) -> Iterator[Finding]:
         admin = AdminClient(connection.settings)
         try:
             brokers = admin.list_topics(config.kafka.named("raw"), timeout=TIMEOUT / 3).brokers.values()
-            yield Finding("ok", "kafka", f"brokers: {', '.join(f'{b.host}:{b.port}' for b in brokers)}")
+            addresses = ", ".join(f"{broker.host}:{broker.port}" for broker in brokers)
+            yield Finding("ok", "kafka", f"brokers: {addresses}")
             yield from _topics(admin, Topics(config), config, quoted_path, len(brokers))
         except KafkaException as exception:
             admin.poll(0)

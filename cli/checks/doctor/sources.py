@@ -41,27 +41,38 @@ class _TrialPoll:
     of_jobs: Volume = field(default_factory=Volume)  # finished ones, which come once each and not with each poll
 
     def take(self, part: raw.Part, engine: Engine) -> None:
-        header, output = part.header, engine.process(part)
+        header = part.header
+        output = engine.process(part)
         is_history = header.ad_type.lower() == JOB_HISTORY.key
         if not header.last:
             found = part.ads()
             self.ads[header.ad_type] += len(found)
-            self.finished += filter(None, map(ads.finish_time, found)) if is_history else ()
-        (self.of_jobs if is_history else self.of_polls).add_part(part)
+            if is_history:
+                finish_times = [ads.finish_time(ad) for ad in found]
+                self.finished += [finished for finished in finish_times if finished]
+        volume = self.of_jobs if is_history else self.of_polls
+        volume.add_part(part)
         for result in output.results:
-            (self.of_jobs if is_history and not isinstance(result, Batch) else self.of_polls).add_result(result)
+            if isinstance(result, Batch):  # points come with each poll, of a history too
+                self.of_polls.add_result(result)
+            else:
+                volume.add_result(result)
         if output.complete:
-            self.blind.update(describe_blind(*pair) for pair in output.complete.blind.items())
+            for definition, missing in output.complete.blind.items():
+                self.blind.add(describe_blind(definition, missing))
 
 
 def _sample(source: Source, rules: Ruleset) -> _TrialPoll:
-    sample, engine, began = _TrialPoll(), Engine(rules), time.monotonic()
+    sample = _TrialPoll()
+    engine = Engine(rules)
+    began = time.monotonic()
     try:
         for poll in source.polls(threading.Event(), True):
-            if raw.is_workflow(poll.source or ""):
-                sample.runs.add(poll.source or "")
+            if poll.source and raw.is_workflow(poll.source):
+                sample.runs.add(poll.source)
                 continue
-            sample.summary, sample.seconds = poll.summary, time.monotonic() - began
+            sample.summary = poll.summary
+            sample.seconds = time.monotonic() - began
             sample.times.append(poll.time)
             for part in poll.parts(source.pool, source.name):
                 sample.take(part, engine)
@@ -72,14 +83,22 @@ def _sample(source: Source, rules: Ruleset) -> _TrialPoll:
 
 def _without_other_sources() -> dict[str, object]:
     """Return the changes to a pool's settings that leave only its collectors."""
-    return {t.key: getattr(Pool(), t.key) for t in source_types() if t.name != raw.COLLECTOR}
+    empty = Pool()
+    return {other.key: getattr(empty, other.key) for other in source_types() if other.name != raw.COLLECTOR}
 
 
 class PoolExamination:
-    """`said` holds the warnings logged so far, which is where a source tells why a daemon did not answer."""
+    """Tries one pool's sources, and adds up their daily volume.
+
+    `said` holds the warnings logged so far, which is where a source tells why a daemon did not answer.
+    """
 
     def __init__(self, config: Config, name: str, rules: Ruleset, scratch: Path, said: list[str]) -> None:
-        self._config, self._name, self._rules, self._scratch, self._said = config, name, rules, scratch, said
+        self._config = config
+        self._name = name
+        self._rules = rules
+        self._scratch = scratch
+        self._said = said
         self._pool = config.pools[name]
         self._intervals = source_intervals(self._pool)
         self._answering: list[str] = []
@@ -97,11 +116,13 @@ class PoolExamination:
         config = self._config.model_copy(update={"pools": {self._name: self._pool.model_copy(update=changes)}})
         return wiring.make_sources(config, lambda: self._rules, self._scratch)
 
-    def _claim(self, *words: str) -> list[str]:
-        lines = [line for line in self._said if line.startswith(f"{self._name}: ") and any(w in line for w in words)]
+    def _take_warnings(self, containing: str = "") -> list[str]:
+        """Remove some of this pool's warnings from those logged, so that each is reported once, and return them."""
+        prefix = f"{self._name}: "
+        lines = [line for line in self._said if line.startswith(prefix) and containing in line]
         for line in lines:
             self._said.remove(line)
-        return [line.removeprefix(f"{self._name}: ") for line in lines]
+        return [line.removeprefix(prefix) for line in lines]
 
     def _type_of(self, source: str) -> SourceType:
         return next(source_type for source_type in source_types() if source in source_type.intervals(self._pool))
@@ -123,54 +144,70 @@ class PoolExamination:
         return f"{counted(total, 'ad')} ({kinds}) from {answered[0]}"
 
     def _findings(self, source: str, sample: _TrialPoll) -> Iterator[Finding]:
-        subject, summary, interval = f"{self._name}/{source}", sample.summary, self._intervals[source]
+        subject = f"{self._name}/{source}"
+        summary = sample.summary
+        interval = self._intervals[source]
         for name in summary.unanswered:
-            why = self._claim(f" {name}: ") or [f"{name} did not answer"]
+            why = self._take_warnings(f" {name}: ") or [f"{name} did not answer"]
             yield Finding("failed", subject, why[0], self._fix(source))
         if summary.error:
-            self._claim(summary.error)
+            self._take_warnings(summary.error)
             if not summary.unanswered:
                 yield Finding("failed", subject, summary.error, self._fix(source))
             return
         yield Finding("ok", subject, f"{self._content(source, sample)}, in {sample.seconds:.1f} s")
-        if source in (raw.COLLECTOR, raw.QUEUE, raw.CATALOG) and not self._pool.files and sample.seconds > interval:
+        if self._repeats_its_work(source) and sample.seconds > interval:
             yield Finding("warning", subject, f"a poll takes longer than its interval of {interval} s", "raise that")
-        yield from (Finding("warning", subject, blind) for blind in sorted(sample.blind))
+        for blind in sorted(sample.blind):
+            yield Finding("warning", subject, blind)
 
-    def _count(self, source: Source, sample: _TrialPoll) -> None:
-        subject, polls = f"{self._name}/{source.name}", DAY / self._intervals[source.name]
-        if source.name == raw.COLLECTOR and self._pool.files:
-            seconds = max(sample.times, default=0) - min(sample.times, default=0)
-            polls = DAY / seconds * (1 - 1 / len(sample.times)) if seconds else 0
+    def _repeats_its_work(self, source: str) -> bool:
+        """Whether each poll takes about as long as this first one, which for the others reads all of the past."""
+        return not (self._type_of(source).gives_events or source == raw.WORKFLOWS or self._pool.files)
+
+    def _polls_a_day(self, source: str, sample: _TrialPoll) -> float:
+        if source != raw.COLLECTOR or not self._pool.files:
+            return DAY / self._intervals[source]
+        seconds = max(sample.times, default=0) - min(sample.times, default=0)
+        if not seconds:
+            return 0
+        return DAY / seconds * (1 - 1 / len(sample.times))  # the sample is all the files, which span one gap fewer
+
+    def _add_to_estimate(self, source: Source, sample: _TrialPoll) -> None:
+        subject = f"{self._name}/{source.name}"
+        polls = self._polls_a_day(source.name, sample)
         if sample.summary.error or source.name == raw.WORKFLOWS or not polls:
             return
         self.estimated.append(subject)
-        self._absent += [f"{subject} of {name}" for name in sample.summary.unanswered if source.name != raw.CATALOG]
+        if source.name != raw.CATALOG:  # catalogs list the same managers, so one that is down leaves nothing out
+            self._absent += [f"{subject} of {name}" for name in sample.summary.unanswered]
         if source.name == raw.COLLECTOR and self._pool.collectors and self._rules.documents:
             # Only the first poll of each slot_interval brings the slots' documents.
             full = min(polls, DAY / self._rules.documents.slot_interval)
             lighter = _sample(source, self._rules) if full < polls else sample
-            self.daily.add((sample if lighter.summary.error else lighter).of_polls, polls - full)
+            if lighter.summary.error:
+                lighter = sample
+            self.daily.add(lighter.of_polls, polls - full)
             polls = full
         self.daily.add(sample.of_polls, polls)
         if sample.finished:
             now = max(sample.times)
             seconds = min(_JOB_RATE_SECONDS, max(3600, now - min(sample.finished)))
-            recent = sum(finished >= now - seconds for finished in sample.finished)
-            self.daily.add(sample.of_jobs, recent / len(sample.finished) * DAY / seconds)
+            recent = [finished for finished in sample.finished if finished >= now - seconds]
+            self.daily.add(sample.of_jobs, len(recent) / len(sample.finished) * DAY / seconds)
 
     def _collectors(self) -> Iterator[Finding]:
         """Each is asked by itself: a producer would not notice that the spare one is down."""
         for address in self._pool.collectors:
-            [source] = self._sources(collectors=[address], timeout=self._patience(), **_without_other_sources())
+            [source] = self._sources(collectors=[address], timeout=self._timeout(), **_without_other_sources())
             sample = _sample(source, self._rules)
             yield from self._findings(source.name, sample)
             if not sample.summary.error:
                 self._answering.append(address)
                 if len(self._answering) == 1:
-                    self._count(source, sample)
+                    self._add_to_estimate(source, sample)
 
-    def _patience(self) -> int:
+    def _timeout(self) -> int:
         """A collector's share of the interval, as a producer gives it."""
         return self._pool.timeout or max(2, round(0.8 * self._pool.interval / len(self._pool.collectors)))
 
@@ -184,12 +221,13 @@ class PoolExamination:
             for source in self._sources(collectors=self._answering or pool.collectors):
                 if source.name == raw.COLLECTOR and pool.collectors:
                     continue
-                if source.name in (raw.QUEUE, raw.HISTORY) and not self._answering:
+                if self._type_of(source.name).key == "schedds" and not self._answering:
                     yield Finding("skipped", f"{self._name}/{source.name}", "schedds are found through a collector")
                     continue
                 sample = _sample(source, self._rules)
                 yield from self._findings(source.name, sample)
-                self._count(source, sample)
+                self._add_to_estimate(source, sample)
         except Failure as failure:
             yield Finding("failed", self._name, str(failure), f"check [pools.{self._name}]")
-        yield from (Finding("warning", self._name, line) for line in self._claim(""))
+        for line in self._take_warnings():
+            yield Finding("warning", self._name, line)

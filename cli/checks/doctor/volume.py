@@ -14,19 +14,24 @@ from poolstream.core.kafka.records import Record
 from poolstream.core.points import Batch
 from poolstream.core.results import Result
 from poolstream.sinks.opensearch.config import IndexRetention, opensearch_settings
+from poolstream.sinks.sink import exported_to
 
 # A message is a record batch of its own, whose frame this is; each header has two lengths.
-_MESSAGE_BYTES, _HEADER_BYTES = 72, 2
+_MESSAGE_BYTES = 72
+_HEADER_BYTES = 2
 # As measured in OpenSearch with its default codec, once segments are merged.
 _POINT_BYTES = 180
-_DOCUMENT_BYTES, _BYTES_PER_JSON_BYTE = 55, 0.4
+_DOCUMENT_BYTES = 55
+_BYTES_PER_JSON_BYTE = 0.4
 
 
 def _on_disk(records: Iterable[Record]) -> int:
-    return sum(
-        _MESSAGE_BYTES + len(r.key) + len(r.value) + sum(_HEADER_BYTES + len(n) + len(v) for n, v in r.headers)
-        for r in records
-    )
+    size = 0
+    for record in records:
+        size += _MESSAGE_BYTES + len(record.key) + len(record.value)
+        for name, value in record.headers:
+            size += _HEADER_BYTES + len(name) + len(value)
+    return size
 
 
 def _with_rates(batch: Batch) -> Batch:
@@ -36,7 +41,8 @@ def _with_rates(batch: Batch) -> Batch:
         msgspec.structs.replace(family, metric=msgspec.structs.replace(family.metric, kind="rate"), starts=None)
         for family in counters
     ]
-    return batch.with_families([f for f in batch.families if f.metric.kind != "rate" and not f.ended] + rates)
+    others = [family for family in batch.families if family.metric.kind != "rate" and not family.ended]
+    return batch.with_families(others + rates)
 
 
 @dataclass
@@ -53,8 +59,7 @@ class Volume:
             batch = _with_rates(result)
             self.kafka["metrics"] += _on_disk(results.encode(batch))
             self.counts["points"] += batch.size()
-            stored = (f for f in batch.families if not f.metric.sinks or "opensearch" in f.metric.sinks)
-            self.opensearch["metrics"] += _POINT_BYTES * sum(len(family.values) for family in stored)
+            self.opensearch["metrics"] += _POINT_BYTES * exported_to("opensearch", batch).size()
         else:
             self.kafka["documents"] += _on_disk(results.encode(result))
             self.counts["documents"] += result.size()
@@ -62,13 +67,19 @@ class Volume:
             self.opensearch[result.kind] += round(_DOCUMENT_BYTES * result.size() + _BYTES_PER_JSON_BYTE * text)
 
     def add(self, other: "Volume", times: float = 1) -> None:
-        for ours, theirs in zip(vars(self).values(), vars(other).values()):
+        for ours, theirs in (
+            (self.kafka, other.kafka),
+            (self.opensearch, other.opensearch),
+            (self.counts, other.counts),
+        ):
             ours.update({name: round(amount * times) for name, amount in theirs.items()})
 
 
 def _store(daily: Counter[str], retention: Any) -> dict[str, Any]:
     parts: dict[str, dict[str, Any]] = {}
-    for name, size in sorted((+daily).items(), key=lambda item: -item[1]):
+    for name, size in daily.most_common():
+        if size <= 0:
+            continue
         seconds = getattr(retention, name, FOREVER)
         parts[name] = {"gb_per_day": size / 1e9, "days_kept": None if seconds == FOREVER else seconds / DAY}
     return {
@@ -80,7 +91,8 @@ def _store(daily: Counter[str], retention: Any) -> dict[str, Any]:
 
 def estimate(daily: Volume, config: Config) -> dict[str, Any]:
     """A store that is not configured yet has the default retention."""
-    kafka, opensearch = config.kafka, opensearch_settings(config)
+    kafka = config.kafka
+    opensearch = opensearch_settings(config)
     return {
         "points_per_day": daily.counts["points"],
         "documents_per_day": daily.counts["documents"],

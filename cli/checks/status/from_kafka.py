@@ -38,7 +38,8 @@ class SourceLog:
             summary = part.summary()
         except BadMessage:  # it shows among the dead letters
             return
-        if not summary.error and len(parts) > header.part and header.time >= (self._polls.complete or 0):
+        is_whole = len(parts) > header.part
+        if is_whole and not summary.error and header.time >= (self._polls.complete or 0):
             self._take_complete(header.time, summary, list(parts.values()))
         self._take_outcome(header.time, summary)
 

@@ -1,16 +1,16 @@
 """What `poolstream status` reads: the recent polls in Kafka or OpenSearch, and the consumer groups."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
-from confluent_kafka import KafkaException
+from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient
 
 from poolstream.cli.checks.status.from_kafka import SourceLog
 from poolstream.cli.checks.status.polls import Key, Polls
-from poolstream.cli.running.runtime import need_central
+from poolstream.cli.running.runtime import has_central, need_central
 from poolstream.core.config import Config
 from poolstream.core.errors import SetupError
 from poolstream.core.kafka import positions
@@ -23,6 +23,8 @@ from poolstream.streams.admission import admitted
 
 @dataclass
 class Stage:
+    """How a role that reads from Kafka is getting on."""
+
     stage: str
     workers: int = 0
     lag_messages: int = 0
@@ -30,10 +32,16 @@ class Stage:
     lost_messages: int = 0  # retention took them before they were read
 
 
+def _partitions(reader: LogReader, topics: list[str]) -> Iterator[tuple[str, int]]:
+    for topic in topics:
+        for partition in reader.partitions(topic):
+            yield topic, partition
+
+
 def polls_in_kafka(topics: Topics, pools: Sequence[str], start: float) -> dict[Key, Polls]:
     logs: dict[Key, SourceLog] = defaultdict(SourceLog)
     with closing(LogReader(topics.kafka, "status")) as reader:
-        for topic, partition in [(name, n) for name in topics.raw(pools) for n in reader.partitions(name)]:
+        for topic, partition in _partitions(reader, topics.raw(pools)):
             first = reader.offset_at(topic, partition, start)
             if first is None:
                 continue
@@ -50,6 +58,13 @@ def polls_in_opensearch(settings: OpenSearch, start: float) -> dict[Key, Polls]:
     return read_polls(settings, start)
 
 
+def can_read_polls(config: Config) -> bool:
+    """Whether the config names a place that holds the recent polls, and this install can read it."""
+    if config.kafka:
+        return True
+    return opensearch_settings(config) is not None and has_central()
+
+
 def recent_polls(config: Config, pools: Sequence[str], start: float) -> dict[Key, Polls]:
     """Return the polls since `start`, of some pools or of all."""
     if config.kafka:
@@ -64,14 +79,15 @@ def recent_polls(config: Config, pools: Sequence[str], start: float) -> dict[Key
 def _stage(topics: Topics, role: str, inputs: list[str], now: float) -> Stage:
     stage = Stage(role)
     with closing(LogReader(topics.kafka, role)) as reader:
-        for topic, partition in [(name, n) for name in inputs for n in reader.partitions(name)]:
+        for topic, partition in _partitions(reader, inputs):
             committed = reader.committed(topic, partition)
             if committed is None:  # Kafka may have forgotten it
                 committed = positions.kept_position(topics.kafka, role, topic, partition)
             first, end = reader.extent(topic, partition)
             start = max(first, committed or 0)
             stage.lag_messages += max(0, end - start)
-            stage.lost_messages += 0 if committed is None else start - committed
+            if committed is not None:
+                stage.lost_messages += start - committed
             for oldest in list(reader.read(topic, partition, start, min(end, start + 1))):
                 stage.lag_seconds = max(stage.lag_seconds, round(now - oldest.appended))
     return stage
@@ -88,12 +104,11 @@ def stages(config: Config, now: float) -> list[Stage]:
     admin = AdminClient(connection.settings)
     found = [_stage(topics, role, some, now) for role, some in inputs.items()]
     for stage in found:
+        group = topics.kafka.named(stage.stage)
         try:
-            [reply] = admin.describe_consumer_groups(
-                [topics.kafka.named(stage.stage)], request_timeout=TIMEOUT
-            ).values()
+            reply = admin.describe_consumer_groups([group], request_timeout=TIMEOUT)[group]
             stage.workers = len(reply.result().members)
         except KafkaException as exception:
-            if exception.args[0].name() != "GROUP_ID_NOT_FOUND":
+            if exception.args[0].code() != KafkaError.GROUP_ID_NOT_FOUND:
                 raise connection.explain(exception.args[0]) from None
     return found

@@ -65,12 +65,16 @@ def _expected_sources(pool: Pool) -> set[str]:
 
 
 def _sources(path: str, config: Config, pools: tuple[str, ...], limits: StatusLimits, now: float) -> Iterator[Row]:
-    longest_interval = max((n for pool in config.pools.values() for n in source_intervals(pool).values()), default=0)
-    looked_back = max(limits.since, limits.max_age or 0, MISSED_POLLS * longest_interval)
+    looked_back = max(limits.since, limits.max_age or 0)
+    for settings in config.pools.values():
+        for interval in source_intervals(settings).values():
+            looked_back = max(looked_back, MISSED_POLLS * interval)
     found = readings.recent_polls(config, pools, now - looked_back)
     rules = _rules(config) if config.kafka else None
 
-    for name in sorted(set(pools) or {*config.pools, *(pool for pool, _ in found)}):
+    publishing = {pool for pool, _ in found}
+    names = set(pools) or publishing.union(config.pools)
+    for name in sorted(names):
         settings = config.pools.get(name, Pool())
         polls = {source: some for (pool, source), some in found.items() if pool == name and not is_workflow(source)}
         set_up = _set_up_here(path, config, name)
@@ -82,13 +86,17 @@ def _sources(path: str, config: Config, pools: tuple[str, ...], limits: StatusLi
 
 def _stage(stage: Stage, limits: StatusLimits) -> Row:
     if not stage.workers:
-        state, detail = "stopped", f"no `poolstream {stage.stage.replace('-', ' ')}` is running"
+        state = "stopped"
+        detail = f"no `poolstream {stage.stage.replace('-', ' ')}` is running"
     elif stage.lost_messages:
-        state, detail = "losing", f"retention took {counted(stage.lost_messages, 'message')} before they were read"
+        state = "losing"
+        detail = f"retention took {counted(stage.lost_messages, 'message')} before they were read"
     elif stage.lag_seconds > limits.max_lag:
-        state, detail = "behind", f"a message has waited for over {span(limits.max_lag)}; see the workers' logs"
+        state = "behind"
+        detail = f"a message has waited for over {span(limits.max_lag)}; see the workers' logs"
     else:
-        state, detail = "ok", None
+        state = "ok"
+        detail = None
     return {"stage": stage.stage, "state": state} | asdict(stage) | {"detail": detail}
 
 
@@ -97,8 +105,9 @@ def _dead(path: str, limits: StatusLimits, now: float) -> Row:
 
     with opened(path) as letters:
         waiting = letters.waiting()
-    recent = sum(letter["time"] >= now - limits.since for letter in waiting)
-    return {"waiting": len(waiting), "recent": recent, "reasons": dict(Counter(w["reason"] for w in waiting))}
+    recent = [letter for letter in waiting if letter["time"] >= now - limits.since]
+    reasons = Counter(letter["reason"] for letter in waiting)
+    return {"waiting": len(waiting), "recent": len(recent), "reasons": dict(reasons)}
 
 
 def _problems(report: Row, limits: StatusLimits) -> Iterator[str]:
@@ -106,18 +115,45 @@ def _problems(report: Row, limits: StatusLimits) -> Iterator[str]:
         yield f"no source has published in the last {span(limits.since)}"
     for source in report["sources"]:
         yield from source["problems"]
-    yield from (f"{s['stage']} is {s['state']}" for s in report["stages"] if s["state"] != "ok")
-    if recent := (report["dead_letters"] or {}).get("recent"):
-        yield f"{counted(recent, 'dead letter')} in the last {span(limits.since)}"
+    for stage in report["stages"]:
+        if stage["state"] != "ok":
+            yield f"{stage['stage']} is {stage['state']}"
+    dead = report["dead_letters"]
+    if dead and dead["recent"]:
+        yield f"{counted(dead['recent'], 'dead letter')} in the last {span(limits.since)}"
+
+
+def _cell(value: object) -> str:
+    return "" if value is None else printable(str(value))[:300]
 
 
 def _table(heading: list[str], rows: list[list[Any]], right: tuple[int, ...]) -> str:
-    cells = [[printable("" if cell is None else str(cell))[:300] for cell in row] for row in rows]
-    return f"\n{table(heading, cells, right)}" if rows else ""
+    if not rows:
+        return ""
+    return "\n" + table(heading, [list(map(_cell, row)) for row in rows], right)
+
+
+def _source_row(source: Row) -> list[Any]:
+    age = "-" if source["age_seconds"] is None else span(source["age_seconds"])
+    return [f"{source['pool']}/{source['source']}", source["state"], age, source["detail"]]
+
+
+def _stage_row(stage: Row) -> list[Any]:
+    lag = span(stage["lag_seconds"])
+    return [stage["stage"], stage["state"], stage["workers"], stage["lag_messages"], lag, stage["detail"]]
+
+
+def _dead_text(dead: Row) -> str:
+    if not dead["reasons"]:
+        return "\nDead letters: none\n"
+    reasons = ", ".join(f"{count} {printable(reason)}" for reason, count in dead["reasons"].items())
+    return f"\nDead letters: {reasons}; see `poolstream dead list`\n"
 
 
 def _blind_text(sources: list[Row]) -> str:
-    lines = [f"{source['pool']}/{source['source']}: {line}" for source in sources for line in source["blind"]]
+    lines = []
+    for source in sources:
+        lines += [f"{source['pool']}/{source['source']}: {line}" for line in source["blind"]]
     if not lines:
         return ""
     listing = "".join(f"  {printable(line)}\n" for line in lines)
@@ -126,25 +162,22 @@ def _blind_text(sources: list[Row]) -> str:
 
 def _text(report: Row) -> str:
     """The verdict comes first, since that is the line which a monitoring system shows."""
-    text = printable(f"PROBLEM: {'; '.join(report['problems'])}" if report["problems"] else "OK") + "\n"
-    ages = ["-" if s["age_seconds"] is None else span(s["age_seconds"]) for s in report["sources"]]
-    rows = [[f"{s['pool']}/{s['source']}", s["state"], age, s["detail"]] for s, age in zip(report["sources"], ages)]
-    text += _table(["SOURCE", "STATE", "AGE", ""], rows, (2,))
+    verdict = f"PROBLEM: {'; '.join(report['problems'])}" if report["problems"] else "OK"
+    source_rows = [_source_row(source) for source in report["sources"]]
+    stage_rows = [_stage_row(stage) for stage in report["stages"]]
+    text = printable(verdict) + "\n"
+    text += _table(["SOURCE", "STATE", "AGE", ""], source_rows, (2,))
     text += _blind_text(report["sources"])
-    rows = [
-        [s["stage"], s["state"], s["workers"], s["lag_messages"], span(s["lag_seconds"]), s["detail"]]
-        for s in report["stages"]
-    ]
-    text += _table(["STAGE", "STATE", "WORKERS", "WAITING", "LAG", ""], rows, (2, 3, 4))
-    if dead := report["dead_letters"]:
-        reasons = ", ".join(f"{count} {printable(reason)}" for reason, count in dead["reasons"].items())
-        text += f"\nDead letters: {f'{reasons}; see `poolstream dead list`' if reasons else 'none'}\n"
+    text += _table(["STAGE", "STATE", "WORKERS", "WAITING", "LAG", ""], stage_rows, (2, 3, 4))
+    if report["dead_letters"]:
+        text += _dead_text(report["dead_letters"])
     return text
 
 
 def show(path: str, pools: tuple[str, ...], limits: StatusLimits, as_json: bool) -> int:
-    """Return the exit status."""
-    config, now = load_config(path), time.time()
+    """Print the report, and return the exit status."""
+    config = load_config(path)
+    now = time.time()
     report: Row = {"ok": False, "time": int(now), "problems": [], "sources": [], "stages": [], "dead_letters": None}
     try:
         report["sources"] = list(_sources(path, config, pools, limits, now))
@@ -158,4 +191,4 @@ def show(path: str, pools: tuple[str, ...], limits: StatusLimits, as_json: bool)
         report["problems"] = [str(failure)]
     report["ok"] = not report["problems"]
     print(json_text(report) if as_json else _text(report), end="")
-    return int(not report["ok"])
+    return 0 if report["ok"] else 1

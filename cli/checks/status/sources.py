@@ -9,7 +9,7 @@ from poolstream.cli.checks.blind_definitions import REMEDY
 from poolstream.cli.checks.status.polls import Polls
 from poolstream.cli.printing import span
 from poolstream.core.config import Pool, Schedds
-from poolstream.core.raw import COLLECTOR, HISTORY, QUEUE
+from poolstream.core.raw import COLLECTOR
 from poolstream.core.registry import source_intervals, source_type_of
 from poolstream.producers.poll import fits
 
@@ -96,7 +96,8 @@ class PoolStatus:
 
     def _is_resting(self, schedd: str, source: str) -> bool:
         """Whether the producer only spares a saturated schedd, which has answered whenever it was asked."""
-        if source not in (QUEUE, HISTORY):
+        source_type = source_type_of(source)
+        if source_type is None or source_type.key != "schedds":
             return False
         collector = self.polls.get(COLLECTOR, Polls())
         ad = collector.schedds.get(schedd)
@@ -122,7 +123,7 @@ class PoolStatus:
         return lost
 
     def _judge_age(self, report: SourceReport, polls: Polls) -> None:
-        failure = polls.error and f"the last poll failed: {polls.error}"
+        failure = f"the last poll failed: {polls.error}" if polls.error else None
         limit = self._age_limit(report.source)
         if not polls.times and self._is_starting(report.source):
             report.state = "starting"
@@ -158,7 +159,7 @@ class PoolStatus:
             report.detail = f"asked less often while saturated: {_listed(polls.unanswered)}"
         elif report.down:
             source_type = source_type_of(report.source)
-            kind = (source_type and source_type.asks) or "daemon"
+            kind = source_type.asks if source_type and source_type.asks else "daemon"
             problem = "no answer from " + _listed([f"the {kind} {name}" for name in report.down])
             report.problems.append(f"{self.name}/{report.source}: {problem}")
             if report.state == "partial":
