@@ -62,7 +62,7 @@ def test_a_broker_that_never_settles_is_reported(monkeypatch):
 
 WITHOUT_FILES = """
 import resource, sys
-from poolstream.core import bus
+from poolstream.core.kafka import clients
 from poolstream.core.config import Kafka
 from poolstream.core.config import Sasl
 from poolstream.core.config_values import Secret, Tls
