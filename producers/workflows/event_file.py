@@ -41,7 +41,9 @@ def _fields(line: str) -> Fields:
         # Most lines have no quotes, and splitting those is much quicker than the pattern.
         words = line.replace("=", " ").split()
         if len(words) == 2 * line.count("="):
-            return dict(zip(words[0::2], words[1::2]))
+            # Names and values alternate. Pairing them off one iterator saves two copies of the list for each line.
+            in_turn = iter(words)
+            return dict(zip(in_turn, in_turn))
     return {name: plain or quoted.replace('\\"', '"') for name, plain, quoted in _PAIR.findall(line)}
 
 
@@ -91,7 +93,7 @@ class EventFile:
         if not line or line.startswith("#"):
             return []
         try:
-            return list(translate(_fields(line)))
+            return translate(_fields(line))
         except BadEvent as bad:
             warn(f"{self.path}:{number}: an event is left out: {bad}")
             return []
