@@ -164,6 +164,14 @@ SETTING_KEYWORDS = tuple(keyword for keyword in KEYWORD_TABLE if isinstance(keyw
 _BY_KEY = {keyword.key: keyword for keyword in KEYWORD_TABLE}
 
 
+def ad_keyword(name: str) -> AdKeyword:
+    """Return the entry of a keyword that is evaluated in each ad. Raise KeyError if the table has none."""
+    keyword = keyword_named(name)
+    if not isinstance(keyword, AdKeyword):
+        raise KeyError(name)
+    return keyword
+
+
 def keyword_named(name: str) -> Keyword | None:
     """The name may be in any letter case."""
     return _BY_KEY.get(name.lower())

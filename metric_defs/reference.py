@@ -9,6 +9,7 @@ from poolstream.core.ads import syntax
 from poolstream.metric_defs import patterns
 from poolstream.metric_defs.definition import Definition, constant_string
 from poolstream.metric_defs.diagnostics import Wording
+from poolstream.metric_defs.keywords import ad_keyword
 from poolstream.metric_defs.labels import parse_labels
 from poolstream.metric_defs.lineage import name_glob
 from poolstream.metric_defs.source_text import one_line
@@ -52,7 +53,7 @@ def _template(node: syntax.Node) -> str:
 
 def template(definition: Definition, keyword: str) -> str:
     """Return a text with <...> for what the ad supplies; for a Name that a Regex supplies, the /pattern/."""
-    expression = definition.texts.get(keyword)
+    expression = definition.expression_of(ad_keyword(keyword))
     if expression:
         text = constant_string(expression)
         return _template(syntax.parse(expression.source)) if text is None else text
