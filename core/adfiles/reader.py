@@ -16,38 +16,50 @@ from poolstream.core.text import decode
 
 # Ads take several times their size in memory, and a small gzip file can unpack to a thousand times its own.
 MAX_UNPACKED_BYTES = 2**30
-# Real dumps shrink far less than this, so a file that has is refused sooner.
+# No real dump compresses this well, so a file that does gets the lower limit.
 _SUSPECT_RATIO = 500
 _MAX_SUSPECT_BYTES = 2**28
 
+# White space and comments, which may come before ads of any form.
 _PREAMBLE = re.compile(r"(?:\s+|(?:#|//|--)[^\n]*|/\*.*?\*/)*+", re.DOTALL)
+# `curl -i` saves these before a catalog's reply.
 _HTTP_HEADERS = re.compile(r"HTTP/1\.[01] 200.*\n(?:.+\n)*\n")
 _JSON_START = re.compile(r'\[\s*[{\]]|\{\s*["}]')
 _EVENT_LOG_START = re.compile(r"\d{3} \(\d+\.\d+\.\d+\) ")
-_PACKED = {b"PK\x03\x04": "zip", b"BZh9": "bzip2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zstd"}
+_GZIP_MAGIC = b"\x1f\x8b"
+
+
+def _blank_out_start(text: str, pattern: re.Pattern[str]) -> str:
+    """Replace what the pattern matches at the start by its line breaks, so that line numbers stay right."""
+    match = pattern.match(text)
+    if match is None:
+        return text
+    return "\n" * match[0].count("\n") + text[match.end() :]
 
 
 def _parse(text: str, warn: Callable[[str], None]) -> list[Ad]:
-    if headers := _HTTP_HEADERS.match(text):  # as `curl -i` saves a catalog's reply
-        text = "\n" * headers[0].count("\n") + text[headers.end() :]
-    preamble = _PREAMBLE.match(text)
-    assert preamble
-    text = "\n" * preamble[0].count("\n") + (content := text[preamble.end() :])
+    """Pick the reader by how the text begins."""
+    text = _blank_out_start(text, _HTTP_HEADERS)
+    text = _blank_out_start(text, _PREAMBLE)
+    content = text.lstrip("\n")
     if content.startswith("|"):
         return catalog_form.read_tables(text)
     if _JSON_START.match(content):
-        return catalog_form.read_json(text, warn) if catalog_form.is_catalog_json(content) else json_form.read(text)
+        if catalog_form.is_catalog_json(content):
+            return catalog_form.read_json(text, warn)
+        return json_form.read(text)
     if content.startswith(("[", "{")):
         return new_form.read(text)
     if content.startswith("<"):
         return xml_form.read(text)
     if _EVENT_LOG_START.match(content):
-        raise FormatError(preamble[0].count("\n") + 1, "this is a job event log, not a file of ads")
+        blank_lines = len(text) - len(content)
+        raise FormatError(blank_lines + 1, "this is a job event log, not a file of ads")
     return long_form.read(text, warn)
 
 
 def _gunzip(data: bytes, place: str) -> bytes:
-    """The data is measured first, a piece at a time, so that refusing it takes no memory."""
+    """Unpack gzip data. It is measured first, a piece at a time, so that refusing it takes no memory."""
     limit = min(MAX_UNPACKED_BYTES, max(_MAX_SUSPECT_BYTES, _SUSPECT_RATIO * len(data)))
     size = 0
     try:
@@ -65,13 +77,10 @@ def _gunzip(data: bytes, place: str) -> bytes:
 
 def parse_ads(data: bytes, place: str, warn: Callable[[str], None]) -> list[Ad]:
     """Return the ads in a file's bytes. A Failure or a warning begins with `place`."""
-    if data.startswith(b"\x1f\x8b"):
+    if data.startswith(_GZIP_MAGIC):
         data = _gunzip(data, place)
-    for magic, packer in _PACKED.items():
-        if data.startswith(magic):
-            raise Failure(f"{place}: this is {packer} data; unpack it first (only gzip is read as it is)")
     try:
-        found = _parse(decode(data).replace("\ufeff", ""), lambda problem: warn(f"{place}: {problem}"))
+        found = _parse(decode(data), lambda problem: warn(f"{place}: {problem}"))
     except FormatError as error:
         raise Failure(f"{place}:{error.line}: {error}") from None
     for number, ad in enumerate(found, 1):
@@ -81,7 +90,10 @@ def parse_ads(data: bytes, place: str, warn: Callable[[str], None]) -> list[Ad]:
 
 
 def read_ads(path: str, warn: Callable[[str], None]) -> list[Ad]:
-    """Return the ads in a file, or on standard input for "-"."""
+    """Return the ads in a file, or on standard input for "-".
+
+    If the machine is at fault, the Failure's `__context__` is the OSError. Callers go by that to try again.
+    """
     place = "standard input" if path == "-" else path
     try:
         data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()

@@ -6,7 +6,7 @@ import tracemalloc
 import pytest
 
 from poolstream.core import ads
-from poolstream.core.adfiles import long_form, long_values, reader
+from poolstream.core.adfiles import long_as_json, long_form, long_values, reader
 from poolstream.core.adfiles.faults import FormatError
 from poolstream.core.ads.syntax import parse
 from poolstream.core.errors import Failure
@@ -48,6 +48,12 @@ def test_a_lack_of_memory_is_a_failure_of_that_file(monkeypatch, tmp_path):
         reader.read_ads(str(tmp_path / "dump"), print)
 
 
+def test_a_fault_of_the_machine_is_the_context_of_its_failure(tmp_path):
+    with pytest.raises(Failure, match="Is a directory") as caught:
+        reader.read_ads(str(tmp_path), print)
+    assert isinstance(caught.value.__context__, IsADirectoryError)
+
+
 PAD = " " * 40
 
 
@@ -71,7 +77,7 @@ def test_a_long_value_that_is_invalid_is_still_refused(source):
 
 
 def test_a_huge_value_is_not_kept_in_a_cache():
-    caches = long_form._parsed, long_form._as_json
+    caches = long_values._parse_cached, long_as_json._as_json
     for cache in caches:
         cache.cache_clear()
     source = "+".join("a" * 20_000)
@@ -80,7 +86,7 @@ def test_a_huge_value_is_not_kept_in_a_cache():
 
 
 def test_long_expressions_and_lists_do_not_reach_the_parser(monkeypatch):
-    monkeypatch.delattr(long_form, "parse")
+    monkeypatch.delattr(long_values, "parse")
     sums = ["+".join("a" * count) for count in (100, long_values.LONGEST_CHECKED)]
     [ad] = long_form.read(f"A = {sums[0]}\nB = {sums[1]}\nC = {{ {','.join('1' * 100)} }}\n", print)
     assert ad == {"A": f"\0{sums[0]}", "B": f"\0{sums[1]}", "C": [1] * 100}

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from poolstream.core.adfiles import long_form
+from poolstream.core.adfiles import long_as_json, long_form, long_values
 from poolstream.core.adfiles.faults import FormatError
 from poolstream.core.ads.syntax import ParseError
 from tests.helpers import DATA, RECORDINGS
@@ -50,7 +50,7 @@ def outcome(text, lenient):
 
 
 def slow_outcome(text, lenient):
-    with mock.patch.object(long_form, "_at_once", return_value=None):
+    with mock.patch.object(long_as_json, "read_ad", return_value=None):
         return outcome(text, lenient)
 
 
@@ -79,7 +79,7 @@ def test_what_only_looks_like_json_reads_as_it_does_line_by_line(text):
 @given(VALUES)
 def test_any_value_reads_as_the_parser_reads_it(source):
     try:
-        wanted = repr([{"A": long_form._parsed(source), "B": 1}]), []
+        wanted = repr([{"A": long_values._parse(source), "B": 1}]), []
     except ParseError as error:
         wanted = 1, f"in the value of A: {error}"
     assert outcome(f"A = {source}\nB = 1", False) == wanted
