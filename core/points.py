@@ -24,7 +24,7 @@ Value = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] | float | str
 
 
 class Metric(msgspec.Struct, frozen=True, omit_defaults=True):
-    """All that is said of some points but their machines and values."""
+    """Everything about some points except their machines and values."""
 
     name: str
     kind: Kind
@@ -53,10 +53,13 @@ class Family(msgspec.Struct, omit_defaults=True):
             raise ValueError("the lists differ in length")
 
     def rows(self) -> Iterator[tuple[str, Value, int | None]]:
+        """Yield each point's machine, value and start time."""
         return zip(self.machines, self.values, self.starts or repeat(None))
 
     def sliced(self, start: int, stop: int) -> "Family":
-        starts = self.starts and self.starts[start:stop]
+        starts = self.starts
+        if starts:
+            starts = starts[start:stop]
         return Family(self.metric, self.machines[start:stop], self.values[start:stop], starts, self.ended)
 
 
@@ -70,6 +73,7 @@ class Batch(msgspec.Struct, omit_defaults=True):
     coverage: tuple[int, int] | None = None  # how many answered, of how many were asked
 
     def size(self) -> int:
+        """Return the number of points and stale markers."""
         return sum(len(family.values) for family in self.families)
 
     def with_families(self, families: list[Family]) -> "Batch":
@@ -80,8 +84,11 @@ class Batch(msgspec.Struct, omit_defaults=True):
         if len(self.families) > 1:
             middle = len(self.families) // 2
             return self.with_families(self.families[:middle]), self.with_families(self.families[middle:])
-        [family], size = self.families, self.size()
-        return self.with_families([family.sliced(0, size // 2)]), self.with_families([family.sliced(size // 2, size)])
+        [family] = self.families
+        size = self.size()
+        first = family.sliced(0, size // 2)
+        second = family.sliced(size // 2, size)
+        return self.with_families([first]), self.with_families([second])
 
 
 def series_id(pool: str, metric: Metric, machine: str) -> str:
@@ -90,19 +97,28 @@ def series_id(pool: str, metric: Metric, machine: str) -> str:
     return hashlib.blake2b(identity, digest_size=16).hexdigest()
 
 
+def _optional_keys(batch: Batch, metric: Metric) -> dict[str, Any]:
+    keys: dict[str, Any] = {}
+    if batch.coverage:
+        answered, asked = batch.coverage
+        keys["coverage"] = {"answered": answered, "asked": asked}
+    if metric.cluster:
+        keys["cluster"] = metric.cluster
+    if metric.ip:
+        keys["ip"] = metric.ip
+    if metric.definition:
+        keys["definition"] = metric.definition
+    return keys
+
+
 def as_dicts(batch: Batch) -> Iterator[dict[str, Any]]:
     """Yield each point as `--format jsonl` prints it. Stale markers are not points."""
     for family in batch.families:
+        if family.ended:
+            continue
         metric = family.metric
-        for machine, value, start in () if family.ended else family.rows():
-            optional = {
-                "start_time": start,
-                "coverage": batch.coverage and {"answered": batch.coverage[0], "asked": batch.coverage[1]},
-                "cluster": metric.cluster,
-                "ip": metric.ip,
-                "definition": metric.definition,
-            }
-            yield {
+        for machine, value, start in family.rows():
+            point = {
                 "name": metric.name,
                 "kind": metric.kind,
                 "value": value,
@@ -114,19 +130,25 @@ def as_dicts(batch: Batch) -> Iterator[dict[str, Any]]:
                 "group": metric.group,
                 "title": metric.title,
                 "description": metric.description,
-            } | {key: given for key, given in optional.items() if given}
+            }
+            if start:
+                point["start_time"] = start
+            point.update(_optional_keys(batch, metric))
+            yield point
 
 
 def encode_in_pieces(batch: Any, format: str, version: int) -> list[Record]:
-    """`batch` has a pool, a source, a size and halves."""
+    """Encode a batch of points or of documents, halving it until each piece fits a message."""
     data = msgspec.json.encode(batch)
     if len(data) > MESSAGE_BYTES and batch.size() > 1:
-        return [record for half in batch.halves() for record in encode_in_pieces(half, format, version)]
+        first, second = batch.halves()
+        return encode_in_pieces(first, format, version) + encode_in_pieces(second, format, version)
     key = records.source_key(batch.pool, batch.source)
     return [Record(key, records.format_headers(format, version), records.compress(data))]
 
 
 def decode_as(kind: type[T], record: Record, format: str, version: int) -> T:
+    """Decode a message of this format and version into `kind`, or raise BadMessage."""
     records.check_format(record, format, version)
     try:
         return msgspec.json.decode(records.decompress(record.value), type=kind)
@@ -139,8 +161,11 @@ def encode(batch: Batch) -> list[Record]:
 
 
 def decode(record: Record) -> Batch:
+    """Decode a message of the metrics topic, or raise BadMessage."""
     batch = decode_as(Batch, record, FORMAT, VERSION)
     for family in batch.families:
-        if not set(map(type, family.values)) <= ({str} if family.metric.kind == "info" else {int, float}):
+        allowed_types = {str} if family.metric.kind == "info" else {int, float}
+        value_types = set(map(type, family.values))
+        if not value_types <= allowed_types:
             raise BadMessage("malformed", f"the values of {family.metric.name[:100]!r} don't fit its kind")
     return batch

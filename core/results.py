@@ -14,9 +14,10 @@ def encode(result: Result) -> list[Record]:
 
 
 def decode(record: Record) -> Result:
-    return (
-        documents.decode(record) if ("format", documents.FORMAT.encode()) in record.headers else points.decode(record)
-    )
+    """Decode a message as its `format` header says, or raise BadMessage."""
+    if ("format", documents.FORMAT.encode()) in record.headers:
+        return documents.decode(record)
+    return points.decode(record)
 
 
 def as_dicts(result: Result) -> Iterator[dict[str, Any]]:

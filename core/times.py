@@ -16,10 +16,12 @@ def valid_time(value: Any) -> Any:
 
 
 def parse_duration(text: str) -> int:
+    """Return the seconds in a text such as "5m", or raise ValueError."""
     match = _DURATION.fullmatch(text.strip())
     if not match:
         raise ValueError(f"{text!r} is not a duration such as 90s, 5m, 12h, 7d or 2w")
-    return int(match[1]) * _SECONDS[match[2]]
+    count, unit = match.groups()
+    return int(count) * _SECONDS[unit]
 
 
 def parse_time(text: str, now: int | None = None) -> int:
@@ -34,7 +36,9 @@ def parse_time(text: str, now: int | None = None) -> int:
             seconds = int(text.partition(".")[0])
         else:
             moment = datetime.fromisoformat(text)
-            seconds = int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
+            if moment.tzinfo is None:
+                moment = moment.replace(tzinfo=UTC)
+            seconds = int(moment.timestamp())
     except ValueError:
         relative = "" if now is None else ", nor an age such as 7d"
         raise ValueError(f"{text!r} is neither epoch seconds nor ISO 8601 (2026-03-01T12:00Z){relative}") from None
@@ -44,4 +48,5 @@ def parse_time(text: str, now: int | None = None) -> int:
 
 
 def format_time(seconds: float) -> str:
+    """Write epoch seconds in ISO 8601, in UTC."""
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))

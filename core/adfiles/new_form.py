@@ -7,10 +7,14 @@ from poolstream.core.text import line_of
 
 
 def read(text: str) -> list[ads.Ad]:
-    parser, found, in_list = Parser(text), [], False
+    """Return the ads in the text, or raise FormatError."""
+    parser = Parser(text)
+    found = []
+    in_list = False
     try:
-        while parser.kind != "end" or in_list:
-            if parser.take("}" if in_list else "{"):
+        while in_list or parser.kind != "end":
+            bracket = "}" if in_list else "{"
+            if parser.take(bracket):
                 in_list = not in_list
             elif not parser.take(","):
                 found.append(ads.from_syntax(parser.record(), ""))

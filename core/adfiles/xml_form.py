@@ -10,6 +10,9 @@ from poolstream.core.adfiles.faults import FormatError
 from poolstream.core.ads.syntax import ParseError, TooDeep, parse, read_number, unescape
 
 _PROLOGUE = re.compile(r"<\?xml[^>]*\?>|<!DOCTYPE[^>\[]*>")
+# How many elements are open around a <classads> and around an ad. The two outermost are this reader's own.
+_LISTING_DEPTH = 2
+_AD_DEPTH = 3
 
 
 @dataclass
@@ -27,6 +30,7 @@ def _expression(source: str) -> Any:
 
 
 def _value(tag: str, element: _Element) -> Any:
+    """Return what an element that has just ended stands for."""
     text = "".join(element.text)
     match tag:
         case "s":
@@ -43,8 +47,10 @@ def _value(tag: str, element: _Element) -> Any:
             return ads.EXPRESSION + "error"
         case "e":
             return _expression(text)
-        case "at" | "rt":
-            return _expression(f'{"absTime" if tag == "at" else "relTime"}("{text}")')
+        case "at":
+            return _expression(f'absTime("{text}")')
+        case "rt":
+            return _expression(f'relTime("{text}")')
         case "a":
             [value] = element.values
             return element.attributes["n"], value
@@ -56,6 +62,7 @@ def _value(tag: str, element: _Element) -> Any:
 
 
 def read(text: str) -> list[ads.Ad]:
+    """Return the ads of one or more listings, or raise FormatError."""
     parser = expat.ParserCreate()
     stack = [_Element({})]
     found: list[ads.Ad] = []
@@ -63,24 +70,30 @@ def read(text: str) -> list[ads.Ad]:
     def fail(problem: str) -> NoReturn:
         raise FormatError(parser.CurrentLineNumber, problem)
 
-    def end(tag: str) -> None:
+    def start_element(_tag: str, attributes: dict[str, str]) -> None:
+        stack.append(_Element(attributes))
+
+    def add_text(data: str) -> None:
+        stack[-1].text.append(data)
+
+    def end_element(tag: str) -> None:
         try:
             value = _value(tag, stack.pop())
         except (ValueError, KeyError, TypeError, AttributeError, ParseError) as error:
             fail(f"can't read <{tag}>: {error}")
-        if len(stack) == 2 and tag != "classads":
+        if len(stack) == _LISTING_DEPTH and tag != "classads":
             fail(f"expected <classads>, found <{tag}>")
-        if len(stack) != 3:
+        if len(stack) != _AD_DEPTH:
             stack[-1].values.append(value)
         elif tag == "c":
             found.append(value)
         else:
             fail(f"expected an ad, <c>, found <{tag}>")
 
-    parser.StartElementHandler = lambda _, attributes: stack.append(_Element(attributes))
-    parser.CharacterDataHandler = lambda data: stack[-1].text.append(data)
-    parser.EndElementHandler = end
-    # One root of our own takes several listings in a row, and leaves no place where an entity could be declared.
+    parser.StartElementHandler = start_element
+    parser.CharacterDataHandler = add_text
+    parser.EndElementHandler = end_element
+    # A root element of our own allows several listings in a row, and makes any declaration of an entity an error.
     body = _PROLOGUE.sub(lambda match: "\n" * match[0].count("\n"), text)
     try:
         parser.Parse(f"<listings>{body}</listings>", True)

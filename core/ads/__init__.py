@@ -18,18 +18,24 @@ from poolstream.core.times import valid_time
 
 Ad = dict[str, Any]
 EXPRESSION = "\0"
-FINISH_TIMES = ("CompletionDate", "EnteredCurrentStatus", "QDate")  # the first that is set; a removed job has no first
+# A job finished at the first of these that is set. A removed job has no CompletionDate.
+FINISH_TIMES = ("CompletionDate", "EnteredCurrentStatus", "QDate")
+FINISHED_STATUSES = (3, 4)  # a JobStatus of removed or completed
 MAX_NESTING = 100  # of lists and records in an ad
-_LONGEST_NAME = 200  # characters of it that are logged
+_LONGEST_NAME = 200  # characters of an ad's name that are logged
 
-# Each begins after a string's opening quote, and looks back at that: a search stops far less often at a backslash.
+# These find the strings "\/Expr(SOURCE)\/" and "\u0000SOURCE". Each starts at the backslash, which is far rarer than
+# a quote and so quicker to search for, and then looks back for an opening quote that is not itself escaped.
 _JSON_EXPRESSION = re.compile(rb'\\/Expr\((?<="\\/Expr\()(?<!\\"\\/Expr\()((?:[^"\\)]++|\\.|\)(?!\\/"))*+)\)\\/"')
 _MARKED_EXPRESSION = re.compile(rb'\\u0000(?<="\\u0000)(?<!\\"\\u0000)((?:[^"\\]++|\\.)*+)"')
 _TIME_ATTRIBUTES = {"lastheardfrom", "mycurrenttime", "servertime", "completiondate", "enteredcurrentstatus"}
 
 
 def _rewritten(data: bytes, expression: re.Pattern[bytes], form: bytes) -> bytes:
-    pieces = expression.split(data) if b"\\" in data else [data]
+    """Put the source of each expression into `form`. Splitting and joining is quicker than `re.sub` with a group."""
+    if b"\\" not in data:
+        return data
+    pieces = expression.split(data)  # every second piece is an expression's source
     pieces[1::2] = [form % source for source in pieces[1::2]]
     return b"".join(pieces)
 
@@ -40,6 +46,7 @@ def as_plain_json(data: bytes) -> bytes:
 
 
 def from_json(data: bytes) -> Any:
+    """Decode HTCondor's JSON."""
     return orjson.loads(as_plain_json(data))
 
 
@@ -49,19 +56,23 @@ def as_htcondor_json(plain: bytes) -> bytes:
 
 
 def count_rare(byte: bytes, data: bytes) -> int:
-    """Like `data.count(byte)`, which looks at each byte in turn, where `replace` leaps from one to the next."""
-    return len(data) - len(data.replace(byte, b""))
+    return data.count(byte)
 
 
 def to_json(value: Any) -> bytes:
+    """Encode ads, or a value of one, as HTCondor's JSON."""
     return as_htcondor_json(orjson.dumps(value))
 
 
 def from_real(number: float) -> float | str:
-    """JSON has no way to write a number that is not finite, so that becomes an expression."""
+    """Return what an ad holds for a real. JSON can't write one that is not finite, so that becomes an expression."""
     if math.isfinite(number):
         return number
-    return EXPRESSION + ('real("NaN")' if math.isnan(number) else 'real("INF")' if number > 0 else 'real("-INF")')
+    if math.isnan(number):
+        return EXPRESSION + 'real("NaN")'
+    if number > 0:
+        return EXPRESSION + 'real("INF")'
+    return EXPRESSION + 'real("-INF")'
 
 
 def from_syntax(node: Node, source: str) -> Any:
@@ -79,17 +90,22 @@ def from_syntax(node: Node, source: str) -> Any:
 
 
 def from_pairs(pairs: Iterable[tuple[str, Any]]) -> Ad:
-    """Of names that differ only in letter case, the last one wins."""
-    return dict({name.lower(): (name, value) for name, value in pairs}.values())
+    """Build an ad from names and values. Of names that differ only in letter case, the last one wins."""
+    by_lower_name = {name.lower(): (name, value) for name, value in pairs}
+    return dict(by_lower_name.values())
 
 
 def nests_too_deep(value: Any) -> bool:
+    """Return whether a record or list has more than MAX_NESTING levels. It is walked a level at a time."""
     level = [value]
     for _ in range(MAX_NESTING):
-        inner = (held.values() if type(held) is dict else held for held in level)
-        level = [item for items in inner for item in items if type(item) in (dict, list)]
-        if not level:
+        next_level = []
+        for container in level:
+            items = container.values() if type(container) is dict else container
+            next_level += [item for item in items if type(item) in (dict, list)]
+        if not next_level:
             return False
+        level = next_level
     return True
 
 
@@ -97,22 +113,41 @@ def lookup(ad: Ad, name: str) -> Any:
     """Return an attribute unevaluated, in whatever letter case the ad has it."""
     if name in ad:
         return ad[name]
-    lower = name.lower()
-    return next((value for key, value in ad.items() if key.lower() == lower), None)
+    lower_name = name.lower()
+    for spelling, value in ad.items():
+        if spelling.lower() == lower_name:
+            return value
+    return None
+
+
+def _is_catalog_record(ad: Ad) -> bool:
+    return "type" in ad and str(ad["type"]) in RECORD_TYPES and "GlobalJobId" not in ad
+
+
+def _inferred_type(ad: Ad) -> str:
+    """Tell the type of an ad without a MyType, as a schedd may give them."""
+    if lookup(ad, "JobCount") is not None and lookup(ad, "AutoClusterId") is not None:
+        return AUTOCLUSTER.name
+    if lookup(ad, "JobStatus") is not None:
+        return JOB.name
+    return ""
+
+
+def _is_from_history(job: Ad) -> bool:
+    # Only an ad from the queue has a ServerTime.
+    return lookup(job, "JobStatus") in FINISHED_STATUSES and lookup(job, "ServerTime") is None
 
 
 def type_of(ad: Ad) -> str:
-    """Return the type that definitions know an ad by, or "" if it has none. A schedd's ads may lack a MyType."""
-    if "type" in ad and str(ad["type"]) in RECORD_TYPES and "GlobalJobId" not in ad:  # a catalog's record
+    """Return the type that definitions know an ad by, or "" if it has none."""
+    if _is_catalog_record(ad):
         return str(ad["type"])
-    value = lookup(ad, "MyType")
-    if not isinstance(value, str) or value.startswith(EXPRESSION):
-        if lookup(ad, "JobCount") is not None and lookup(ad, "AutoClusterId") is not None:
-            return AUTOCLUSTER.name
-        value = "" if lookup(ad, "JobStatus") is None else JOB.name
-    # Only an ad from the queue has a ServerTime.
-    is_history = value.lower() == JOB.key and lookup(ad, "JobStatus") in (3, 4) and lookup(ad, "ServerTime") is None
-    return JOB_HISTORY.name if is_history else value
+    ad_type = lookup(ad, "MyType")
+    if not isinstance(ad_type, str) or ad_type.startswith(EXPRESSION):
+        ad_type = _inferred_type(ad)
+    if ad_type.lower() == JOB.key and _is_from_history(ad):
+        return JOB_HISTORY.name
+    return ad_type
 
 
 def name_of(ad: Ad) -> str:
@@ -134,11 +169,18 @@ def name_of(ad: Ad) -> str:
 
 
 def finish_time(job: Ad) -> int | None:
-    times = (lookup(job, name) for name in FINISH_TIMES)
-    return next(map(int, filter(valid_time, times)), None)
+    """Return when a job finished, if its ad says."""
+    for name in FINISH_TIMES:
+        time = lookup(job, name)
+        if valid_time(time):
+            return int(time)
+    return None
 
 
 def newest_time(ads: list[Ad]) -> int | None:
-    names = [name for name in set().union(*ads) if name.lower() in _TIME_ATTRIBUTES]
-    values = (ad[name] for name in names for ad in ads if name in ad)
-    return max(map(int, filter(valid_time, values)), default=None)
+    """Return the latest time at which any of the ads was heard of or changed, if one says."""
+    times = []
+    for name in set().union(*ads):
+        if name.lower() in _TIME_ATTRIBUTES:
+            times += [int(ad[name]) for ad in ads if valid_time(ad.get(name))]
+    return max(times, default=None)

@@ -15,36 +15,60 @@ _STALE_SECONDS = 90  # a manager reports every 60
 
 
 def started(record: Record) -> int | None:
-    """A lean record has only `starttime`, and an old TaskVine's only `time_when_started`, in microseconds."""
-    precise = record.get("time_when_started")
-    start = valid_time(record.get("starttime")) or (
-        type(precise) in (int, float) and valid_time(record["time_when_started"] / 1e6)
-    )
-    return int(start) if start else None
+    """Return when a manager or factory started, if its record says.
+
+    A lean record has only `starttime`, and an old TaskVine's only `time_when_started`, in microseconds.
+    """
+    if valid_time(record.get("starttime")):
+        return int(record["starttime"])
+    microseconds: Any = record.get("time_when_started")
+    if type(microseconds) in (int, float) and valid_time(microseconds / 1e6):
+        return int(microseconds / 1e6)
+    return None
 
 
 def heard(record: Record) -> float:
+    """Return when the catalog last heard from a record's sender, or 0 if that is unknown."""
     return float(valid_time(record.get("lastheardfrom")) or 0)
 
 
 def place(record: Record) -> str:
+    """Return a key for where a record's sender listens."""
     return repr([record.get(field) for field in ("type", "address", "port")])
 
 
+def _run_key(record: Record) -> str:
+    """Return a key for one run of a manager that leaves out its address."""
+    start = record.get("time_when_started") or (started(record), record.get("name"))
+    return repr([start, record.get("type"), record.get("project"), record.get("owner"), record.get("port")])
+
+
+def _supersedes(record: Record, kept: Record) -> bool:
+    """Return whether a record is of a later run than the kept one, or else much fresher."""
+    start = started(record)
+    kept_start = started(kept)
+    if start and kept_start and start != kept_start:
+        return start > kept_start
+    return heard(record) > heard(kept) + _STALE_SECONDS
+
+
 def once_each(listings: Iterable[list[Record]]) -> list[Record]:
-    """Merge catalogs' records. An earlier catalog's copy stays unless it is stale: their clocks differ, and so may
-    the addresses at which they see one manager."""
+    """Merge the records of several catalogs, so that each manager appears once.
+
+    An earlier catalog's copy stays unless it is stale, because the catalogs' clocks differ. They may also see one
+    manager at different addresses, so a record is matched by its place, or else by its run.
+    """
     kept: dict[str, Record] = {}
-    by_run: dict[str, str] = {}
+    key_by_run: dict[str, str] = {}  # of the earlier catalogs only
     for listing in listings:
-        runs = {}
+        runs_in_listing = {}
         for record in listing:
-            instant = record.get("time_when_started") or (started(record), record.get("name"))
-            run = repr([instant, *(record.get(field) for field in ("type", "project", "owner", "port"))])
-            key = runs[run] = place(record) if place(record) in kept else by_run.get(run, place(record))
-            other = kept.setdefault(key, record)
-            later_start = (started(record) or 0) - (started(other) or 0) if started(record) and started(other) else 0
-            if later_start > 0 or (later_start == 0 and heard(record) > heard(other) + _STALE_SECONDS):
+            run = _run_key(record)
+            key = place(record)
+            if key not in kept:
+                key = key_by_run.get(run, key)
+            runs_in_listing[run] = key
+            if key not in kept or _supersedes(record, kept[key]):
                 kept[key] = record
-        by_run |= runs
+        key_by_run.update(runs_in_listing)
     return list(kept.values())

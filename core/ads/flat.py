@@ -1,6 +1,11 @@
-"""Ads of plain values under known names, decoded without a dict for each. That halves the cost of their columns."""
+"""Decode ads of plain values under known names into structs, which are cheaper than dicts.
+
+With dicts the engine takes a quarter longer for projected slots, which is all the margin of `cycle_s_500k`.
+`names_in`, `column_of` and `chosen` take any sequence of ads, so their callers need not know which kind they have.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import compress, repeat
 from operator import attrgetter
@@ -17,58 +22,76 @@ _Plain = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] | float | str |
 
 
 class FlatAds(Sequence[Ad]):
-    """An ad is put together when it is asked for."""
+    """Ads that are held as structs. One becomes a dict only when it is asked for."""
 
-    def __init__(self, rows: list[Any], fields: dict[str, str]) -> None:
-        self._rows, self.fields = rows, fields
+    def __init__(self, rows: list[Any], field_by_name: dict[str, str]) -> None:
+        self.rows = rows
+        self.field_by_name = field_by_name
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self.rows)
 
     def __getitem__(self, index: Any) -> Any:
-        return msgspec.to_builtins(self._rows[index])
+        return msgspec.to_builtins(self.rows[index])
 
     def __iter__(self) -> Iterator[Ad]:
-        return iter(self._all)
+        return iter(self._as_dicts)
 
     @cached_property
-    def _all(self) -> list[Ad]:
-        return list(self[:])
+    def _as_dicts(self) -> list[Ad]:
+        return list(msgspec.to_builtins(self.rows))
 
 
 def names_in(some: Sequence[Ad]) -> Iterable[str]:
-    """Flat ads may name more than they have."""
-    return some.fields if isinstance(some, FlatAds) else set().union(*some)
+    """Return the names of the ads' attributes. For flat ads, this may include names that none of them has."""
+    if isinstance(some, FlatAds):
+        return some.field_by_name
+    return set().union(*some)
 
 
 def column_of(some: Sequence[Ad], spelling: str) -> Iterable[Any]:
-    """`spelling` is one of `names_in(some)`."""
+    """Return each ad's value, or None, for a name from `names_in(some)`."""
     if isinstance(some, FlatAds):
-        return map(attrgetter(some.fields[spelling]), some._rows)
+        return map(attrgetter(some.field_by_name[spelling]), some.rows)
     return map(dict.get, some, repeat(spelling))
 
 
 def chosen(some: Sequence[Ad], wanted: Iterable[bool]) -> Sequence[Ad]:
+    """Return the ads for which `wanted` is true."""
     if isinstance(some, FlatAds):
-        return FlatAds(list(compress(some._rows, wanted)), some.fields)
+        return FlatAds(list(compress(some.rows, wanted)), some.field_by_name)
     return list(compress(some, wanted))
 
 
+@dataclass(frozen=True)
+class _StructLayout:
+    decoder: msgspec.json.Decoder[Any]
+    field_by_name: dict[str, str]
+
+
 @lru_cache(maxsize=64)
-def _decoder(names: tuple[str, ...]) -> tuple[Any, dict[str, str]] | None:
-    if (spellings := as_fields(names)) is None:
+def _layout(names: tuple[str, ...]) -> _StructLayout | None:
+    name_by_field = as_fields(names)
+    if name_by_field is None:
         return None
-    fields: list[Any] = [(field, _Plain, None) for field in spellings]
-    options: dict[str, Any] = {"rename": spellings, "omit_defaults": True, "forbid_unknown_fields": True, "gc": False}
-    row: Any = msgspec.defstruct("Ad", fields, **options)
-    return msgspec.json.Decoder(list[row]), {name: field for field, name in spellings.items()}
+    fields: list[Any] = [(field, _Plain, None) for field in name_by_field]
+    ad_struct: Any = msgspec.defstruct(
+        "Ad", fields, rename=name_by_field, omit_defaults=True, forbid_unknown_fields=True, gc=False
+    )
+    field_by_name = {name: field for field, name in name_by_field.items()}
+    return _StructLayout(msgspec.json.Decoder(list[ad_struct]), field_by_name)
 
 
 def flat_ads(data: bytes, names: tuple[str, ...]) -> FlatAds | None:
-    """Decode HTCondor's JSON, unless an ad has another name, a list, a record or a null. Ordered names are quickest."""
-    if (made := _decoder(names)) is None:
+    """Decode HTCondor's JSON. Return None if an ad has another name, a list, a record or a null.
+
+    It is quickest if the names are in the order in which the ads have them.
+    """
+    layout = _layout(names)
+    if layout is None:
         return None
     try:
-        return FlatAds(made[0].decode(ads.as_plain_json(data)), made[1])
+        rows = layout.decoder.decode(ads.as_plain_json(data))
     except (msgspec.DecodeError, UnicodeError):
         return None
+    return FlatAds(rows, layout.field_by_name)

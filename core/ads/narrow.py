@@ -1,4 +1,7 @@
-"""Decode just some attributes of whole ads, whatever their letter case, at half the cost of decoding them all."""
+"""Decode just some attributes of whole ads, whatever their letter case.
+
+The `whole_ads` benchmark needs this: the engine takes over four times as long if it decodes every attribute.
+"""
 
 import re
 from collections.abc import Sequence
@@ -7,36 +10,43 @@ from typing import Any
 
 import msgspec
 
-_USABLE = re.compile(r"[ !#-\[\]-~]*")  # msgspec takes no quote or backslash, and bytes have only ASCII's case
+# Printable ASCII, as `bytes.lower` knows no other letters. msgspec allows no quote or backslash in a name.
+_USABLE_NAME = re.compile(r"[ !#-\[\]-~]*")
 
 
 def as_fields(names: Sequence[str]) -> dict[str, str] | None:
-    """Return the names by the fields that stand for them in a struct, or None if one can't be used."""
-    return {f"a{number}": name for number, name in enumerate(names)} if _USABLE.fullmatch("".join(names)) else None
+    """Map a made-up struct field to each attribute's name. Return None if msgspec can't use one of the names."""
+    if not _USABLE_NAME.fullmatch("".join(names)):
+        return None
+    return {f"a{number}": name for number, name in enumerate(names)}
 
 
 @lru_cache(maxsize=64)
 def _decoder(names: frozenset[str]) -> Any:
-    if (spellings := as_fields(sorted(names))) is None:
+    """Return a decoder that skips all other attributes, and leaves the values of these undecoded."""
+    name_by_field = as_fields(sorted(names))
+    if name_by_field is None:
         return None
     absent: Any = msgspec.Raw()
-    fields = [(field, msgspec.Raw, absent) for field in spellings]
-    ad: Any = msgspec.defstruct("Ad", fields, rename=spellings, omit_defaults=True, gc=False)
-    return msgspec.json.Decoder(list[ad])
+    fields = [(field, msgspec.Raw, absent) for field in name_by_field]
+    ad_struct: Any = msgspec.defstruct("Ad", fields, rename=name_by_field, omit_defaults=True, gc=False)
+    return msgspec.json.Decoder(list[ad_struct])
 
 
 def narrowed(data: bytes, names: frozenset[str]) -> bytes | None:
-    """Return a JSON array of ads with only `names`, which are in lower case there too; or None if that can't be done.
+    """Return a JSON array of ads with only these attributes, or None if that can't be done.
 
-    Names are matched in a copy in lower case. Each value found is a view of that copy, and so shows its own letters
-    again once the original has been written over it.
+    The names are in lower case, both in `names` and in the result.
     """
-    if (decoder := _decoder(names)) is None:
+    decoder = _decoder(names)
+    if decoder is None:
         return None
-    copy = bytearray(data.lower())
+    # msgspec matches names exactly, so it is given a copy in lower case.
+    buffer = bytearray(data.lower())
     try:
-        found = decoder.decode(copy)
+        found = decoder.decode(buffer)
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         return None
-    memoryview(copy)[:] = data
+    # Each value found is a view into the buffer. Writing the original over it gives the values their own case back.
+    memoryview(buffer)[:] = data
     return msgspec.json.encode(found)

@@ -9,7 +9,7 @@ TRIMMED_ATTRIBUTES = "PoolstreamTrimmedAttributes"
 _MOST_LISTED = 20
 _LONGEST_LISTED = 100  # characters of a name
 _HEADROOM = 2**16  # bytes of a message that are left for its headers
-# What an ad is and whose. Among a million tiny attributes these would be the largest, so they go last unless huge.
+# These say what an ad is and whose. Unless they are huge they are removed last, even if all others are smaller.
 _IDENTIFYING = frozenset(
     """mytype type name machine globaljobid scheddname clusterid procid owner jobstatus servertime qdate completiondate
     enteredcurrentstatus lastheardfrom address port""".split()
@@ -26,6 +26,7 @@ def _excess(data: bytes) -> int:
 
 
 def fits(data: bytes) -> bool:
+    """Return whether this JSON fits one message."""
     return _excess(data) == 0
 
 
@@ -33,17 +34,18 @@ def trim(ad: Ad) -> tuple[Ad, int]:
     """Return a copy of an ad that fits a message, and the number of attributes that it lost."""
     sizes = {name: len(ads.to_json({name: value})) - 1 for name, value in ad.items()}
 
-    def turn_to_go(name: str) -> tuple[bool, int]:
+    def removal_priority(name: str) -> tuple[bool, int]:
         goes_last = name.lower() in _IDENTIFYING and sizes[name] <= _LONGEST_IDENTIFYING
         return not goes_last, sizes[name]
 
-    waiting = sorted(ad, key=turn_to_go)  # the next to go is at the end
+    waiting = sorted(ad, key=removal_priority)  # the next to go is at the end
     trimmed = dict(ad)
     lost: list[str] = []
     least_to_free = 1024
     while excess := _excess(ads.to_json([trimmed])):
         to_free = max(excess, least_to_free)
-        least_to_free *= 2  # taking out what packs well frees little, and each round packs the ad anew
+        # Removing what compresses well frees little. Doubling keeps the rounds few, as each compresses the ad again.
+        least_to_free *= 2
         while waiting and to_free > 0:
             name = waiting.pop()
             del trimmed[name]

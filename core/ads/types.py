@@ -11,6 +11,8 @@ CATALOG = "catalog"
 
 @dataclass(frozen=True)
 class DocumentKind:
+    """A kind of document, with its defaults."""
+
     name: str
     days_kept: int | None  # by default; None is for ever
     is_default: bool = True  # it is written unless the config lists the kinds
@@ -35,7 +37,7 @@ DOCUMENT_KIND_NAMES = tuple(kind.name for kind in DOCUMENT_KINDS)
 
 @dataclass(frozen=True)
 class AdType:
-    """Attributes are named in lower case here."""
+    """How ads of one type are polled, told apart and stored. Attributes are named in lower case here."""
 
     name: str  # its MyType, as a definition's TargetType gives it
     source: str = COLLECTOR
@@ -98,9 +100,10 @@ _BY_KEY = {ad_type.key: ad_type for ad_type in AD_TYPES}
 
 
 def ad_type_named(name: str) -> AdType:
-    """The name may be in any letter case, and of a site's own type."""
+    """Return the type of this name, in any letter case. An unknown name gives a plain daemon's type."""
     return _BY_KEY.get(name.lower()) or AdType(name)
 
 
 def keys_from(*sources: str) -> frozenset[str]:
+    """Return the keys of the ad types that these sources poll."""
     return frozenset(ad_type.key for ad_type in AD_TYPES if ad_type.source in sources)
