@@ -2,10 +2,9 @@
 
 import hashlib
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import msgspec
-import orjson
 
 from poolstream.core import points
 from poolstream.core.kafka.records import Record
@@ -16,21 +15,29 @@ VERSION_WITH_LACKING = 2
 HISTORY_GAP = "history_gap"
 
 # The types of what is worked out for a job, and of a gap's attributes.
-DERIVED_TYPES = dict.fromkeys(("status", "hold_reason", "group", "site"), "string") | dict.fromkeys(
-    """cores core_hours committed_core_hours evicted_core_hours gpu_hours cpu_efficiency cpu_efficiency_all_attempts
-    memory_efficiency queue_seconds""".split(),
-    "number",
-)
+DERIVED_TYPES = {
+    "status": "string",
+    "hold_reason": "string",
+    "group": "string",
+    "site": "string",
+    "cores": "number",
+    "core_hours": "number",
+    "committed_core_hours": "number",
+    "evicted_core_hours": "number",
+    "gpu_hours": "number",
+    "cpu_efficiency": "number",
+    "cpu_efficiency_all_attempts": "number",
+    "memory_efficiency": "number",
+    "queue_seconds": "number",
+}
 GAP_TYPES = {"ScheddName": "string", "From": "time", "To": "time"}
 
-# The engine may give an ad that is encoded already. A message is never decoded to that: it would go unchecked.
-if TYPE_CHECKING:
-    WholeAd = dict[str, Any] | msgspec.Raw | None
-else:
-    WholeAd = dict[str, Any] | None
+WholeAd = dict[str, Any] | None
 
 
 class Document(msgspec.Struct, omit_defaults=True):
+    """One ad as it is stored: its listed attributes, what is derived from them, and perhaps the whole ad."""
+
     id: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{32}\Z")]
     time: points.Time
     attrs: dict[str, Any]
@@ -57,21 +64,32 @@ class DocumentBatch(msgspec.Struct, omit_defaults=True):
 
     def halves(self) -> tuple["DocumentBatch", "DocumentBatch"]:
         middle = self.size() // 2
-        first, second = self.documents[:middle], self.documents[middle:]
-        return msgspec.structs.replace(self, documents=first), msgspec.structs.replace(self, documents=second)
+        first = msgspec.structs.replace(self, documents=self.documents[:middle])
+        second = msgspec.structs.replace(self, documents=self.documents[middle:])
+        return first, second
 
 
 def document_id(*identity: object) -> str:
+    """Return an id that is the same whenever the identity is, so that a repeated document overwrites itself."""
     return hashlib.blake2b(msgspec.json.encode(identity), digest_size=16).hexdigest()
 
 
 def as_dicts(batch: DocumentBatch) -> Iterator[dict[str, Any]]:
     """Yield each document as `eval --documents` prints it."""
     for document in batch.documents:
-        fixed = {"id": document.id, "kind": batch.kind, "time": document.time, "pool": batch.pool}
-        ad = orjson.loads(bytes(document.ad)) if isinstance(document.ad, msgspec.Raw) else document.ad
-        optional = {key: value for key, value in (("mismatched", document.mismatched), ("ad", ad)) if value}
-        yield fixed | {"attrs": document.attrs, "derived": document.derived} | optional
+        printed = {
+            "id": document.id,
+            "kind": batch.kind,
+            "time": document.time,
+            "pool": batch.pool,
+            "attrs": document.attrs,
+            "derived": document.derived,
+        }
+        if document.mismatched:
+            printed["mismatched"] = document.mismatched
+        if document.ad:
+            printed["ad"] = document.ad
+        yield printed
 
 
 def encode(batch: DocumentBatch) -> list[Record]:
@@ -80,6 +98,7 @@ def encode(batch: DocumentBatch) -> list[Record]:
 
 
 def decode(record: Record) -> DocumentBatch:
+    """Decode a message of the documents topic, in either version, or raise BadMessage."""
     if ("version", b"%d" % VERSION_WITH_LACKING) in record.headers:
         return points.decode_as(DocumentBatch, record, FORMAT, VERSION_WITH_LACKING)
     return points.decode_as(DocumentBatch, record, FORMAT, VERSION)

@@ -1,6 +1,10 @@
-"""Decode a chunk no further than its definitions need."""
+"""Decode a chunk no further than its definitions need.
 
-from collections.abc import Iterator, Sequence
+`Decoder.narrow` is for whole ads and `Decoder.entire` for projected ones. Both give the points that `Part.ads` would.
+core/ads/narrow.py and core/ads/flat.py say which benchmark needs each.
+"""
+
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
@@ -18,88 +22,125 @@ from poolstream.metric_defs.expressions.expression import of_an_ad
 _FOR_MACHINES = ("name", "machine", "scheddname", "negotiatorname")
 _FOR_RATES = (*_FOR_MACHINES, "lastheardfrom", "mycurrenttime", "daemonstarttime")
 _MOST_NAMES = 64  # each key in the chunk is compared with each of them
-_MOST_ROUNDS = 4
-_MOST_PARSED = 20_000  # characters of a chunk's expressions; no ad's budget pays for that
+_MOST_ROUNDS = 4  # of decoding a chunk again, with the attributes that its expressions refer to
+_MOST_PARSED = 20_000  # characters of a chunk's expressions; parsing them counts against no ad's limits
 _MOST_FLAT_NAMES = 128
 
 
 def _read_by(definition: Definition, ad_type: str) -> list[str] | None:
+    """Return the attributes that are read for one definition, or None if that depends on the ads."""
     name = definition.constant_text("Name")  # an undefined Value falls back on the attribute of that name
     if name is None or definition.attributes is None:
         return None
-    return [
-        name,
-        *(spelled for expression in definition.expressions for spelled in expression.spelled),
-        *(FIRST_SLOT.spelled if definition.only_first_slot(ad_type) else ()),
-        *(_FOR_RATES if definition.derivative else () if definition.always_aggregates else _FOR_MACHINES),
-    ]
+    names = [name]
+    for expression in definition.expressions:
+        names += expression.spelled
+    if definition.only_first_slot(ad_type):
+        names += FIRST_SLOT.spelled
+    if definition.derivative:
+        names += _FOR_RATES
+    elif not definition.always_aggregates:
+        names += _FOR_MACHINES
+    return names
 
 
 def names_in_use(rules: Ruleset, ad_type: str) -> frozenset[str] | None:
     """Return all that the engine can read of one type of ad for its points, in lower case, or None if unknown."""
-    names = [*(() if rules.per_node else ["machine"]), *(rules.constraint.spelled if rules.constraint else ())]
-    if ad_type in NOT_OF_A_COLLECTOR or (rules.constraint and rules.constraint.reads_any):
+    if ad_type in NOT_OF_A_COLLECTOR:
         return None
+    names: list[str] = []
+    if not rules.per_node:
+        names.append("machine")
+    if rules.constraint:
+        if rules.constraint.reads_any:
+            return None
+        names += rules.constraint.spelled
     for definition in rules.for_type(ad_type):
-        if (read := _read_by(definition, ad_type)) is None:
+        read = _read_by(definition, ad_type)
+        if read is None:
             return None
         names += read
-    return frozenset(map(str.lower, names))
+    return frozenset(name.lower() for name in names)
 
 
-def _sources(held: Any) -> Iterator[str]:
-    level = [held]
-    for value in level:
-        if type(value) in (list, dict):
-            level += value.values() if type(value) is dict else value
+def _expression_sources(found: list[Ad]) -> set[str]:
+    """Return the source of each expression in the ads, at any depth."""
+    sources = set()
+    waiting: list[Any] = list(found)
+    while waiting:
+        value = waiting.pop()
+        if type(value) is dict:
+            waiting += value.values()
+        elif type(value) is list:
+            waiting += value
         elif type(value) is str and value.startswith(EXPRESSION):
-            yield value[1:]
+            sources.add(value[1:])
+    return sources
 
 
 def _referred_to(found: list[Ad]) -> set[str] | None:
-    names: set[str] = set()
-    sources = set(_sources(found))
-    if sum(map(len, sources)) > _MOST_PARSED:
+    """Return the attributes that the ads' own expressions read, in lower case, or None if that is unknown."""
+    sources = _expression_sources(found)
+    if sum(len(source) for source in sources) > _MOST_PARSED:
         return None
+    names: set[str] = set()
     for source in sources:
-        if (expression := of_an_ad(source)) is None or expression.reads_any:
+        expression = of_an_ad(source)
+        if expression is None or expression.reads_any:
             return None
-        names.update(map(str.lower, expression.spelled))
+        names.update(name.lower() for name in expression.spelled)
     return names
 
 
 class Decoder:
-    """For one type of ad in one snapshot. It learns what the ads' own expressions refer to."""
+    """Decodes the chunks of one type of ad in one snapshot, and learns from each for the next."""
 
     def __init__(self, rules: Ruleset, ad_type: str) -> None:
-        self._names = names_in_use(rules, ad_type)
+        self._names = names_in_use(rules, ad_type)  # None if any attribute may be read
         self._may_be_flat = ad_type not in NOT_OF_A_COLLECTOR
         self._spellings: dict[str, tuple[str, ...]] = {}  # of the chunks so far, by their projection
 
     def entire(self, part: Part) -> Sequence[Ad]:
-        """Return the ads with all their attributes. Projected chunks are alike, so the first shows the way."""
-        if (projection := part.header.projection) is None or not self._may_be_flat:
+        """Return the ads with all their attributes.
+
+        Chunks of one projection have the same names, so those after the first can be decoded as flat ads.
+        """
+        projection = part.header.projection
+        if projection is None or not self._may_be_flat:
             return part.ads()
         known = self._spellings.get(projection, ())
-        if known and (flat := flat_ads(records.decompress(part.body), known)) is not None:
-            return flat
+        if known:
+            flat = flat_ads(records.decompress(part.body), known)
+            if flat is not None:
+                return flat
         found = part.ads()
-        learnt = self._spellings[projection] = tuple(dict.fromkeys(chain(known, *found)))
+        learnt = tuple(dict.fromkeys(chain(known, *found)))
+        self._spellings[projection] = learnt
+        # If no name was new, then a list, a record or a null was in the way, and later chunks will have them too.
         self._may_be_flat = len(known) < len(learnt) <= _MOST_FLAT_NAMES
         return found
 
     def narrow(self, part: Part) -> tuple[list[Ad], int] | None:
         """Return the ads with just the attributes in use, and their size as JSON; or None if all must be decoded."""
-        data = b"" if self._names is None else records.decompress(part.body)
+        if self._names is None:
+            return None
+        data = records.decompress(part.body)
         for _ in range(_MOST_ROUNDS):
-            if self._names is None or len(self._names) > _MOST_NAMES or (few := narrowed(data, self._names)) is None:
-                break
+            if len(self._names) > _MOST_NAMES:
+                return None
+            narrow_json = narrowed(data, self._names)
+            if narrow_json is None:
+                return None
             try:
-                found = ads.from_json(few)
+                found = ads.from_json(narrow_json)
             except orjson.JSONDecodeError:
-                break
-            referred = _referred_to(found) if b"\\" in few else set()
-            if referred is not None and referred <= self._names:
-                return found, len(few)
-            self._names = None if referred is None else self._names | referred
+                return None
+            may_have_expressions = b"\\" in narrow_json
+            referred = _referred_to(found) if may_have_expressions else set()
+            if referred is None:
+                self._names = None
+                return None
+            if referred <= self._names:
+                return found, len(narrow_json)
+            self._names |= referred
         return None

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from poolstream.core import ads
-from poolstream.core.ads import trimming
+from poolstream.core.ads import FINISHED_STATUSES, trimming
 from poolstream.core.ads.syntax import ERROR
 from poolstream.core.ads.types import AUTOCLUSTER, JOB
 from poolstream.core.documents import DERIVED_TYPES, HISTORY_GAP, Document, DocumentBatch, document_id
@@ -23,19 +23,32 @@ from poolstream.streams.engine.identities import finish_times, identities, job_i
 from poolstream.streams.engine.whole_ads import whole_ads
 
 MAX_TEXT = 100_000  # characters of a value that are kept
+_MAX_ITEMS = 1000  # in a list of strings
 
 
 def _number(value: Any) -> Any:
-    return int(value) if type(value) is bool else value if type(value) in (int, float) else None
+    if type(value) is bool:
+        return int(value)
+    if type(value) in (int, float):
+        return value
+    return None
+
+
+def _strings(items: list[Any]) -> list[str] | None:
+    if len(items) > _MAX_ITEMS or any(type(item) is list for item in items):
+        return None
+    strings = [_string(item) for item in items]
+    return None if None in strings else strings
 
 
 def _string(value: Any) -> Any:
     if type(value) is list:
-        items = [_string(item) for item in value[:1000] if type(item) is not list]
-        return items if None not in items and len(items) == len(value) else None
+        return _strings(value)
     if type(value) is str:
         return value[:MAX_TEXT]
-    return str(value).lower() if type(value) in (int, float, bool) else None
+    if type(value) in (int, float, bool):
+        return str(value).lower()
+    return None
 
 
 def _time(value: Any) -> Any:
@@ -55,32 +68,54 @@ _CONVERSIONS: dict[str, Callable[[Any], Any]] = {
 
 
 def _fits(column: list[Any], type_name: str) -> bool:
-    """Whether each value is to be stored as it is, or is undefined. False may be wrong, and only costs time."""
+    """Return True if each value is undefined or can be stored as it is. A wrong False only costs time."""
     kinds = kinds_of(column) - {NoneType}
+    # This runs for every column. `filter(None, ...)` passes over the undefined values without a loop in Python.
     if type_name == "string":
         return kinds <= {str} and max(map(len, filter(None, column)), default=0) <= MAX_TEXT
     if type_name == "number":
-        return kinds <= {int} or (kinds <= {int, float} and math.isfinite(sum(filter(None, column))))
+        if kinds <= {int}:
+            return True
+        return kinds <= {int, float} and math.isfinite(sum(filter(None, column)))
     if type_name == "time":
         return kinds <= {int} and all(0 <= time < LATEST_TIME for time in set(column) - {None})
     return kinds <= {bool}
 
 
+def _has_no_value(value: Any) -> bool:
+    return value is None or value is ERROR or (type(value) is float and not math.isfinite(value))
+
+
 def _converted(column: list[Any], type_name: str) -> tuple[list[Any], list[int]]:
-    """Return what is to be stored, with None for nothing, and the places of the values that are not of their type."""
+    """Return what is to be stored, with None for nothing, and the indices of the values that are not of their type."""
     if _fits(column, type_name):
         return column, []
-    known = [None if v is ERROR or (type(v) is float and not math.isfinite(v)) else v for v in column]
-    stored = list(map(_CONVERSIONS[type_name], known))
-    return stored, [index for index, value in enumerate(stored) if value is None and known[index] is not None]
+    convert = _CONVERSIONS[type_name]
+    stored: list[Any] = []
+    misfits = []
+    for index, value in enumerate(column):
+        if _has_no_value(value):
+            stored.append(None)
+            continue
+        converted = convert(value)
+        stored.append(converted)
+        if converted is None:
+            misfits.append(index)
+    return stored, misfits
 
 
 def _rows(columns: dict[str, list[Any]], count: int) -> list[dict[str, Any]]:
+    """Turn columns into a dict for each ad, leaving out None.
+
+    Many columns have one value throughout, so each row starts as a copy of the first.
+    """
     columns = {name: column for name, column in columns.items() if kinds_of(column) - {NoneType}}
     first = {name: column[0] for name, column in columns.items()}
     rows = [first.copy() for _ in range(count)]
     for name, column in columns.items():
-        for row, value in () if is_uniform(column) else zip(rows, column):
+        if is_uniform(column):
+            continue
+        for row, value in zip(rows, column):
             if value is None:
                 del row[name]
             else:
@@ -88,66 +123,88 @@ def _rows(columns: dict[str, list[Any]], count: int) -> list[dict[str, Any]]:
     return rows
 
 
-def _build(
-    table: AdTable, kind: str, rules: DocumentRules, ids: list[str], times: list[int], chunk: bytes = b""
-) -> list[Document]:
-    attrs, derived, mismatched = {}, {}, list[dict[str, Any]]({} for _ in ids)
-    for name, type_name in rules.lists[kind].items():
-        if name.lower() == "servertime":  # only a schedd's direct answers have it
-            column = [table.now if value is None else value for value in table.attribute("servertime")]
-        else:
-            column = table.attribute(name.lower()) if name.lower() in table.spellings else []
-        attrs[name], misfits = _converted(column, type_name)
-        for index in misfits:
-            value = column[index]
-            if type(value) in (list, Scope, Moment):
-                value = ads.to_json(ads.lookup(table.ads[index], name)).decode()
-            mismatched[index][name] = value[:MAX_TEXT] if type(value) is str else value
+def _listed_column(table: AdTable, lower_name: str) -> list[Any]:
+    """Return an attribute's values, or no values if none of the ads has it."""
+    if lower_name == "servertime":  # only a schedd's direct answers have it
+        return [table.now if value is None else value for value in table.attribute(lower_name)]
+    if lower_name in table.spellings:
+        return table.attribute(lower_name)
+    return []
+
+
+def _as_mismatched(table: AdTable, index: int, name: str, value: Any) -> Any:
+    """Return what a document shows of a value that is not of its attribute's type."""
+    if type(value) in (list, Scope, Moment):
+        value = ads.to_json(ads.lookup(table.ads[index], name)).decode()
+    return value[:MAX_TEXT] if type(value) is str else value
+
+
+def _derived_columns(table: AdTable, kind: str, rules: DocumentRules) -> dict[str, list[Any]]:
+    columns = {}
     for name, expression in rules.derived_for(kind).items():
-        derived[name], misfits = _converted(table.values(expression), DERIVED_TYPES[name])
-        table.drops.update(["wrong_type"] * len(misfits))
-    documents = list(map(Document, ids, times, _rows(attrs, len(ids)), _rows(derived, len(ids)), mismatched))
+        columns[name], misfits = _converted(table.values(expression), DERIVED_TYPES[name])
+        if misfits:
+            table.drops["wrong_type"] += len(misfits)
+    return columns
+
+
+def _attach_whole_ads(documents: list[Document], table: AdTable) -> None:
+    for document, ad in zip(documents, whole_ads(table)):
+        document.ad = ad
+    # An ad that nearly fills a message comes alone. Together with its listed attributes it may not fit one.
+    if len(documents) == 1 and not trimming.fits(msgspec.json.encode(documents[0])):
+        documents[0].ad = None
+        table.drops["oversized"] += 1
+
+
+def _build(table: AdTable, kind: str, rules: DocumentRules, ids: list[str], times: list[int]) -> list[Document]:
+    listed_columns = {}
+    mismatched: list[dict[str, Any]] = [{} for _ in ids]
+    for name, type_name in rules.lists[kind].items():
+        column = _listed_column(table, name.lower())
+        listed_columns[name], misfits = _converted(column, type_name)
+        for index in misfits:
+            mismatched[index][name] = _as_mismatched(table, index, name, column[index])
+    attrs = _rows(listed_columns, len(ids))
+    derived = _rows(_derived_columns(table, kind, rules), len(ids))
+    documents = list(map(Document, ids, times, attrs, derived, mismatched))
     if rules.whole_ad:
-        for document, ad in zip(documents, whole_ads(table, chunk)):
-            document.ad = ad
-        # An ad that nearly fills a message comes alone. With its listed attributes again, it would be too much.
-        if len(documents) == 1 and not trimming.fits(msgspec.json.encode(documents[0])):
-            documents[0].ad = None
-            table.drops["oversized"] += 1
+        _attach_whole_ads(documents, table)
     return documents
 
 
-def _jobs(table: AdTable, rules: DocumentRules, chunk: bytes = b"") -> list[Document]:
-    """A job's id has no time, so that it is one document however often it is read."""
+def _finished_jobs(table: AdTable, rules: DocumentRules) -> list[Document]:
+    # A job's id has no time in it, so that the job is one document however often it is read.
     ids = [document_id("job", name) for name in job_ids(table)]
-    return _build(table, "job", rules, ids, finish_times(table), chunk)
+    return _build(table, "job", rules, ids, finish_times(table))
 
 
-def documents_of(
-    table: AdTable, header: Header, rules: DocumentRules, met: Counter[Hashable], chunk: bytes = b""
-) -> list[DocumentBatch]:
-    """For finished jobs, `chunk` may be the JSON that the table was made from."""
+def documents_of(table: AdTable, header: Header, rules: DocumentRules, met: Counter[Hashable]) -> list[DocumentBatch]:
+    """Return the documents of a chunk's ads. `met` counts the identities that the snapshot has had so far."""
     ad_type = header.ad_type.lower()
-    kind, found = kind_of(ad_type), dict[str, list[Document]]()
+    by_kind: dict[str, list[Document]] = {}
     if ad_type == JOB.key:
-        over = [status in (3, 4) for status in table.attribute("jobstatus")]
-        # A projected one would overwrite the fuller document that its history brings.
+        finished = [status in FINISHED_STATUSES for status in table.attribute("jobstatus")]
+        # The document of a projected job would overwrite the fuller one that the history brings.
         if "job" in rules.lists and header.projection is None:
-            found["job"] = _jobs(table.keeping(over), rules)
-        table = table.keeping([not is_over for is_over in over])
+            by_kind["job"] = _finished_jobs(table.keeping(finished), rules)
+        table = table.keeping([not is_finished for is_finished in finished])
     elif ad_type == AUTOCLUSTER.key:
         table = table.keeping([count != 0 for count in table.attribute("jobcount")])
+
+    kind = kind_of(ad_type)
     if kind == "job" and kind in rules.lists:
-        found[kind] = _jobs(table, rules, chunk)
+        by_kind[kind] = _finished_jobs(table, rules)
     elif kind in rules.lists:
         ids = [document_id(header.pool, identity, header.time) for identity in identities(table, ad_type, met)]
-        found[kind] = _build(table, kind, rules, ids, [header.time] * len(table))
+        by_kind[kind] = _build(table, kind, rules, ids, [header.time] * len(table))
     return [
-        DocumentBatch(header.pool, header.source, kind, documents) for kind, documents in found.items() if documents
+        DocumentBatch(header.pool, header.source, kind, documents) for kind, documents in by_kind.items() if documents
     ]
 
 
 def gap_documents(header: Header, summary: Summary) -> list[DocumentBatch]:
+    """Return a document for each gap that a poll found in a schedd's history."""
     documents = []
     for gap in summary.gaps:
         time = gap.start or gap.end  # a start of 0 is unknown, and would be filed under 1970

@@ -14,6 +14,7 @@ from poolstream.core.points import Batch, Family
 from poolstream.core.raw import MAX_AHEAD, Header, Part, Summary, is_workflow
 from poolstream.core.results import Result
 from poolstream.metric_defs.definition import Ruleset
+from poolstream.metric_defs.document_rules import DocumentRules
 from poolstream.streams.engine import own_points
 from poolstream.streams.engine.documents import documents_of, gap_documents
 from poolstream.streams.engine.finished import FinishedJobs
@@ -39,6 +40,8 @@ class TrimmedAd:
 
 @dataclass
 class Output:
+    """What one message gave."""
+
     batches: list[Batch] = field(default_factory=list)
     ignored: str | None = None  # why the message did not count
     incomplete: int = 0  # snapshots that are now known to lack parts, and so give no aggregates or rates
@@ -54,10 +57,26 @@ class Output:
         return [*self.documents, *self.batches]
 
 
+@dataclass(frozen=True)
+class _PastSeries:
+    time: int
+    entries: list[SeriesEntry]
+
+
 def _failure(part: Part) -> Summary | None:
-    if part.header.last and part.header.part == 0 and (summary := part.summary()).error is not None:
-        return summary
-    return None
+    """Return the summary of a poll that failed before it delivered anything, and None for any other message."""
+    if not part.header.last or part.header.part != 0:
+        return None
+    summary = part.summary()
+    return None if summary.error is None else summary
+
+
+def _coverage(summary: Summary) -> tuple[int, int] | None:
+    """Return how many daemons answered and how many were asked, unless all answered."""
+    if not summary.unanswered:
+        return None
+    answered = len(summary.answered)
+    return answered, answered + len(summary.unanswered)
 
 
 def _batches(header: Header, families: list[Family], coverage: tuple[int, int] | None = None) -> list[Batch]:
@@ -70,33 +89,34 @@ class SourceState:
     def __init__(self, rules: Ruleset) -> None:
         self._rules = rules
         self.ordering = Ordering()
-        self._rates, self._readers = RateBook(), DefinitionReaders()
+        self._rates = RateBook()
+        self._readers = DefinitionReaders()
         self._tables = Tables(rules)
         longest_window = max((definition.window for definition in rules.for_type(JOB_HISTORY.key)), default=0)
         self._finished = FinishedJobs(longest_window, rules.horizon, self._tables)
         self._daemons = own_points.AskedDaemons(rules.horizon)
         self._open: Snapshot | None = None
-        # The series of the last complete snapshot and of the partial ones since, with their times.
-        self._earlier: list[tuple[int, list[SeriesEntry]]] = []
+        self._earlier: list[_PastSeries] = []  # of the last complete snapshot, and of the partial ones since
 
     def process(self, part: Part, mode: Mode = Mode.LIVE) -> Output:
-        """Raise BadMessage if the part's body can't be read. Its snapshot is then incomplete."""
-        header, output = part.header, Output()
-        if failure := _failure(part):
-            if header.time <= self.ordering.time:  # another producer got through, or it is old news
-                return Output(ignored="older_snapshot" if header.time < self.ordering.time else "second_snapshot")
-            own = own_points.failed_poll(header) + self._daemons.points(header, failure)
-            return Output(_batches(header, own), summary=failure)
-        output.ignored = self.ordering.refusal(header)
+        """Take the next message. Raise BadMessage if its body can't be read; its snapshot is then incomplete."""
+        header = part.header
+        failure = _failure(part)
+        if failure:
+            return self._failed_poll(header, failure)
+
+        output = Output(ignored=self.ordering.refusal(header))
         if not output.ignored:
             if header.time > self.ordering.time:
-                output.incomplete += self._open is not None
+                if self._open is not None:  # its last part never came
+                    output.incomplete += 1
                 self._begin(header)
             self.ordering.accept(header)
         try:
             self._take(part, mode, output)
         except (BadMessage, ArithmeticError, LookupError, TypeError, ValueError, RuntimeError) as error:
-            self.ordering.whole &= bool(output.ignored)
+            if not output.ignored:
+                self.ordering.whole = False
             if isinstance(error, BadMessage):
                 raise
             # The same message would fail again after a restart, and stop every pool that shares its partition.
@@ -105,24 +125,30 @@ class SourceState:
             output.over_limit = self._tables.take_over_limit()
         return output
 
+    def _failed_poll(self, header: Header, summary: Summary) -> Output:
+        if header.time < self.ordering.time:
+            return Output(ignored="older_snapshot")
+        if header.time == self.ordering.time:  # another producer got through
+            return Output(ignored="second_snapshot")
+        own = own_points.failed_poll(header) + self._daemons.points(header, summary)
+        return Output(_batches(header, own), summary=summary)
+
     def _take(self, part: Part, mode: Mode, output: Output) -> None:
-        header, snapshot = part.header, None if output.ignored else self._open
-        documents = self._rules.documents if mode is Mode.LIVE else None
+        header = part.header
+        snapshot = None if output.ignored else self._open
+        document_rules = self._rules.documents if mode is Mode.LIVE else None
         if header.last:
             summary = part.summary()
-            output.documents = gap_documents(header, summary) if documents else []
+            if document_rules:
+                output.documents = gap_documents(header, summary)
             if snapshot:
                 self._finish(snapshot, header, summary, mode, output)
-        elif header.ad_type.lower() == JOB_HISTORY.key:  # events, which count whatever becomes of their poll
-            chunk, jobs = part.unpacked()
-            table = self._tables.of(jobs, JOB_HISTORY.key, header.time, snapshot.drops if snapshot else Counter())
-            self._finished.add(table, part.projection)
-            output.documents = documents_of(table, header, documents, Counter(), chunk) if documents else []
-            output.ignored = None
-            if snapshot:
-                snapshot.ad_count += len(table)
+        elif header.ad_type.lower() == JOB_HISTORY.key:
+            output.documents = self._take_finished_jobs(part, snapshot, document_rules)
+            output.ignored = None  # they are events, which count whatever becomes of their poll
         elif snapshot:
             output.batches = _batches(header, snapshot.add(part, mode))
+
         if header.trimmed and not header.last and not output.ignored:
             output.trimmed = [TrimmedAd(ads.name_of(ad), header.trimmed, trimming.lost_names(ad)) for ad in part.ads()]
             if snapshot:
@@ -131,19 +157,41 @@ class SourceState:
             output.documents += snapshot.documents
             snapshot.documents = []
 
+    def _take_finished_jobs(
+        self, part: Part, snapshot: Snapshot | None, document_rules: DocumentRules | None
+    ) -> list[DocumentBatch]:
+        _, jobs = part.unpacked()
+        drops = snapshot.drops if snapshot else Counter()
+        table = self._tables.of(jobs, JOB_HISTORY.key, part.header.time, drops)
+        self._finished.add(table, part.projection)
+        documents = documents_of(table, part.header, document_rules, Counter()) if document_rules else []
+        if snapshot:
+            snapshot.ad_count += len(table)
+        return documents
+
     def _begin(self, header: Header) -> None:
+        """Open a new snapshot, and forget what lies beyond its horizon."""
         self._close()
         oldest = header.time - self._rules.horizon
         self._rates.forget_before(oldest)
-        self._earlier = [(time, entries) for time, entries in self._earlier if time >= oldest]
+        self._earlier = [past for past in self._earlier if past.time >= oldest]
         self._finished.forget(header.time)
         self._readers.next_snapshot()
         self._open = Snapshot(self._rules, header.time, self._readers, self._rates, self._finished, self._tables)
 
     def _close(self) -> None:
         if self._open:
-            self._earlier.append((self._open.time, self._open.series.entries))
+            self._earlier.append(_PastSeries(self._open.time, self._open.series.entries))
         self._open = None
+
+    def _end_vanished_series(self, snapshot: Snapshot) -> list[Family]:
+        oldest = snapshot.time - self._rules.horizon
+        earlier = []
+        for past in reversed(self._earlier):
+            # A rebuilt worker would not know of a series that depends on messages beyond the horizon.
+            earlier += [entry for entry in past.entries if past.time - entry.look_back >= oldest]
+        self._earlier = []
+        return list(snapshot.series.endings(earlier, set(snapshot.blind)))
 
     def _finish(self, snapshot: Snapshot, header: Header, summary: Summary, mode: Mode, output: Output) -> None:
         output.summary = summary
@@ -156,35 +204,35 @@ class SourceState:
             output.incomplete += 1
         else:
             per_ad, aggregates = snapshot.finish(header, mode)
-            coverage = None
-            if summary.unanswered:
-                coverage = len(summary.answered), len(summary.answered) + len(summary.unanswered)
-            else:
-                oldest = header.time - self._rules.horizon
-                earlier = [e for time, some in reversed(self._earlier) for e in some if time - e.look_back >= oldest]
-                aggregates += snapshot.series.endings(earlier, set(snapshot.blind))
-                self._earlier = []
+            if not summary.unanswered:
+                aggregates += self._end_vanished_series(snapshot)
             own = own_points.complete_poll(header, summary, snapshot.ad_count, snapshot.drops, len(snapshot.blind))
             output.batches = _batches(header, per_ad)
-            output.batches += _batches(header, aggregates, coverage)
+            output.batches += _batches(header, aggregates, _coverage(summary))
             output.batches += _batches(header, own + daemons)  # last, so that a reader knows that it has the whole poll
             output.complete = snapshot
         self._close()
 
 
 def _clock_went_back(part: Part, newest: int) -> bool:
-    """The log's own clock now says that the source's `newest` snapshot lies in the future.
+    """Return whether the log's own clock says that the source's `newest` snapshot lies in the future.
 
-    The source then starts afresh. Else every true snapshot until that time would be ignored as old.
+    The source must then start afresh, or every true snapshot until that time would be ignored as old.
     """
-    return part.received is not None and part.header.time <= part.received + MAX_AHEAD < newest
+    if part.received is None:
+        return False
+    latest_credible = part.received + MAX_AHEAD
+    return part.header.time <= latest_credible < newest
 
 
 def _since_clock_went_back(parts: Sequence[Part]) -> Sequence[Part]:
-    start, newest = 0, -1
+    """Return the messages from the last one at which the source started afresh."""
+    start = 0
+    newest = -1
     for index, part in enumerate(parts):
         if _clock_went_back(part, newest):
-            start, newest = index, -1
+            start = index
+            newest = -1
         with suppress(BadMessage):
             if not _failure(part):
                 newest = max(newest, part.header.time)
@@ -192,22 +240,28 @@ def _since_clock_went_back(parts: Sequence[Part]) -> Sequence[Part]:
 
 
 def _last_full_time(parts: Sequence[Part]) -> int:
-    """Return the time of the last snapshot that, going by its headers and summary, ended all series before it."""
-    ordering, found = Ordering(), -1
+    """Return the time of the last snapshot whose headers and summary show it whole and fully answered, or -1."""
+    ordering = Ordering()
+    found = -1
     for part in parts:
         with suppress(BadMessage):
-            if not _failure(part) and not ordering.refusal(part.header):
-                ordering.accept(part.header)
-                summary = part.summary() if part.header.last and ordering.whole else None
-                if summary and summary.error is None and not summary.unanswered:
+            if _failure(part) or ordering.refusal(part.header):
+                continue
+            ordering.accept(part.header)
+            if part.header.last and ordering.whole:
+                summary = part.summary()
+                if summary.error is None and not summary.unanswered:
                     found = part.header.time
     return found
 
 
 class Engine:
+    """Turns the messages of any number of sources into points and documents. Each source's must come in order."""
+
     def __init__(self, rules: Ruleset, workflows: WorkflowBook | None = None) -> None:
         """`workflows` may be an earlier engine's, since definitions don't bear on them."""
-        self.rules, self.workflows = rules, workflows or WorkflowBook()
+        self.rules = rules
+        self.workflows = workflows or WorkflowBook()
         self._sources: dict[SourceKey, SourceState] = {}
 
     def newest(self, key: SourceKey) -> int:
@@ -215,19 +269,21 @@ class Engine:
         return self._sources[key].ordering.time if key in self._sources else -1
 
     def forget(self, key: SourceKey) -> None:
+        """Drop all that is remembered of a source."""
         self._sources.pop(key, None)
         self.workflows.forget(key)
 
-    def _fold(self, part: Part, mode: Mode) -> Output:
+    def _process_workflow(self, part: Part, mode: Mode) -> Output:
         outcome = self.workflows.process(part, mode is Mode.LIVE, mode is not Mode.RATES)
         if outcome is None:
             return Output()
-        return Output(outcome.batches, incomplete=not outcome.whole, documents=outcome.documents, folded=outcome.whole)
+        incomplete = 0 if outcome.whole else 1
+        return Output(outcome.batches, incomplete=incomplete, documents=outcome.documents, folded=outcome.whole)
 
     def process(self, part: Part, mode: Mode = Mode.LIVE) -> Output:
         """Take a source's next message. Raise BadMessage if its body can't be read."""
         if is_workflow(part.header.source):
-            return self._fold(part, mode)
+            return self._process_workflow(part, mode)
         key = part.header.pool, part.header.source
         if key not in self._sources or _clock_went_back(part, self.newest(key)):
             self._sources[key] = SourceState(self.rules)
@@ -236,12 +292,20 @@ class Engine:
     def rebuild(self, key: SourceKey, parts: Sequence[Part]) -> None:
         """Bring a source to the state that it would have after these messages, with no output."""
         parts = _since_clock_went_back(parts)
-        for whole_from in (_last_full_time(parts), -1):
-            source, sound = SourceState(self.rules), whole_from < 0
-            for part in parts:
-                with suppress(BadMessage):  # it went to the dead topic the first time
-                    output = source.process(part, Mode.RATES if part.header.time < whole_from else Mode.POINTS)
-                    sound = sound or (output.complete is not None and part.header.time == whole_from)
-            if sound:  # else that snapshot had a damaged chunk, and the ones before it matter after all
-                break
+        # A full snapshot ends all series before it, so earlier snapshots matter only for their rates.
+        full_time = _last_full_time(parts)
+        source, complete_times = self._reread(parts, points_from=full_time)
+        if full_time >= 0 and full_time not in complete_times:  # it had a damaged chunk, and so ended nothing
+            source, _ = self._reread(parts, points_from=-1)
         self._sources[key] = source
+
+    def _reread(self, parts: Sequence[Part], points_from: int) -> tuple[SourceState, set[int]]:
+        """Return a new state after these messages, and the times of the snapshots that were complete."""
+        source = SourceState(self.rules)
+        complete_times = set()
+        for part in parts:
+            mode = Mode.RATES if part.header.time < points_from else Mode.POINTS
+            with suppress(BadMessage):  # it went to the dead topic the first time
+                if source.process(part, mode).complete is not None:
+                    complete_times.add(part.header.time)
+        return source, complete_times

@@ -13,24 +13,40 @@ _WITHOUT_GLOBAL_ID = ("scheddname", "clusterid", "procid", "qdate")
 
 
 def _keys(table: AdTable, names: tuple[str, ...]) -> list[tuple[Any, ...]]:
-    return list(zip(*([v if type(v) in (str, int) else None for v in table.attribute(name)] for name in names)))
+    """Return each ad's values of these attributes, with None for what is neither a string nor an integer."""
+    columns = []
+    for name in names:
+        columns.append([value if type(value) in (str, int) else None for value in table.attribute(name)])
+    return list(zip(*columns))
 
 
 def job_ids(table: AdTable) -> list[Hashable]:
-    """No pool is part of it: a flocking schedd shows in several."""
-    ids = table.strings("globaljobid")
-    return ids if all(ids) else [given or other for given, other in zip(ids, _keys(table, _WITHOUT_GLOBAL_ID))]
+    """Return each job's identity. The pool is no part of it, because a flocking schedd shows in several."""
+    global_ids = table.strings("globaljobid")
+    if all(global_ids):
+        return list(global_ids)
+    substitutes = _keys(table, _WITHOUT_GLOBAL_ID)
+    return [global_id or substitute for global_id, substitute in zip(global_ids, substitutes)]
 
 
 def identities(table: AdTable, ad_type: str, met: Counter[Hashable]) -> list[Hashable]:
-    """`met` counts identities over a snapshot, so that two ads which claim the same one are kept apart."""
+    """Return each ad's identity. `met` counts them over a snapshot, so that two ads which claim one are kept apart."""
+    keys = job_ids(table) if ad_type == JOB.key else _keys(table, ad_type_named(ad_type).identity)
     found: list[Hashable] = []
-    for key in job_ids(table) if ad_type == JOB.key else _keys(table, ad_type_named(ad_type).identity):
+    for key in keys:
         met[ad_type, key] += 1
         found.append((ad_type, key, met[ad_type, key]))
     return found
 
 
+def _first_time(candidates: tuple[Any, ...], default: int) -> int:
+    for candidate in candidates:
+        if valid_time(candidate):
+            return int(candidate)
+    return default
+
+
 def finish_times(table: AdTable) -> list[int]:
-    columns = (table.attribute(name.lower()) for name in FINISH_TIMES)
-    return [int(next(filter(valid_time, times), table.now)) for times in zip(*columns)]
+    """Return when each job finished, or the snapshot's time for one that does not say."""
+    columns = [table.attribute(name.lower()) for name in FINISH_TIMES]
+    return [_first_time(candidates, table.now) for candidates in zip(*columns)]

@@ -16,7 +16,7 @@ _RESOURCES = ("cores", "memory", "disk", "gpus")
 
 
 def _known(value: Any) -> Any:
-    """To CCTools, -1 is unknown."""
+    """Replace -1, which is CCTools' word for unknown, by None, and let no string pass for an expression."""
     if type(value) is dict:
         return {name: item if name in _MAY_BE_NEGATIVE else _known(item) for name, item in value.items()}
     if type(value) is str:
@@ -25,29 +25,44 @@ def _known(value: Any) -> Any:
 
 
 def _with(ad: Ad, added: Ad) -> Ad:
-    """An application can put any field in its record, but can't stand in for ours."""
+    """Add fields to an ad. They replace an application's own fields of those names, in any letter case."""
     ours = set(map(str.lower, added))
     return {name: value for name, value in ad.items() if name.lower() not in ours} | added
 
 
 def as_ad(record: Record, now: int, silent_after: int) -> Ad:
+    """Return a manager's or factory's record as definitions see it."""
+    host = record.get("name") or record.get("address") or ""
+    last_heard = heard(record)
     added = {
         "MyType": record.get("type"),
-        "endpoint": f"{record.get('name') or record.get('address') or ''}:{record.get('port', '')}",
-        "silent": bool(heard(record)) and now - heard(record) > silent_after,
+        "endpoint": f"{host}:{record.get('port', '')}",
+        "silent": last_heard > 0 and now - last_heard > silent_after,
         "DaemonStartTime": started(record),
     }
     return _with(_known(record), _known(added))
 
 
+def _read_measure(text: str) -> tuple[int | float | None, bool | None]:
+    """Return an amount and whether it was exceeded.
+
+    "400" was declared, "~1.7" measured, ">400" exceeded, and "na" is unknown.
+    """
+    measure = _MEASURE.fullmatch(text.strip())
+    if measure is None:
+        return None, None
+    mark, number = measure.groups()
+    return _known(read_number(number)), mark == ">"
+
+
 def _category(entry: Ad, shared: Ad) -> Ad:
     added = dict(shared)
     for resource in _RESOURCES:
-        # "400" was declared, "~1.7" measured, ">400" exceeded, and "na" is unknown.
-        if type(text := entry.get(f"max_{resource}")) is str:
-            measure = _MEASURE.fullmatch(text.strip())
-            added[f"max_{resource}"] = measure and _known(read_number(measure[2]))
-            added[f"max_{resource}_exceeded"] = measure and measure[1] == ">"
+        maximum = entry.get(f"max_{resource}")
+        if type(maximum) is str:
+            amount, exceeded = _read_measure(maximum)
+            added[f"max_{resource}"] = amount
+            added[f"max_{resource}_exceeded"] = exceeded
         for allocation in _ALLOCATIONS:
             if type(entry.get(allocation)) is dict:
                 added[f"{allocation}_{resource}"] = entry[allocation].get(resource)
@@ -55,11 +70,19 @@ def _category(entry: Ad, shared: Ad) -> Ad:
 
 
 def category_ads(manager: Ad, category_type: str, drops: Counter[str]) -> list[Ad]:
-    """`manager` is an ad from `as_ad`."""
-    listed = manager.get("categories")
-    entries = listed if type(listed) is list else [] if listed is None else [listed]
-    if misshapen := sum(type(entry) is not dict for entry in entries):
-        drops["wrong_type"] += misshapen
+    """Return an ad for each category of a manager, which is an ad from `as_ad`."""
+    entries = manager.get("categories")
+    if entries is None:
+        return []
+    if type(entries) is not list:
+        entries = [entries]
     shared = {name: manager.get(name) for name in (*_IDENTITY, "endpoint", "silent", "DaemonStartTime")}
-    shared |= {"MyType": category_type, "manager": {k: v for k, v in manager.items() if k != "categories"}}
-    return [_category(_known(entry), shared) for entry in entries if type(entry) is dict]
+    shared["MyType"] = category_type
+    shared["manager"] = {name: value for name, value in manager.items() if name != "categories"}
+    found = []
+    for entry in entries:
+        if type(entry) is dict:
+            found.append(_category(_known(entry), shared))
+        else:
+            drops["wrong_type"] += 1
+    return found

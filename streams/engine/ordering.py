@@ -17,14 +17,24 @@ class Ordering:
 
     def refusal(self, header: Header) -> str | None:
         """Return why a message is to be ignored, if it is."""
-        if header.time != self.time:
-            return "older_snapshot" if header.time < self.time else None
+        if header.time > self.time:
+            return None
+        if header.time < self.time:
+            return "older_snapshot"
         if header.snapshot != self.snapshot:
             return "second_snapshot"
-        return "repeated_part" if self.finished or header.part < self.next_part else None
+        if self.finished or header.part < self.next_part:
+            return "repeated_part"
+        return None
 
     def accept(self, header: Header) -> None:
+        """Take note of a message for which there was no refusal."""
         if header.time > self.time:
-            self.time, self.snapshot, self.next_part, self.whole = header.time, header.snapshot, 0, True
-        self.whole = self.whole and header.part == self.next_part
-        self.next_part, self.finished = header.part + 1, header.last
+            self.time = header.time
+            self.snapshot = header.snapshot
+            self.next_part = 0
+            self.whole = True
+        if header.part != self.next_part:
+            self.whole = False
+        self.next_part = header.part + 1
+        self.finished = header.last

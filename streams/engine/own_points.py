@@ -34,13 +34,13 @@ POLL_METRICS = {
     "poolstream.history.gaps": ("gaps", "Gaps that the poll found in the schedds' histories"),
     "poolstream.definitions.blind": ("definitions", "Definitions that need attributes which were not published"),
 }
-# The kind of daemon that a source asks. It is the label of that daemon's `up` metric, and part of its name.
 
 
 def _point(header: Header, name: str, value: int | float, **labels: str) -> Family:
     unit, description = POLL_METRICS[name]
     pairs = tuple(sorted({"source": header.source, **labels}.items()))
-    return Family(Metric(name, "gauge", pairs, unit, "poolstream", "", description), [header.pool], [value])
+    metric = Metric(name, "gauge", pairs, unit=unit, group="poolstream", description=description)
+    return Family(metric, machines=[header.pool], values=[value])
 
 
 def failed_poll(header: Header) -> list[Family]:
@@ -48,6 +48,7 @@ def failed_poll(header: Header) -> list[Family]:
 
 
 def complete_poll(header: Header, summary: Summary, ad_count: int, drops: Counter[str], blind: int) -> list[Family]:
+    """Return the points about a poll that succeeded and arrived whole."""
     asked = len(summary.answered) + len(summary.unanswered)
     families = [
         _point(header, SOURCE_UP, 1),
@@ -74,6 +75,7 @@ class AskedDaemons:
     def points(self, header: Header, summary: Summary) -> list[Family]:
         """Return a point for each daemon that a poll asked, and a stale marker for each that it has stopped asking."""
         source_type = source_type_of(header.source)
+        # The kind of daemon is both the label of its `up` metric and part of that metric's name.
         daemon = source_type.asks if source_type else None
         if daemon is None:
             return []

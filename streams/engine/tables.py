@@ -12,7 +12,15 @@ from poolstream.metric_defs.expressions.table import AdTable
 _WRITTEN_BY_USERS = [ad_type.key for ad_type in AD_TYPES if ad_type.is_written_by_users]
 _READ_BY_THE_ENGINE = (
     *FINISH_TIMES,
-    *"GlobalJobId ScheddName ClusterId ProcId JobStatus AutoClusterId JobCount ServerTime Name".split(),
+    "GlobalJobId",
+    "ScheddName",
+    "ClusterId",
+    "ProcId",
+    "JobStatus",
+    "AutoClusterId",
+    "JobCount",
+    "ServerTime",
+    "Name",
 )
 
 
@@ -34,13 +42,14 @@ def _named_of_jobs(rules: Ruleset) -> frozenset[str]:
 
 
 class Tables:
-    """For one source."""
+    """Makes one source's tables, and collects the names of the ads that were over the limits."""
 
     def __init__(self, rules: Ruleset) -> None:
         self._named_of_jobs = _named_of_jobs(rules)
         self._over_limit: set[str] = set()
 
     def of(self, ads: Sequence[Ad], ad_type: str, now: int, drops: Counter[str]) -> AdTable:
+        """Return a table of the ads. Those that users write get the limits for jobs."""
         if ad_type.lower() in _WRITTEN_BY_USERS:
             return AdTable.of_jobs(ads, now, drops, self._over_limit, self._named_of_jobs)
         return AdTable.of(ads, now, drops, self._over_limit)

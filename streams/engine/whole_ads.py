@@ -1,67 +1,53 @@
-"""Ads as documents hold them whole."""
+"""Turn ads into the form in which documents hold them whole."""
 
-from contextlib import suppress
 from typing import Any
-
-import msgspec
 
 from poolstream.core import ads
 from poolstream.core.documents import WholeAd
 from poolstream.metric_defs.expressions.table import AdTable
 
 _MAX_NAME = 1000  # OpenSearch parses no JSON with a very long key
-_MAX_VERBATIM = 20_000  # bytes; no key or number in so short a text is too long for it
-_texts = msgspec.json.Decoder(list[msgspec.Raw])
 
 
 class _AdTooDeep(Exception):
     """An ad nests lists or records deeper than the limit."""
 
 
-def _written(held: Any, depth: int) -> Any:
-    """An expression is spelled as HTCondor's JSON has it."""
-    if type(held) is str:
-        return f"/Expr({held[1:]})/" if held.startswith(ads.EXPRESSION) else held
-    if type(held) not in (dict, list):
-        return held
+def _stored_value(value: Any, depth: int) -> Any:
+    """Spell each expression in a value as HTCondor's JSON does."""
+    if type(value) is str and value.startswith(ads.EXPRESSION):
+        return f"/Expr({value[1:]})/"
+    if type(value) not in (dict, list):
+        return value
     if depth >= ads.MAX_NESTING:
         raise _AdTooDeep
-    if not held:
-        return held
-    if type(held) is list:
-        return [_written(item, depth + 1) for item in held]
-    return _record_written(held, len("".join(held)) > _MAX_NAME, depth)
+    if type(value) is list:
+        return [_stored_value(item, depth + 1) for item in value]
+    may_have_long_names = len("".join(value)) > _MAX_NAME
+    return _stored_record(value, may_have_long_names, depth)
 
 
-def _record_written(record: ads.Ad, may_have_long_names: bool, depth: int = 0) -> ads.Ad:
-    written = record.copy()
-    for name, held in record.items():  # most stay as they are, and a call for each would cost more than all the rest
-        if type(held) is int:
+def _stored_record(record: ads.Ad, may_have_long_names: bool, depth: int) -> ads.Ad:
+    stored = record.copy()
+    # This loop runs for every attribute of every job, so it makes no call for the many that stay as they are.
+    for name, value in record.items():
+        kind = type(value)
+        if kind is int:
             continue
-        if held < "\1" if type(held) is str else type(held) is dict or type(held) is list:
-            written[name] = _written(held, depth + 1)
-    return {name[:_MAX_NAME]: held for name, held in written.items()} if may_have_long_names else written
+        if kind is dict or kind is list or (kind is str and ads.EXPRESSION in value):
+            stored[name] = _stored_value(value, depth + 1)
+    if may_have_long_names:
+        return {name[:_MAX_NAME]: value for name, value in stored.items()}
+    return stored
 
 
-def _is_shallow(text: bytes) -> bool:
-    return ads.count_rare(b"{", text) + ads.count_rare(b"[", text) < ads.MAX_NESTING
-
-
-def _verbatim(chunk: bytes, count: int) -> list[msgspec.Raw | None]:
-    """Return each ad's own JSON, where it says what `_written` would, and can be one line of a request."""
-    if chunk and not (b"\n" in chunk or b"\r" in chunk or b"\\u0000" in chunk):
-        with suppress(msgspec.DecodeError, RecursionError):
-            return [text if len(text) <= _MAX_VERBATIM else None for text in _texts.decode(chunk)]
-    return [None] * count
-
-
-def whole_ads(table: AdTable, chunk: bytes) -> list[WholeAd]:
-    """`chunk` is the JSON of just these ads, or empty. Passing that on spares walking each ad and encoding it again."""
-    may_have_long_names = max(map(len, table.spellings), default=0) > _MAX_NAME
+def whole_ads(table: AdTable) -> list[WholeAd]:
+    """Return each ad as it is to be stored, or None for one that nests too deep."""
+    may_have_long_names = any(len(name) > _MAX_NAME for name in table.spellings)
     found: list[WholeAd] = []
-    for ad, text in zip(table.ads, _verbatim(b"" if may_have_long_names else chunk, len(table))):
+    for ad in table.ads:
         try:
-            found.append(text if text and _is_shallow(bytes(text)) else _record_written(ad, may_have_long_names))
+            found.append(_stored_record(ad, may_have_long_names, depth=0))
         except _AdTooDeep:
             found.append(None)
     return found

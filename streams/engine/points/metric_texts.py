@@ -1,7 +1,11 @@
-"""What a definition's texts come to for a group of ads. The same groups come in each snapshot, so this is kept."""
+"""Turn a definition's evaluated keywords (Name, Units, labels and so on) into the metric of a group of ads.
+
+The same groups come in each snapshot, so the results are cached.
+"""
 
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import msgspec
 
@@ -13,55 +17,103 @@ from poolstream.metric_defs.definition import TYPES, Definition, is_aggregate_na
 from poolstream.metric_defs.labels import parse_labels
 
 MAX_TEXT = 8000  # characters in a name, label or string value; OpenSearch can't index a longer term
-LABEL, UNKNOWN = "label ", "unknown"  # what a label's keyword begins with, and its value where it has none
+LABEL = "label "  # what a label's keyword begins with
+UNKNOWN = "unknown"  # a label's value for an ad that has none
 NOT_EXPORTED = "not_exported"  # an ad's ExportMetric leaves out the definition's store, so nothing is lost
 
-Texts = tuple[str | None, ...]  # None is no string
-Match = tuple[str, str] | None  # a Regex and the attribute that it matched
+Texts = tuple[str | None, ...]  # None stands for a keyword that gave no string
+RegexMatch = tuple[str, str] | None  # a Regex and the attribute that it matched
+
+
+class AggregateKey(NamedTuple):
+    """Values with the same key go into one aggregate, even if they are of different definitions."""
+
+    name: str
+    labels: Labels
+    kind: Kind
+    store: str
 
 
 @dataclass(slots=True, frozen=True)
 class MetricTexts:
+    """A metric, and how its values are to be checked and aggregated."""
+
     metric: Metric
     aggregate: str
-    aggregate_group: tuple[str, Labels, Kind, str]  # the last is the definition's store
+    aggregate_group: AggregateKey
     type_name: str
-    fitting: frozenset[type]
+    fitting: frozenset[type]  # the types that a value may have
 
     def for_strings(self) -> "MetricTexts":
         return replace(self, metric=msgspec.structs.replace(self.metric, kind="info"))
 
 
+def _substituted(texts: dict[str, str], match: tuple[str, str]) -> dict[str, str]:
+    """Put the groups that a Regex matched into each text."""
+    pattern, attribute = match
+    substituted = {}
+    for keyword, text in texts.items():
+        text = patterns.substitute(text, pattern, attribute)
+        if keyword.startswith(LABEL) and not text:
+            text = UNKNOWN
+        substituted[keyword] = text
+    return substituted
+
+
 class MetricTextsCache:
+    """Makes one definition's metrics for one type of ad, and keeps those of this snapshot and the one before."""
+
     def __init__(self, definition: Definition, ad_type: str, labels: Labels, keywords: Sequence[str]) -> None:
-        self._definition, self._ad_type, self._labels, self._keywords = definition, ad_type, labels, keywords
-        self._known: dict[Hashable, dict[Texts, MetricTexts | str]] = {}
-        self._before: dict[Hashable, dict[Texts, MetricTexts | str]] = {}
+        self._definition = definition
+        self._ad_type = ad_type
+        self._labels = labels
+        self._keywords = keywords
+        self._current: dict[Hashable, dict[Texts, MetricTexts | str]] = {}
+        self._previous: dict[Hashable, dict[Texts, MetricTexts | str]] = {}
 
-    def turn(self) -> None:
-        """Forget the heads that have not been asked for since the last turn."""
-        self._before, self._known = self._known, {}
+    def next_snapshot(self) -> None:
+        """Forget the metrics that the last snapshot did not ask for."""
+        self._previous = self._current
+        self._current = {}
 
-    def of(self, constant: Texts, match: Match, groups: Collection[Texts]) -> list[MetricTexts | str]:
-        """Return each group's head, or the reason why it has none. `groups` has the texts that vary."""
-        known, before = self._known.setdefault((constant, match), {}), self._before.get((constant, match), {})
-        heads = [known.get(texts) or before.get(texts) or self._make(constant + texts, match) for texts in groups]
-        known.update(zip(groups, heads))
-        return heads
+    def of(self, constant: Texts, match: RegexMatch, groups: Collection[Texts]) -> list[MetricTexts | str]:
+        """Return each group's metric, or the reason why it has none. `groups` has the texts that vary."""
+        current = self._current.setdefault((constant, match), {})
+        previous = self._previous.get((constant, match), {})
+        found = []
+        for varying in groups:
+            made = current.get(varying) or previous.get(varying) or self._make(constant + varying, match)
+            current[varying] = made
+            found.append(made)
+        return found
 
-    def _grouping(self, texts: dict[str, str]) -> Labels:
+    def _grouping_labels(self, texts: dict[str, str]) -> Labels:
         return tuple((name, texts[LABEL + name]) for name in sorted(self._definition.labels))
 
+    def _kind(self, aggregate: str) -> Kind:
+        if not self._definition.derivative:
+            return "gauge"
+        return "rate" if aggregate else "counter"
+
+    def _default_group(self, aggregate: str) -> str:
+        if self._ad_type in CCTOOLS_TYPES:
+            return "CCTools"
+        if aggregate:
+            return "HTCondor Pool"
+        return f"HTCondor {ad_type_named(self._ad_type).group or self._ad_type}"
+
     def _metric(self, texts: dict[str, str], name: str, aggregate: str) -> Metric:
-        given = parse_labels(texts["PrometheusLabels"]) if "PrometheusLabels" in texts else ()
-        subject = "Pool" if aggregate else (ad_type_named(self._ad_type).group or self._ad_type)
-        group = "CCTools" if self._ad_type in CCTOOLS_TYPES else f"HTCondor {subject}"
+        """Raise ValueError if PrometheusLabels or ExportMetric is not valid."""
+        labels = dict(self._labels)
+        if "PrometheusLabels" in texts:
+            labels.update(parse_labels(texts["PrometheusLabels"]))
+        labels.update(self._grouping_labels(texts))
         return Metric(
             name=name,
-            kind="gauge" if not self._definition.derivative else "rate" if aggregate else "counter",
-            labels=tuple(sorted(dict((*self._labels, *given, *self._grouping(texts))).items())),
+            kind=self._kind(aggregate),
+            labels=tuple(sorted(labels.items())),
             unit=texts.get("Units", ""),
-            group=texts.get("Group", group),
+            group=texts.get("Group", self._default_group(aggregate)),
             title=texts.get("Title", ""),
             description=texts.get("Desc", ""),
             cluster=texts.get("Cluster", ""),
@@ -70,14 +122,30 @@ class MetricTextsCache:
             sinks=parse_exports(texts["ExportMetric"]) if "ExportMetric" in texts else (),
         )
 
-    def _make(self, given: Texts, match: Match) -> MetricTexts | str:
+    def _fitting_types(self, type_name: str, aggregate: str) -> frozenset[type]:
+        if aggregate in ("", "COUNT"):
+            return TYPES[type_name]
+        # condor_gangliad checks the Type of a Value, but adds up any number that it finds by name.
+        if self._definition.value or type_name == "string":
+            return TYPES[type_name] - {str}
+        return TYPES["double"] - {str}
+
+    def _aggregate_key(self, texts: dict[str, str], metric: Metric) -> AggregateKey:
+        store = self._definition.store
+        if "AggregateGroup" in texts:
+            return AggregateKey(texts["AggregateGroup"], self._grouping_labels(texts), metric.kind, store)
+        return AggregateKey(metric.name, metric.labels, metric.kind, store)
+
+    def _make(self, given: Texts, match: RegexMatch) -> MetricTexts | str:
         texts = {keyword: text for keyword, text in zip(self._keywords, given) if text is not None}
         if len(texts) < len(given):
             return "bad_keyword"
+        matched_attribute = ""
         if match:
-            texts = {keyword: patterns.substitute(text, *match) for keyword, text in texts.items()}
-            texts |= {keyword: UNKNOWN for keyword, text in texts.items() if keyword.startswith(LABEL) and not text}
-        name, type_name = texts.get("Name", match[1] if match else ""), texts.get("Type", "").lower()
+            _, matched_attribute = match
+            texts = _substituted(texts, match)
+        name = texts.get("Name", matched_attribute)
+        type_name = texts.get("Type", "").lower()
         aggregate = texts.get("Aggregate", "").upper()
         if type_name not in TYPES or (aggregate and not is_aggregate_name(aggregate)):
             return "bad_keyword"
@@ -90,11 +158,7 @@ class MetricTextsCache:
             if metric.sinks and store not in metric.sinks:
                 return NOT_EXPORTED
             metric = msgspec.structs.replace(metric, sinks=(store,))
-        if max(map(len, (name, *texts.values()))) > MAX_TEXT:
+        if any(len(text) > MAX_TEXT for text in (name, *texts.values())):
             return "too_long"
-        fitting = TYPES[type_name]
-        if aggregate not in ("", "COUNT"):
-            # condor_gangliad checks the Type of a Value, but adds up any number that it finds by name.
-            fitting = (fitting if self._definition.value or type_name == "string" else TYPES["double"]) - {str}
-        group = (texts["AggregateGroup"], self._grouping(texts)) if "AggregateGroup" in texts else (name, metric.labels)
-        return MetricTexts(metric, aggregate, (*group, metric.kind, store), type_name, fitting)
+        fitting = self._fitting_types(type_name, aggregate)
+        return MetricTexts(metric, aggregate, self._aggregate_key(texts, metric), type_name, fitting)

@@ -12,6 +12,8 @@ from poolstream.streams.engine.identities import identities
 
 
 class Sample(NamedTuple):
+    """A counter's value at one time, and when its daemon started."""
+
     time: float
     value: int | float
     start: int | None
@@ -20,23 +22,52 @@ class Sample(NamedTuple):
 @dataclass(slots=True)
 class _Showing:
     sample: Sample
-    last_shown: int
+    last_shown: int  # the time of the last snapshot that had it
 
 
-# For each row of a chunk: who the ad is, when its values were taken, and when its daemon started.
-Stamps = dict[int, tuple[Hashable, float, int | None]]
+class Stamp(NamedTuple):
+    """Which ad a row is, when its values were taken, and when its daemon started."""
+
+    identity: Hashable
+    time: float
+    start: int | None
+
+
+Stamps = dict[int, Stamp]  # by the row in the chunk
 
 
 def stamps_of(table: AdTable, ad_type: str, met: Counter[Hashable]) -> Stamps:
-    clocks = zip(table.attribute("lastheardfrom"), table.attribute("mycurrenttime"))
-    times = [valid_time(heard) or valid_time(own) or table.now for heard, own in clocks]
-    starts = [valid_time(start) and int(start) for start in table.attribute("daemonstarttime")]
-    return dict(zip(table.rows, zip(identities(table, ad_type, met), times, starts)))
+    """Return each row's stamp. `met` counts the identities that the snapshot has had so far."""
+    heard_times = table.attribute("lastheardfrom")
+    own_times = table.attribute("mycurrenttime")
+    times = [valid_time(heard) or valid_time(own) or table.now for heard, own in zip(heard_times, own_times)]
+    starts = [int(start) if valid_time(start) else None for start in table.attribute("daemonstarttime")]
+    stamps = map(Stamp, identities(table, ad_type, met), times, starts)
+    return dict(zip(table.rows, stamps))
 
 
 def _increase(earlier: Sample, later: Sample) -> int | float:
-    started_anew = None not in (earlier.start, later.start) and earlier.start != later.start
-    return later.value if started_anew or later.value < earlier.value else later.value - earlier.value
+    has_new_start = earlier.start is not None and later.start is not None and earlier.start != later.start
+    if has_new_start or later.value < earlier.value:  # the daemon restarted, and counts from zero
+        return later.value
+    return later.value - earlier.value
+
+
+def _accepted_samples(showings: list[_Showing], window_start: int) -> tuple[list[Sample], int]:
+    """Return the samples that are newer than all before them, and the index of the first that the window has shown.
+
+    The index is past the end if the window has shown none of them.
+    """
+    accepted: list[Sample] = []
+    first_in_window = None
+    for showing in showings:
+        if not accepted or showing.sample.time > accepted[-1].time:
+            accepted.append(showing.sample)
+        if first_in_window is None and showing.last_shown >= window_start and showing.sample.time == accepted[-1].time:
+            first_in_window = len(accepted) - 1
+    if first_in_window is None:
+        return accepted, len(accepted)
+    return accepted, first_in_window
 
 
 class RateBook:
@@ -50,6 +81,7 @@ class RateBook:
         self._showings: dict[Hashable, list[_Showing]] = {}
 
     def forget_before(self, time: int) -> None:
+        """Drop the samples that no snapshot has shown since this time."""
         for key, showings in list(self._showings.items()):
             while showings and showings[0].last_shown < time:
                 del showings[0]
@@ -63,16 +95,14 @@ class RateBook:
             showings[-1].last_shown = now
         else:
             showings.append(_Showing(sample, now))
-        accepted: list[Sample] = []
-        first_in_window = None
-        for showing in showings:
-            if not accepted or showing.sample.time > accepted[-1].time:
-                accepted.append(showing.sample)
-            if first_in_window is None and showing.sample.time == accepted[-1].time:
-                first_in_window = len(accepted) - 1 if showing.last_shown >= now - window else None
+        accepted, first_in_window = _accepted_samples(showings, now - window)
         newest = sample if sample.time == accepted[-1].time else accepted[-1]
         if len(accepted) < 2:
             return newest, None
-        used = accepted[min(len(accepted) - 2, len(accepted) if first_in_window is None else first_in_window) :]
-        rate = sum(map(_increase, used, used[1:])) / (used[-1].time - used[0].time)
-        return newest, rate if math.isfinite(rate) else None
+        first_used = min(first_in_window, len(accepted) - 2)  # a rate takes two samples, even from before the window
+        used = accepted[first_used:]
+        increase = sum(map(_increase, used, used[1:]))
+        rate = increase / (used[-1].time - used[0].time)
+        if not math.isfinite(rate):
+            return newest, None
+        return newest, rate

@@ -1,24 +1,19 @@
 """What one definition reads off a table of ads, before any aggregate or rate."""
 
-import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from collections.abc import Set as AbstractSet
 from dataclasses import dataclass
-from operator import itemgetter
 from typing import Any
 
-from poolstream.core.ads.syntax import ERROR
 from poolstream.core.ads.types import MACHINE, ad_type_named
 from poolstream.core.points import Labels
 from poolstream.core.raw import Header
 from poolstream.metric_defs import patterns
 from poolstream.metric_defs.definition import ITEM, Definition
+from poolstream.metric_defs.expressions.expression import Expression
 from poolstream.metric_defs.expressions.surveys import kinds_of, longest, repeated
 from poolstream.metric_defs.expressions.table import AdTable, only_strings
+from poolstream.streams.engine.points.columns import Columns, finite_number_types, picked, split_numbers_from_strings
 from poolstream.streams.engine.points.metric_texts import LABEL, MAX_TEXT, UNKNOWN, MetricTexts, MetricTextsCache
-
-_Columns = tuple[Sequence[int], list[str], list[Any]]  # rows, machines, values
 
 
 @dataclass(slots=True)
@@ -29,7 +24,7 @@ class Readings:
     """
 
     definition: Definition
-    head: MetricTexts
+    texts: MetricTexts
     rows: Sequence[int]
     machines: list[str]
     values: list[Any]
@@ -39,74 +34,45 @@ class Readings:
 
 @dataclass(frozen=True, slots=True)
 class _Match:
+    """An attribute whose name a definition's Regex matched."""
+
     pattern: str
     attribute: str
     table: AdTable  # in which the name Regex stands for the attribute
 
 
 def scaled(value: int | float, scale: int | float) -> int | float:
+    """Multiply, giving a real where an integer would not fit 64 bits."""
     result = value * scale
-    return result if type(result) is float or -(2**63) <= result < 2**63 else float(result)
+    if type(result) is float or -(2**63) <= result < 2**63:
+        return result
+    return float(result)
 
 
-def _picked(column: Sequence[Any], indices: Sequence[int]) -> Any:
-    if len(indices) == len(column):
-        return column
-    return list(itemgetter(*indices)(column)) if len(indices) > 8 else [column[index] for index in indices]
+def _label_value(value: Any) -> str:
+    if type(value) is str and value:
+        return value
+    if type(value) in (int, float, bool):
+        return str(value).lower()
+    return UNKNOWN
 
 
 def _label_values(column: list[Any]) -> list[str]:
     if kinds_of(column) == {str} and all(column):
         return column
+    return [_label_value(value) for value in column]
+
+
+def _label_column(table: AdTable, expression: Expression) -> list[str]:
+    """Return a label's value for each ad. Definitions that have the same label share the work."""
+    return table.once(("label", expression.identity), lambda label: _label_values(table.values(label)), expression)
+
+
+def _substituted(values: list[Any], match: _Match) -> list[Any]:
+    """Put the groups that a Regex matched into each string."""
     return [
-        (v if type(v) is str else str(v).lower() if type(v) in (int, float, bool) else "") or UNKNOWN for v in column
+        patterns.substitute(value, match.pattern, match.attribute) if type(value) is str else value for value in values
     ]
-
-
-def _fault_in(value: Any, fitting: frozenset[type]) -> str | None:
-    kind = type(value)
-    if kind not in fitting:
-        return "undefined" if value is None else "error" if value is ERROR else "wrong_type"
-    if kind is float and not math.isfinite(value):
-        return "not_finite"
-    if kind is str and not 0 < len(value) <= MAX_TEXT:
-        return "too_long" if value else "empty_string"
-    return None
-
-
-def _sound_kinds(values: list[Any]) -> AbstractSet[type]:
-    """Return the values' types if all are finite numbers, and else none."""
-    kinds = kinds_of(values)
-    return kinds if kinds <= {int, float} and (float not in kinds or math.isfinite(sum(values))) else set()
-
-
-def _all_named(machines: list[str]) -> bool:
-    return kinds_of(machines) == {str} and longest(machines) <= MAX_TEXT
-
-
-def _sort_out(columns: _Columns, fitting: frozenset[type], drops: Counter[str]) -> tuple[_Columns, _Columns]:
-    """Part the numbers from the strings, and count what is neither."""
-    _, machines, values = columns
-    kinds = _sound_kinds(values)
-    if kinds and kinds <= fitting and _all_named(machines):
-        return columns, ([], [], [])
-    if kinds_of(values) == {type(None)} and _all_named(machines):
-        drops["undefined"] += len(values)
-        return ([], [], []), ([], [], [])
-    numbers: list[tuple[int, str, Any]] = []
-    strings: list[tuple[int, str, Any]] = []
-    for row, machine, value in zip(*columns):
-        if machine is None or len(machine) > MAX_TEXT:
-            drops["bad_keyword" if machine is None else "too_long"] += 1
-        elif fault := _fault_in(value, fitting):
-            drops[fault] += 1
-        else:
-            (strings if type(value) is str else numbers).append((row, machine, value))
-    return _transposed(numbers), _transposed(strings)
-
-
-def _transposed(items: list[tuple[int, str, Any]]) -> _Columns:
-    return [item[0] for item in items], [item[1] for item in items], [item[2] for item in items]
 
 
 class DefinitionReader:
@@ -114,16 +80,26 @@ class DefinitionReader:
 
     def __init__(self, definition: Definition, ad_type: str, pool: str, labels: Labels = ()) -> None:
         """`labels` are the source's own, which every point gets."""
-        self._definition, self._pools = definition, [pool]
+        self._definition = definition
+        self._pool = pool
+        self._constant: dict[str, Expression] = {}
+        self._varying: dict[str, Expression] = {}
         keywords = definition.texts | {LABEL + name: expression for name, expression in definition.labels.items()}
-        self._constant = {keyword: e for keyword, e in keywords.items() if e.is_constant}
-        self._varying = {keyword: e for keyword, e in keywords.items() if not e.is_constant}
-        self._grouping_name = tuple((keyword.startswith(LABEL), e.identity) for keyword, e in self._varying.items())
-        self.heads = MetricTextsCache(definition, ad_type, labels, [*self._constant, *self._varying])
+        for keyword, expression in keywords.items():
+            if expression.is_constant:
+                self._constant[keyword] = expression
+            else:
+                self._varying[keyword] = expression
+        # Definitions with the same key group the ads alike, so a table does that once for all of them.
+        self._grouping_key = tuple(
+            (keyword.startswith(LABEL), expression.identity) for keyword, expression in self._varying.items()
+        )
+        self.metric_texts = MetricTextsCache(definition, ad_type, labels, [*self._constant, *self._varying])
         by_host = ad_type.lower() == MACHINE.key and definition.names_first_slot
-        self._machine = "machine" if by_host else ad_type_named(ad_type).machine_attribute
+        self._machine_attribute = "machine" if by_host else ad_type_named(ad_type).machine_attribute
 
     def read(self, table: AdTable) -> Iterator[Readings]:
+        """Yield the readings of each group of ads that share their texts. What gives no value is counted."""
         definition = self._definition
         if definition.for_each:
             table = table.for_each(definition.for_each, ITEM)
@@ -132,128 +108,176 @@ class DefinitionReader:
         if definition.regex is None:
             yield from self._read(table, None)
             return
-        column = only_strings(table.values(definition.regex))
-        for pattern in dict.fromkeys(column):
-            some = table.keeping([other == pattern for other in column])
+        pattern_of_each_ad = only_strings(table.values(definition.regex))
+        for pattern in dict.fromkeys(pattern_of_each_ad):
+            with_pattern = table.keeping([other == pattern for other in pattern_of_each_ad])
             if pattern is None or not patterns.is_valid(pattern):
-                table.drops["bad_keyword"] += len(some)
+                table.drops["bad_keyword"] += len(with_pattern)
+            elif pattern:
+                yield from self._read_matches(with_pattern, pattern)
             else:
-                yield from self._read_matches(some, pattern) if pattern else self._read(some, None)
+                yield from self._read(with_pattern, None)
 
     def _read_matches(self, table: AdTable, pattern: str) -> Iterator[Readings]:
         requirements = self._definition.requirements
-        for name in [name for names in table.spellings.values() for name in names if patterns.matches(pattern, name)]:
+        matching = []
+        for spellings in table.spellings.values():
+            matching += [name for name in spellings if patterns.matches(pattern, name)]
+        for name in matching:
             having = table.keeping([name in ad for ad in table.ads])
             if requirements:
-                having = having.keeping([v is True for v in having.with_alias("regex", name).values(requirements)])
+                verdicts = having.with_alias("regex", name).values(requirements)
+                having = having.keeping([verdict is True for verdict in verdicts])
             yield from self._read(having, _Match(pattern, name, having.with_alias("regex", name)))
 
-    def _constants(self, table: AdTable) -> tuple[str | None, ...]:
-        found = ((keyword, table.constant(expression)) for keyword, expression in self._constant.items())
-        return tuple(_label_values([v])[0] if k.startswith(LABEL) else v if type(v) is str else None for k, v in found)
+    def _constant_texts(self, table: AdTable) -> tuple[str | None, ...]:
+        texts: list[str | None] = []
+        for keyword, expression in self._constant.items():
+            value = table.constant(expression)
+            if keyword.startswith(LABEL):
+                texts.append(_label_value(value))
+            else:
+                texts.append(value if type(value) is str else None)
+        return tuple(texts)
 
-    def _groups(self, table: AdTable) -> dict[Any, Sequence[int]]:
-        def keys() -> list[list[Any]]:
-            return [
-                table.once(("label", e.identity), lambda e: _label_values(table.values(e)), e)
-                if keyword.startswith(LABEL)
-                else only_strings(table.values(e))
-                for keyword, e in self._varying.items()
-            ]
-
-        return table.groups(self._grouping_name, keys)
+    def _varying_texts(self, table: AdTable) -> list[list[Any]]:
+        columns: list[list[Any]] = []
+        for keyword, expression in self._varying.items():
+            if keyword.startswith(LABEL):
+                columns.append(_label_column(table, expression))
+            else:
+                columns.append(only_strings(table.values(expression)))
+        return columns
 
     def _read(self, table: AdTable, match: _Match | None) -> Iterator[Readings]:
         if not table:
             return
-        definition, attribute = self._definition, match.attribute if match else ""
-        groups = self._groups(table)
-        heads = self.heads.of(self._constants(table), (match.pattern, attribute) if match else None, groups)
-        given = only_strings(table.values(definition.machine)) if definition.machine else None
-        # As a rule all the ads have a number, and then no group needs to be sorted out.
-        column = table.values(definition.value) if definition.value and not match and given is None else []
-        kinds, machines = _sound_kinds(column), None
-        if kinds and not definition.always_aggregates and longest(table.strings(self._machine)) <= MAX_TEXT:
-            machines = table.strings(self._machine)
-        just_counts = definition.value is None and given is None and not definition.derivative
-        for head, indices in zip(heads, groups.values()):
-            if isinstance(head, str):
-                table.drops[head] += len(indices)
-            elif just_counts and head.aggregate == "COUNT" and int in head.fitting:
-                first, ones = (table.rows[indices[0]],), [1] * len(indices)
-                yield Readings(definition, head, first, self._pools, ones, definition.scale, attribute)
-            elif kinds and head.aggregate not in ("", "COUNT") and kinds <= head.fitting:
-                rows = _picked(table.rows, indices) if definition.derivative else (table.rows[indices[0]],)
-                yield Readings(
-                    definition, head, rows, self._pools, _picked(column, indices), definition.scale, attribute
-                )
-            elif machines and not head.aggregate and kinds <= head.fitting:
-                picked = _picked(table.rows, indices), _picked(machines, indices), _picked(column, indices)
-                yield Readings(definition, head, *picked, definition.scale, attribute)
-            else:
-                yield from self._read_group(table, match, head, indices, given)
+        definition = self._definition
+        scale = definition.scale
+        attribute = match.attribute if match else ""
+        groups = table.groups(self._grouping_key, lambda: self._varying_texts(table))
+        regex_match = (match.pattern, attribute) if match else None
+        texts_of_groups = self.metric_texts.of(self._constant_texts(table), regex_match, groups)
+        given_machines = only_strings(table.values(definition.machine)) if definition.machine else None
 
-    def _values(self, table: AdTable, match: _Match | None, head: MetricTexts, indices: Sequence[int]) -> Any:
-        value, fallback = self._definition.value, (match.attribute if match else head.metric.name).lower()
-        if value is None and len(indices) == len(table):
+        # As a rule every ad has a number and a name. That is checked once here, and not again for each group.
+        values = []
+        if definition.value and not match and given_machines is None:
+            values = table.values(definition.value)
+        number_types = finite_number_types(values)
+        machines = self._valid_machines(table) if number_types and not definition.always_aggregates else None
+        only_counts_ads = definition.value is None and given_machines is None and not definition.derivative
+
+        for texts, indices in zip(texts_of_groups, groups.values()):
+            if isinstance(texts, str):  # the reason why the group has no metric
+                table.drops[texts] += len(indices)
+                continue
+            first_row = (table.rows[indices[0]],)
+            all_fit = bool(number_types) and number_types <= texts.fitting
+            if only_counts_ads and texts.aggregate == "COUNT" and int in texts.fitting:
+                yield Readings(definition, texts, first_row, [self._pool], [1] * len(indices), scale, attribute)
+            elif all_fit and texts.aggregate not in ("", "COUNT"):
+                rows = picked(table.rows, indices) if definition.derivative else first_row
+                yield Readings(definition, texts, rows, [self._pool], picked(values, indices), scale, attribute)
+            elif all_fit and machines and not texts.aggregate:
+                rows = picked(table.rows, indices)
+                own_machines = picked(machines, indices)
+                yield Readings(definition, texts, rows, own_machines, picked(values, indices), scale, attribute)
+            else:
+                columns = Columns(
+                    rows=picked(table.rows, indices),
+                    machines=self._machines(table, match, texts, indices, given_machines),
+                    values=self._values(table, match, texts, indices),
+                )
+                yield from self._checked_readings(table, texts, columns, attribute)
+
+    def _valid_machines(self, table: AdTable) -> list[str] | None:
+        """Return each ad's default machine, unless one of them is too long."""
+        machines = table.strings(self._machine_attribute)
+        return machines if longest(machines) <= MAX_TEXT else None
+
+    def _values(self, table: AdTable, match: _Match | None, texts: MetricTexts, indices: Sequence[int]) -> Any:
+        """Return a group's values: the definition's Value, or else the attribute that has the metric's name."""
+        expression = self._definition.value
+        if expression is None and texts.aggregate == "COUNT":
+            return [1] * len(indices)
+        fallback = match.attribute.lower() if match else texts.metric.name.lower()
+        if expression is None and len(indices) == len(table):
             return table.attribute(fallback)
-        values = _picked((match.table if match else table).values(value), indices) if value else [None] * len(indices)
-        if match:
-            values = [patterns.substitute(v, match.pattern, match.attribute) if type(v) is str else v for v in values]
-        if fallback in table.spellings and not (value and head.type_name) and None in values:
-            return [table.attribute_at(index, fallback) if v is None else v for index, v in zip(indices, values)]
+
+        if expression is None:
+            values = [None] * len(indices)
+        elif match:
+            values = _substituted(picked(match.table.values(expression), indices), match)
+        else:
+            values = picked(table.values(expression), indices)
+        may_fall_back = expression is None or not texts.type_name
+        if may_fall_back and fallback in table.spellings and None in values:
+            return [
+                table.attribute_at(index, fallback) if value is None else value for index, value in zip(indices, values)
+            ]
         return values
 
     def _machines(
-        self, table: AdTable, match: _Match | None, indices: Sequence[int], given: list[Any] | None, aggregate: str
+        self, table: AdTable, match: _Match | None, texts: MetricTexts, indices: Sequence[int], given: list[Any] | None
     ) -> Any:
+        """Return a group's machines. `given` is what the definition's Machine gave for each ad, if it has one."""
         if given is not None:
-            machines = _picked(given, indices)
-            return (
-                [m and patterns.substitute(m, match.pattern, match.attribute) for m in machines] if match else machines
-            )
-        return repeated(self._pools[0], len(indices)) if aggregate else _picked(table.strings(self._machine), indices)
+            machines = picked(given, indices)
+            return _substituted(machines, match) if match else machines
+        if texts.aggregate:
+            return repeated(self._pool, len(indices))
+        return picked(table.strings(self._machine_attribute), indices)
 
-    def _read_group(
-        self, table: AdTable, match: _Match | None, head: MetricTexts, indices: Sequence[int], given: list[Any] | None
+    def _checked_readings(
+        self, table: AdTable, texts: MetricTexts, columns: Columns, attribute: str
     ) -> Iterator[Readings]:
-        definition, attribute = self._definition, match.attribute if match else ""
-        counts = head.aggregate == "COUNT"
-        columns = (
-            _picked(table.rows, indices),
-            self._machines(table, match, indices, given, head.aggregate),
-            [1] * len(indices) if counts and not definition.value else self._values(table, match, head, indices),
-        )
-        (rows, machines, values), strings = _sort_out(columns, head.fitting, table.drops)
-        if counts:
-            rows, machines, values = [*rows, *strings[0]], machines + strings[1], [1] * (len(values) + len(strings[0]))
-        elif strings[0]:
-            yield Readings(definition, head.for_strings(), *strings, 1, attribute)
+        """Yield a group's strings and its numbers, after a look at each value."""
+        definition = self._definition
+        numbers, strings = split_numbers_from_strings(columns, texts.fitting, table.drops)
+        if texts.aggregate == "COUNT":
+            rows = [*numbers.rows, *strings.rows]
+            numbers = Columns(rows, numbers.machines + strings.machines, [1] * len(rows))
+        elif strings.rows:
+            info = texts.for_strings()
+            yield Readings(definition, info, strings.rows, strings.machines, strings.values, 1, attribute)
+
+        values = numbers.values
         scale = definition.scale
         if bool in kinds_of(values):
-            if head.metric.kind == "gauge" and not head.aggregate and head.type_name in ("", "boolean"):  # true stays 1
-                values, scale = [v if type(v) is bool else scaled(v, scale) for v in values], 1
+            is_plain_gauge = texts.metric.kind == "gauge" and not texts.aggregate
+            if is_plain_gauge and texts.type_name in ("", "boolean"):  # true stays 1, so scale only the others
+                values = [value if type(value) is bool else scaled(value, scale) for value in values]
+                scale = 1
             values = [int(value) if type(value) is bool else value for value in values]
-        if rows:
-            yield Readings(definition, head, rows, machines, values, scale, attribute)
+        if numbers.rows:
+            yield Readings(definition, texts, numbers.rows, numbers.machines, values, scale, attribute)
 
 
 class DefinitionReaders:
     """One source's readers, which last as long as their type of ad keeps coming."""
 
     def __init__(self) -> None:
-        self._readers: dict[tuple[Definition, str], DefinitionReader] = {}
-        self._before: dict[tuple[Definition, str], DefinitionReader] = {}
+        self._current: dict[tuple[Definition, str], DefinitionReader] = {}
+        self._previous: dict[tuple[Definition, str], DefinitionReader] = {}
 
     def next_snapshot(self) -> None:
-        self._before, self._readers = self._readers, {}
-        for reader in self._before.values():
-            reader.heads.turn()
+        """Forget the readers that the last snapshot did not use."""
+        self._previous = self._current
+        self._current = {}
+        for reader in self._previous.values():
+            reader.metric_texts.next_snapshot()
 
     def get(self, definition: Definition, header: Header) -> DefinitionReader:
-        if (reader := self._readers.get(key := (definition, header.ad_type))) is None:
+        """Return a definition's reader for the type of ad in a chunk."""
+        key = definition, header.ad_type
+        if key in self._current:
+            return self._current[key]
+        reader = self._previous.get(key)
+        if reader is None:
             # Each tailed history file is a source, whose sums must not overwrite another's.
-            labels = (("schedd", schedd),) if (schedd := header.source.partition("@")[2]) else ()
-            reader = self._before.get(key) or DefinitionReader(definition, header.ad_type, header.pool, labels)
-            self._readers[key] = reader
+            _, _, schedd = header.source.partition("@")
+            labels = (("schedd", schedd),) if schedd else ()
+            reader = DefinitionReader(definition, header.ad_type, header.pool, labels)
+        self._current[key] = reader
         return reader

@@ -3,7 +3,6 @@
 from collections import Counter
 from unittest import mock
 
-import msgspec
 import orjson
 import pytest
 from hypothesis import given
@@ -89,5 +88,5 @@ def test_a_finished_jobs_own_json_gives_the_same_whole_ad(some, spell):
     assert repr(finished(spell(jobs))[0]) == repr([document.ad for document in built(jobs)])
 
 
-def test_an_ordinary_jobs_json_is_passed_on_as_it_is():
-    assert finished(ads.to_json([job(1, X="\0Y")])) == ([job(1, X="/Expr(Y)/")], [msgspec.Raw])
+def test_a_jobs_whole_ad_spells_expressions_as_htcondor_does():
+    assert finished(ads.to_json([job(1, X="\0Y")])) == ([job(1, X="/Expr(Y)/")], [dict])
