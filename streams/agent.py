@@ -34,9 +34,11 @@ _SWEEP_SECONDS = 600
 
 
 @dataclass
-class _Followed:
-    last_complete: float
-    appended: float = 0
+class _FollowedSource:
+    """What the agent knows of one source in one partition, besides the engine's state."""
+
+    last_complete: float  # the time of its last complete snapshot
+    appended: float = 0  # when its last message reached the broker
     rebuilt_for: int | None = None  # the engine's state is right for messages of this time and later
     looked_for: int = -1  # no other partition has a poll that the engine needs for this time
     cadence: Cadence = field(default_factory=Cadence)
@@ -48,12 +50,12 @@ class _PartitionState:
 
     def __init__(self, rules: Ruleset) -> None:
         self.engine = Engine(rules)
-        self.sources: dict[SourceKey, _Followed] = {}
+        self.sources: dict[SourceKey, _FollowedSource] = {}
 
-    def followed(self, header: Header) -> _Followed:
+    def followed(self, header: Header) -> _FollowedSource:
         key = header.pool, header.source
         if key not in self.sources:
-            self.sources[key] = _Followed(last_complete=header.time)
+            self.sources[key] = _FollowedSource(last_complete=header.time)
         return self.sources[key]
 
     def forget(self, key: SourceKey) -> None:
@@ -68,19 +70,23 @@ class _PartitionState:
 
 
 class StreamAgent:
+    """Feeds each message to its partition's engine, after rebuilding any state that the message needs."""
+
     def __init__(self, worker: Worker, rules: Callable[[], Ruleset]) -> None:
-        self._worker, self._rules = worker, rules
+        """`rules` returns the definitions in force, which a reload may change."""
+        self._worker = worker
+        self._rules = rules
         self._lookback = Lookback(worker.reader, worker.topics)
         self._partitions: dict[Partition, _PartitionState] = {}
         self._log = QuietLog(3600)
-        self._swept = 0.0
-        worker.telemetry.watch("poolstream.source.age", partial(self._readings, None))
+        self._last_sweep = 0.0
+        worker.telemetry.watch("poolstream.source.age", self._source_ages)
         for figure, name in _FIGURES.items():
-            worker.telemetry.watch(name, partial(self._readings, figure))
+            worker.telemetry.watch(name, partial(self._producer_figures, figure))
 
-    def _owned_sources(self) -> dict[SourceKey, _Followed]:
-        """Called from another thread. A source that has moved counts where it was heard from last."""
-        found: dict[SourceKey, _Followed] = {}
+    def _owned_sources(self) -> dict[SourceKey, _FollowedSource]:
+        """Return this worker's sources, each where it was last heard. Another thread calls this, hence the copies."""
+        found: dict[SourceKey, _FollowedSource] = {}
         for partition, state in self._partitions.copy().items():
             if not self._worker.owns(partition):
                 continue
@@ -89,13 +95,20 @@ class StreamAgent:
                     found[key] = followed
         return found
 
-    def _readings(self, figure: str | None) -> Readings:
+    def _source_ages(self) -> Readings:
         for (pool, source), followed in self._owned_sources().items():
-            value = followed.figures.get(figure) if figure else max(0, round(time.time() - followed.last_complete))
+            if not is_workflow(source):
+                age = max(0, round(time.time() - followed.last_complete))
+                yield age, {"pool": pool, "source": source}
+
+    def _producer_figures(self, figure: str) -> Readings:
+        for (pool, source), followed in self._owned_sources().items():
+            value = followed.figures.get(figure)
             if value is not None and not is_workflow(source):
                 yield value, {"pool": pool, "source": source}
 
     def discontinue(self, partition: Partition) -> None:
+        """Drop the partition's state. Called after a rebalance or a skipped offset."""
         if partition in self._partitions:
             self._partitions[partition].start_afresh(self._rules())
 
@@ -111,32 +124,40 @@ class StreamAgent:
                 if silence > _REMEMBERED_SECONDS or (silence > horizon and self._has_moved(partition, key)):
                     state.forget(key)
                     del state.sources[key]
-        self._swept = now
+        self._last_sweep = now
 
     def _has_moved(self, partition: Partition, key: SourceKey) -> bool:
         """Say whether a silent source belongs in another partition. Its age is then not ours to report."""
-        if is_workflow(key[1]):
+        topic, number = partition
+        pool, source = key
+        if is_workflow(source):
             return False
-        return not self._worker.read_with_retry(lambda: self._lookback.is_home(*partition, source_key(*key)))
+        return not self._worker.read_with_retry(lambda: self._lookback.is_home(topic, number, source_key(pool, source)))
 
-    def _refold(self, state: _PartitionState, delivery: Delivery, since: int, live: set[SourceKey]) -> None:
-        """Rebuild each workflow that is not live and whose chain began since a time, all in one reading."""
-        for key in state.engine.workflows.keys() - live:  # as left by a reading that broke off
+    def _rebuild_workflows(self, state: _PartitionState, delivery: Delivery, since: int, live: set[SourceKey]) -> None:
+        """Rebuild each workflow that is not in `live` and whose chain began at `since` or later, in one reading."""
+        for key in state.engine.workflows.keys() - live:  # an earlier try may have broken off halfway
             state.engine.forget(key)
         for _, part in admitted(self._lookback.earlier(delivery, since), self._worker.topics):
-            if (part.header.pool, part.header.source) not in live and (part.header.since or 0) >= since:
-                state.followed(part.header).appended = delivery.appended
-                with suppress(BadMessage):  # it went to the dead topic the first time
-                    state.engine.process(part, Mode.RATES)
+            header = part.header
+            chain_start = header.since or 0
+            if (header.pool, header.source) in live or chain_start < since:
+                continue
+            state.followed(header).appended = delivery.appended
+            with suppress(BadMessage):  # it went to the dead topic the first time
+                state.engine.process(part, Mode.RATES)
 
-    def _follow_workflow(self, state: _PartitionState, delivery: Delivery, header: Header) -> None:
+    def _prepare_workflow(self, state: _PartitionState, delivery: Delivery, header: Header) -> None:
+        """Rebuild a workflow's state if this message continues a chain that the engine has not seen."""
         followed = state.followed(header)
-        since, begins = header.since or 0, header.sequence == header.part == 0
-        looked = followed.rebuilt_for is not None and followed.rebuilt_for <= since
-        if not (begins or looked or state.engine.workflows.follows(header)):
-            live = state.engine.workflows.keys() - {(header.pool, header.source)}
-            self._worker.read_with_retry(lambda: self._refold(state, delivery, since, live))
-            followed.rebuilt_for = since
+        chain_start = header.since or 0
+        begins_chain = header.sequence == 0 and header.part == 0
+        already_rebuilt = followed.rebuilt_for is not None and followed.rebuilt_for <= chain_start
+        if begins_chain or already_rebuilt or state.engine.workflows.follows(header):
+            return
+        live = state.engine.workflows.keys() - {(header.pool, header.source)}
+        self._worker.read_with_retry(lambda: self._rebuild_workflows(state, delivery, chain_start, live))
+        followed.rebuilt_for = chain_start
 
     def _needs_rebuild(self, state: _PartitionState, delivery: Delivery, part: Part) -> bool:
         header = part.header
@@ -174,12 +195,12 @@ class StreamAgent:
         state = self._partitions[partition]
         if state.engine.rules is not rules:
             state.start_afresh(rules)
-        if delivery.appended > self._swept + _SWEEP_SECONDS:
+        if delivery.appended > self._last_sweep + _SWEEP_SECONDS:
             self._sweep(delivery.appended)
 
         header = part.header
         if is_workflow(header.source):
-            self._follow_workflow(state, delivery, header)
+            self._prepare_workflow(state, delivery, header)
         elif self._needs_rebuild(state, delivery, part):
             self._rebuild(state, delivery, part)
         followed = state.followed(header)
@@ -189,11 +210,12 @@ class StreamAgent:
         return state
 
     async def consume(self, stream: Any) -> None:
-        """Faust commits each message when this loop moves on."""
+        """Process each message of a Faust stream. Faust commits a message when this loop moves on."""
         async for event in stream.events():
             await self._worker.process(event.message, self)
 
     def handle(self, delivery: Delivery) -> None:
+        """Publish a message's results, or send the message to the dead topic."""
         worker = self._worker
         try:
             part = admit(delivery, worker.topics)
@@ -205,9 +227,9 @@ class StreamAgent:
         except BadMessage as bad:
             worker.reject(delivery, bad.reason, str(bad))
         else:
-            self._account(part.header, output, state.followed(part.header))
+            self._record_outcome(part.header, output, state.followed(part.header))
 
-    def _account(self, header: Header, output: Output, followed: _Followed) -> None:
+    def _record_outcome(self, header: Header, output: Output, followed: _FollowedSource) -> None:
         telemetry = self._worker.telemetry
         report(header, output, self._log)
         telemetry.count("poolstream.points.written", sum(result.size() for result in output.results))

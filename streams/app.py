@@ -11,6 +11,7 @@ from poolstream.streams.agent import StreamAgent
 
 
 def create_app(worker: Worker, inputs: list[str], agent: StreamAgent) -> Any:
+    """Return a Faust app whose agent consumes these topics."""
     app = new_app(worker)
     raw_log = app.topic(*inputs, key_type=bytes, value_type=bytes)
     app.agent(raw_log, name=worker.role)(agent.consume)
@@ -18,6 +19,7 @@ def create_app(worker: Worker, inputs: list[str], agent: StreamAgent) -> Any:
 
 
 def run_stream(config: Config, rules: Callable[[], Ruleset], name: str, health: str | None) -> NoReturn:
+    """Run a stream worker until the process is stopped."""
     worker = Worker(config, "stream", name)
     inputs = worker.topics.raw() + worker.topics.workflows()
     agent = StreamAgent(worker, rules)

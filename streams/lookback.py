@@ -31,6 +31,7 @@ class Cadence:
         return self._times[-1] if self._times else -1
 
     def note(self, header: Header) -> None:
+        """Remember the time of a poll that this message ends."""
         if header.last and header.time > self.newest:
             self._times.append(header.time)
 
@@ -55,7 +56,7 @@ def _order(message: Message) -> tuple[int, float, int]:
 
 
 class Lookback:
-    """Each method reads from Kafka, and raises BusError if it can't."""
+    """Re-reads the raw log. Each method reads from Kafka, and raises BusError if it can't."""
 
     def __init__(self, reader: LogReader, topics: Topics) -> None:
         self._reader = reader
@@ -83,6 +84,7 @@ class Lookback:
         delivery, _ = message
         topic, key = delivery.topic, delivery.record.key
         count = len(self._reader.partitions(topic))
+        # The partitions that the key has belonged to, for each number that the topic may have had.
         homes = {murmur2(key, earlier_count) for earlier_count in range(1, count + 1)}
         stretches = []
         for partition in sorted(homes - {delivery.partition}):

@@ -5,6 +5,7 @@ from poolstream.core.raw import Gap, Header, is_workflow
 from poolstream.core.text import printable
 from poolstream.core.times import format_time
 from poolstream.streams.engine.engine import Output, TrimmedAd
+from poolstream.streams.engine.snapshot import Snapshot
 
 _IGNORED = {
     "older_snapshot": "it is older than the source's newest; `poolstream replay --files` backfills the past",
@@ -19,6 +20,7 @@ def describe_ignored(header: Header, reason: str) -> str:
 
 
 def describe_blind(definition: object, missing: list[str]) -> str:
+    """Say that a definition gives no points for lack of some attributes, and what to do."""
     remedy = 'give the producer this definition, or set attributes = "all"'
     return f"{definition}: gives no points, as it needs {', '.join(missing)}, which the snapshot lacks; {remedy}"
 
@@ -46,7 +48,17 @@ def describe_ads(output: Output) -> list[str]:
     return [printable(line) for line in lines]
 
 
+def _report_losses(source: str, snapshot: Snapshot, log: QuietLog) -> None:
+    for definition, missing in snapshot.blind.items():
+        log.warn((source, definition), f"{source}: {describe_blind(definition, missing)}")
+    for reason in ("series_limit", "expression_limit"):
+        count = snapshot.drops[reason]
+        if count:
+            log.warn((source, reason), f"{source}: {count} values were dropped at the {reason.replace('_', ' ')}")
+
+
 def report(header: Header, output: Output, log: QuietLog) -> None:
+    """Log a warning for each thing in a message's output that an operator should know."""
     source = f"{header.pool}/{header.source}"
     if output.ignored == "older_snapshot":  # the other two are routine with two producers, or after a restart
         log.warn((source, "older"), f"{source}: {describe_ignored(header, output.ignored)}")
@@ -57,11 +69,8 @@ def report(header: Header, output: Output, log: QuietLog) -> None:
         log.warn((source, "incomplete"), f"{source}: a snapshot lacks parts, so it gives no aggregates or rates")
     for line in describe_ads(output):
         log.warn((source, line), f"{source}: {line}")
-    for gap in output.summary.gaps if output.summary else ():
-        log.warn((source, gap), f"{source}: {describe_gap(gap)}")
+    if output.summary:
+        for gap in output.summary.gaps:
+            log.warn((source, gap), f"{source}: {describe_gap(gap)}")
     if output.complete:
-        for definition, missing in output.complete.blind.items():
-            log.warn((source, definition), f"{source}: {describe_blind(definition, missing)}")
-        for reason in ("series_limit", "expression_limit"):
-            if count := output.complete.drops[reason]:
-                log.warn((source, reason), f"{source}: {count} values were dropped at the {reason.replace('_', ' ')}")
+        _report_losses(source, output.complete, log)
