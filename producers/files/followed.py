@@ -62,7 +62,8 @@ class FollowedFiles:
     def _go_to(self, position: FolderPosition | None) -> None:
         self._position = position or FolderPosition()
         self._done_until = 0
-        if position is None and (newest := self._first_release.load()):
+        newest = self._first_release.load() if position is None else None
+        if newest:
             # That checkpoint is one time for all dumps, which a single ad could move far into the future.
             self._done_until = min(newest, int(self._first_release.path.stat().st_mtime))
 

@@ -77,21 +77,24 @@ class RecordedRuns:
     def problem(self) -> None:
         return None
 
+    def _last_poll(self, chain: PollChain, newest_event: int) -> tuple[int, bool]:
+        """Return the time of a run's last poll in the period, and whether the run is over by then."""
+        end = self._end or int(time.time())
+        last = newest_event + 1
+        has_ended = chain.is_over(last + LINGER_SECONDS, abandoned_after=LATEST_TIME)
+        if has_ended and self._end:
+            last += LINGER_SECONDS  # as a live producer would go on for a while
+        elif not has_ended and end - last <= self._settings.abandoned_after:
+            last = end  # it is still running
+        return min(last, end), has_ended and last <= end
+
     def _play(self, run: RunReader) -> Iterator[Poll]:
         chain = PollChain(run, 0)
-        end = self._end or int(time.time())
         timed = _in_order(chain.read(log.warning) or {})
         if not timed:
             return
         first = max(self._start, int(timed[0].time))
-        last = int(timed[-1].time) + 1
-        ended = chain.is_over(last + LINGER_SECONDS, abandoned_after=LATEST_TIME)
-        if ended:
-            last += LINGER_SECONDS if self._end else 0
-        elif end - last <= self._settings.abandoned_after:
-            last = end
-        closes = ended and last <= end
-        last = min(last, end)
+        last, closes = self._last_poll(chain, int(timed[-1].time))
         if first > last:
             self._outside += 1
             return

@@ -151,28 +151,66 @@ def _judged(fields: Fields) -> Event | None:
     return None if code is None else events.Judged(*_attempt(fields), code)
 
 
+def _started(fields: Fields) -> Event:
+    return events.Started(_name(fields, "xwf.id"), _time(fields), _number(fields, "restart_count"))
+
+
+def _ended(fields: Fields) -> Event:
+    return events.Ended(
+        _name(fields, "xwf.id"), _time(fields), _number(fields, "restart_count"), _optional(_number, f, "status")
+    )
+
+
+def _job_declared(fields: Fields) -> Event:
+    return events.JobDeclared(_name(fields, "xwf.id"), _name(fields, "job.id"), _text(fields, "type_desc"))
+
+
+def _task_declared(fields: Fields) -> Event:
+    return events.TaskDeclared(
+        _name(fields, "xwf.id"), _name(fields, "task.id"), _text(fields, "transformation"), _text(fields, "type_desc")
+    )
+
+
+def _task_mapped(fields: Fields) -> Event:
+    return events.TaskMapped(_name(fields, "xwf.id"), _name(fields, "task.id"), _name(fields, "job.id"))
+
+
+def _job_edge(fields: Fields) -> Event:
+    return events.JobEdge(_name(fields, "xwf.id"), _name(fields, "parent.job.id"), _name(fields, "child.job.id"))
+
+
+def _task_edge(fields: Fields) -> Event:
+    return events.TaskEdge(_name(fields, "xwf.id"), _name(fields, "parent.task.id"), _name(fields, "child.task.id"))
+
+
+def _spawned(fields: Fields) -> Event:
+    return events.Spawned(*_attempt(fields), _name(fields, "subwf.id"))
+
+
+def _submitting(fields: Fields) -> Event:
+    return events.Submitting(*_attempt(fields), _text(fields, "site") or None, _text(fields, "sched.id") or None)
+
+
+def _placed(fields: Fields) -> Event:
+    return events.Placed(*_attempt(fields), _name(fields, "hostname"))
+
+
 def state_event(fields: Fields, state: str) -> Event:
     return events.State(*_attempt(fields), state, _time(fields), _optional(_number, fields, "js.id") or 0)
 
 
 FACTS: dict[str, Callable[[Fields], Event | None]] = {
     "wf.plan": _planned,
-    "xwf.start": lambda f: events.Started(_name(f, "xwf.id"), _time(f), _number(f, "restart_count")),
-    "xwf.end": lambda f: events.Ended(
-        _name(f, "xwf.id"), _time(f), _number(f, "restart_count"), _optional(_number, f, "status")
-    ),
-    "job.info": lambda f: events.JobDeclared(_name(f, "xwf.id"), _name(f, "job.id"), _text(f, "type_desc")),
-    "task.info": lambda f: events.TaskDeclared(
-        _name(f, "xwf.id"), _name(f, "task.id"), _text(f, "transformation"), _text(f, "type_desc")
-    ),
-    "wf.map.task_job": lambda f: events.TaskMapped(_name(f, "xwf.id"), _name(f, "task.id"), _name(f, "job.id")),
-    "job.edge": lambda f: events.JobEdge(_name(f, "xwf.id"), _name(f, "parent.job.id"), _name(f, "child.job.id")),
-    "task.edge": lambda f: events.TaskEdge(_name(f, "xwf.id"), _name(f, "parent.task.id"), _name(f, "child.task.id")),
-    "xwf.map.subwf_job": lambda f: events.Spawned(*_attempt(f), _name(f, "subwf.id")),
-    "job_inst.submit.start": lambda f: events.Submitting(
-        *_attempt(f), _text(f, "site") or None, _text(f, "sched.id") or None
-    ),
-    "job_inst.host.info": lambda f: events.Placed(*_attempt(f), _name(f, "hostname")),
+    "xwf.start": _started,
+    "xwf.end": _ended,
+    "job.info": _job_declared,
+    "task.info": _task_declared,
+    "wf.map.task_job": _task_mapped,
+    "job.edge": _job_edge,
+    "task.edge": _task_edge,
+    "xwf.map.subwf_job": _spawned,
+    "job_inst.submit.start": _submitting,
+    "job_inst.host.info": _placed,
     "job_inst.main.end": _finished,
     "job_inst.post.end": _judged,
     "inv.end": _invocation,
