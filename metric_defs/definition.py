@@ -122,9 +122,9 @@ class Definition:
         expression: Expression | None = getattr(self, keyword.field)
         return expression
 
-    @property
+    @cached_property
     def expressions(self) -> list[Expression]:
-        """All that is evaluated in each ad, except the Regex."""
+        """All that is evaluated in each ad, except the Regex. The list must not be changed."""
         expressions = [*self.texts.values(), *self.labels.values()]
         for keyword in AD_KEYWORDS:
             expression = self.expression_of(keyword)
