@@ -79,8 +79,9 @@ def parse_ads(data: bytes, place: str, warn: Callable[[str], None]) -> list[Ad]:
     """Return the ads in a file's bytes. A Failure or a warning begins with `place`."""
     if data.startswith(_GZIP_MAGIC):
         data = _gunzip(data, place)
+    text = decode(data).replace("\ufeff", "")  # files that were joined with `cat` have a BOM each
     try:
-        found = _parse(decode(data), lambda problem: warn(f"{place}: {problem}"))
+        found = _parse(text, lambda problem: warn(f"{place}: {problem}"))
     except FormatError as error:
         raise Failure(f"{place}:{error.line}: {error}") from None
     for number, ad in enumerate(found, 1):

@@ -55,10 +55,6 @@ def as_htcondor_json(plain: bytes) -> bytes:
     return _rewritten(plain, _MARKED_EXPRESSION, b'\\/Expr(%b)\\/"')
 
 
-def count_rare(byte: bytes, data: bytes) -> int:
-    return data.count(byte)
-
-
 def to_json(value: Any) -> bytes:
     """Encode ads, or a value of one, as HTCondor's JSON."""
     return as_htcondor_json(orjson.dumps(value))

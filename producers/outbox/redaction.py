@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from poolstream.core.ads import EXPRESSION, Ad, count_rare
+from poolstream.core.ads import EXPRESSION, Ad
 from poolstream.core.ads.syntax import unescape
 from poolstream.producers.outbox.secret_names import is_secret
 
@@ -98,7 +98,7 @@ def _kinds_to_clean(encoded: bytes, ad_count: int) -> tuple[type, ...]:
     """Return the types of value that can hold a secret in some ads, going by every byte of their JSON."""
     if _EXPRESSION_WITH_BRACKET.search(encoded) or any(telltale.search(encoded) for telltale in _TELLTALES):
         return (list, dict, str)
-    has_records = count_rare(b"{", encoded) > ad_count
+    has_records = encoded.count(b"{") > ad_count
     return (list, dict) if has_records else ()
 
 

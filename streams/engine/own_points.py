@@ -6,7 +6,7 @@ import msgspec
 
 from poolstream.core.points import SOURCE_UP, Family, Metric
 from poolstream.core.raw import Header, Summary
-from poolstream.core.registry import source_type_of
+from poolstream.core.registry import source_type_of, source_types
 
 DROP_REASONS = {
     "undefined": "the value was undefined",
@@ -25,8 +25,6 @@ DROP_REASONS = {
 # name: (unit, description)
 POLL_METRICS = {
     SOURCE_UP: ("", "1 if the poll succeeded, 0 if it failed"),
-    "poolstream.schedd.up": ("", "1 if the schedd answered the poll, 0 if it did not"),
-    "poolstream.catalog.up": ("", "1 if the catalog answered the poll, 0 if it did not"),
     "poolstream.source.ads": ("ads", "Ads in the snapshot"),
     "poolstream.source.coverage": ("ratio", "The share of the daemons asked that answered"),
     "poolstream.values.dropped": ("values", "Values of the snapshot that gave no point, by reason"),
@@ -34,6 +32,8 @@ POLL_METRICS = {
     "poolstream.history.gaps": ("gaps", "Gaps that the poll found in the schedds' histories"),
     "poolstream.definitions.blind": ("definitions", "Definitions that need attributes which were not published"),
 }
+for _daemon in filter(None, (source_type.asks for source_type in source_types())):
+    POLL_METRICS[f"poolstream.{_daemon}.up"] = "", f"1 if the {_daemon} answered the poll, 0 if it did not"
 
 
 def _point(header: Header, name: str, value: int | float, **labels: str) -> Family:

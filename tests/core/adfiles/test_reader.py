@@ -157,7 +157,6 @@ def test_numbers_that_json_cannot_hold_survive():
         ("000 (1.0.0) 2026-01-01 Job submitted\n...\n", "file:1: this is a job event log"),
         (gzip.compress(b"A = 1\n" * 50, mtime=0)[:-9], "file: the gzip data is damaged"),
         (b"\x28\xb5\x2f\xfd", "file:1: expected `Name = value`"),
-        ("A = 1\n\n\ufeffA = 2\n", "file:3: expected `Name = value`"),
         ('{"A": ' + "[" * 200 + "]" * 200 + "}", "file: ad 1 nests lists or records deeper"),
         ('{"A": ' + "[" * 20000, "file:1: the JSON nests too deep"),
     ],
@@ -202,3 +201,7 @@ def test_real_xml_loses_no_attribute(shared, file):
     found = read_ads(str(path), pytest.fail)
     assert sum(map(len, found)) == path.read_text().count("<a n=")
     assert json.dumps(found).count("\\u0000") == path.read_text().count("<e>")
+
+
+def test_files_that_were_joined_with_their_boms():
+    assert parse_ads("\ufeffA = 1\n\n\ufeffA = 2\n".encode(), "file", pytest.fail) == [{"A": 1}, {"A": 2}]

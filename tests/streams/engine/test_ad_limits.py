@@ -81,10 +81,10 @@ def test_an_ad_too_large_for_a_message_loses_its_largest_attributes(small_messag
     assert caplog.messages == [said + ", ".join(lost)]
 
 
-@pytest.mark.parametrize("keep_open", [False, True])
-def test_a_job_of_countless_tiny_attributes_keeps_those_that_say_who_it_is(small_messages, caplog, keep_open):
+@pytest.mark.parametrize("with_contents", [False, True])
+def test_a_job_of_countless_tiny_attributes_keeps_those_that_say_who_it_is(small_messages, caplog, with_contents):
     jobs = [job(1, **{f"Tiny{n:06}": 1 for n in range(160_000)})]
-    [chunk] = pack_jobs(jobs, "JobHistory", "ap1", None, (), keep_open)
+    [chunk] = pack_jobs(jobs, "JobHistory", "ap1", None, (), with_contents)
     [part, _] = raw.snapshot("north", "history", "s", NOW, [chunk], raw.Summary())
     assert part.unpacked()[1] == part.ads()
     [kept] = part.ads()
