@@ -9,7 +9,8 @@ import msgspec
 from poolstream.core import points
 from poolstream.core.kafka.records import Record
 
-FORMAT, VERSION = "poolstream.documents", 1
+FORMAT = "poolstream.documents"
+VERSION = 1
 # Only a batch with `lacking` has this version, so that a sink which would overlook that key refuses the message.
 VERSION_WITH_LACKING = 2
 HISTORY_GAP = "history_gap"

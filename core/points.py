@@ -12,7 +12,8 @@ from poolstream.core.kafka import records
 from poolstream.core.kafka.records import Record
 from poolstream.core.times import LATEST_TIME
 
-FORMAT, VERSION = "poolstream.metrics", 1
+FORMAT = "poolstream.metrics"
+VERSION = 1
 SOURCE_UP = "poolstream.source.up"  # the batch that has this metric is the last of its poll
 MESSAGE_BYTES = 2_000_000  # before compression
 

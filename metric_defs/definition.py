@@ -225,7 +225,7 @@ class Ruleset:
             return None
         return definition.attributes | constraint.attributes if constraint else definition.attributes
 
-    def lacks(self, definition: Definition, projection: frozenset[str] | None) -> list[str]:
+    def missing_attributes(self, definition: Definition, projection: frozenset[str] | None) -> list[str]:
         """Return what a definition needs that a projection leaves out."""
         if projection is None:
             return []

@@ -261,7 +261,7 @@ def undeclared(lets: Iterable[str], declared: set[str]) -> Iterator[Diagnostic]:
             yield Diagnostic("setting", f"definitions.let.{name}: no Let declares this name; {hint}")
 
 
-def survey(settings: Definitions, documents: Documents | None = None, partial: bool = False) -> LoadedFiles:
+def read_definitions(settings: Definitions, documents: Documents | None = None, partial: bool = False) -> LoadedFiles:
     """Read files, folders and packs; with no paths, the default packs.
 
     With `partial`, these are only some of a site's definitions, and its `let` may be meant for the others.
@@ -291,7 +291,7 @@ def survey(settings: Definitions, documents: Documents | None = None, partial: b
 
 def load(settings: Definitions, documents: Documents | None = None, partial: bool = False) -> Ruleset:
     """Return the rules of a `survey`. Raise SetupError with all the faults."""
-    rules = survey(settings, documents, partial).sound().rules
+    rules = read_definitions(settings, documents, partial).sound().rules
     if not rules.definitions:
         raise SetupError(*rules.warnings, NOTHING_TO_APPLY)
     return rules

@@ -13,18 +13,18 @@ _WORD = re.compile(r"[a-z_]\w*", re.ASCII)
 _LONGEST = 100_000  # characters: names that each use the one before twice would grow without end
 
 
-class _Token(NamedTuple):
+class _NameToken(NamedTuple):
     word: str  # in lower case, and empty for a string
     start: int
     end: int
 
 
-def _tokens(source: str) -> list[_Token]:
+def _tokens(source: str) -> list[_NameToken]:
     parser = Parser(source)
     tokens = []
     while parser.kind != "end":
         word = "" if parser.kind == "string" else parser.token.lower()
-        tokens.append(_Token(word, parser.start, parser.start + len(parser.token)))
+        tokens.append(_NameToken(word, parser.start, parser.start + len(parser.token)))
         parser.advance()
     return tokens
 

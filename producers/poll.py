@@ -38,7 +38,7 @@ class Poll:
         return parts[:-1] if self.more else parts
 
 
-def with_the_rest(first: Poll, later: Iterator[Poll]) -> Poll:
+def join_instalments(first: Poll, later: Iterator[Poll]) -> Poll:
     """Return a poll in one piece, taking what instalments it has from `later`."""
     chunks: list[raw.Chunk] = []
     for last in chain([first], later):
@@ -64,7 +64,7 @@ class Source(Protocol):
         """Say what is wrong with the polling itself. A pool that is down is news, not a problem."""
 
 
-def fits(name: str, globs: Sequence[str]) -> bool:
+def matches_any(name: str, globs: Sequence[str]) -> bool:
     """Tell whether a name matches any of the globs, in any letter case."""
     return any(fnmatch.fnmatchcase(name.lower(), glob.lower()) for glob in globs)
 

@@ -48,14 +48,14 @@ class TimedSource(ABC):
         """Yield a poll as it is made, if the source can tell its beginning before it knows the end."""
         yield self.poll(tick)
 
-    def before(self, tick: int) -> Iterator[Poll]:
+    def polls_of_other_sources(self, tick: int) -> Iterator[Poll]:
         """Yield the polls of other sources that this one stands for."""
         return iter(())
 
     def polls(self, stopping: Event, once: bool) -> Iterator[Poll]:
         for tick in self._ticks.run(stopping, once):
             began = time.monotonic()
-            yield from takewhile(lambda _: not stopping.is_set(), self.before(tick))
+            yield from takewhile(lambda _: not stopping.is_set(), self.polls_of_other_sources(tick))
             if stopping.is_set():
                 return
             for poll in self.instalments(tick):

@@ -44,7 +44,7 @@ class SinkAgent:
         async for event in stream.events():
             await self._worker.process(event.message, self)
 
-    def discontinue(self, partition: Partition) -> None:
+    def drop_partition_state(self, partition: Partition) -> None:
         """A sink keeps no state for a partition."""
 
     def fill_memory(self) -> None:

@@ -107,7 +107,7 @@ class StreamAgent:
             if value is not None and not is_workflow(source):
                 yield value, {"pool": pool, "source": source}
 
-    def discontinue(self, partition: Partition) -> None:
+    def drop_partition_state(self, partition: Partition) -> None:
         """Drop the partition's state. Called after a rebalance or a skipped offset."""
         if partition in self._partitions:
             self._partitions[partition].start_afresh(self._rules())
@@ -153,7 +153,7 @@ class StreamAgent:
         chain_start = header.since or 0
         begins_chain = header.sequence == 0 and header.part == 0
         already_rebuilt = followed.rebuilt_for is not None and followed.rebuilt_for <= chain_start
-        if begins_chain or already_rebuilt or state.engine.workflows.follows(header):
+        if begins_chain or already_rebuilt or state.engine.workflows.has_chain_start(header):
             return
         live = state.engine.workflows.keys() - {(header.pool, header.source)}
         self._worker.read_with_retry(lambda: self._rebuild_workflows(state, delivery, chain_start, live))

@@ -56,7 +56,7 @@ def _order(message: Message) -> tuple[int, float, int]:
 
 
 class Lookback:
-    """Re-reads the raw log. Each method reads from Kafka, and raises BusError if it can't."""
+    """Re-reads the raw log. Each method reads from Kafka, and raises KafkaUnavailable if it can't."""
 
     def __init__(self, reader: LogReader, topics: Topics) -> None:
         self._reader = reader
@@ -82,7 +82,8 @@ class Lookback:
     def elsewhere(self, message: Message, oldest: int, appended_since: float) -> list[list[Message]]:
         """Return what each other partition has of the source before this message, from the time `oldest`."""
         delivery, _ = message
-        topic, key = delivery.topic, delivery.record.key
+        topic = delivery.topic
+        key = delivery.record.key
         count = len(self._reader.partitions(topic))
         # The partitions that the key has belonged to, for each number that the topic may have had.
         homes = {murmur2(key, earlier_count) for earlier_count in range(1, count + 1)}

@@ -21,7 +21,7 @@ def _suspects(rules: Ruleset, parts: list[Part]) -> set[Definition]:
         definitions = rules.for_type(ad_type)
         if ad_type == JOB.key:
             definitions = definitions + rules.for_type(AUTOCLUSTER.key)
-        found.update(definition for definition in definitions if rules.lacks(definition, projection))
+        found.update(definition for definition in definitions if rules.missing_attributes(definition, projection))
     return found
 
 

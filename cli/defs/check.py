@@ -7,7 +7,7 @@ from poolstream.cli.defs.inputs import EVERY_VERBOSITY, DefsOptions, definition_
 from poolstream.core.text import printable, table
 from poolstream.metric_defs.definition import Definition
 from poolstream.metric_defs.diagnostics import Diagnostic
-from poolstream.metric_defs.loading import NOTHING_TO_APPLY, survey
+from poolstream.metric_defs.loading import NOTHING_TO_APPLY, read_definitions
 from poolstream.streams.defs_tools.review import Review, review
 from poolstream.streams.defs_tools.trials import counted
 
@@ -97,7 +97,7 @@ def check(paths: Sequence[str], files: Sequence[str], options: DefsOptions, ever
     applied_verbosity = settings.verbosity
     if options.verbosity is None:  # a mistake above the config's verbosity would go unseen until that is raised
         settings = settings.model_copy(update={"verbosity": EVERY_VERBOSITY})
-    loaded = survey(settings)
+    loaded = read_definitions(settings)
     definitions = loaded.rules.definitions
     found = review(loaded, read_snapshots(files, options, in_order=False))
 

@@ -7,10 +7,10 @@ from poolstream.cli.defs.inputs import (
     DefsOptions,
     definition_json,
     log,
+    read_files,
     read_snapshots,
     show,
     show_json,
-    surveyed,
     value_text,
 )
 from poolstream.core.errors import SetupError
@@ -19,7 +19,7 @@ from poolstream.core.times import format_time
 from poolstream.metric_defs.definition import Definition
 from poolstream.metric_defs.loading import LoadedFiles, undeclared
 from poolstream.streams.defs_tools.comparison import Difference, compare
-from poolstream.streams.defs_tools.trials import Point, Saved, run_apart
+from poolstream.streams.defs_tools.trials import Point, SavedSnapshot, run_apart
 
 _SIGNS = {"appears": "+", "vanishes": "-", "changes": "~"}
 
@@ -45,7 +45,9 @@ def _difference_json(difference: Difference) -> dict[str, object]:
     return {**vars(difference), "series": series}
 
 
-def _not_compared(side: LoadedFiles, other: LoadedFiles, snapshots: Sequence[Saved]) -> list[tuple[Definition, str]]:
+def _not_compared(
+    side: LoadedFiles, other: LoadedFiles, snapshots: Sequence[SavedSnapshot]
+) -> list[tuple[Definition, str]]:
     """Return the definitions that only this side has and that these ads don't show at work, each with the reason."""
     other_digests = {definition.digest for definition in other.definitions}
     own = [definition for definition in side.definitions if definition.digest not in other_digests]
@@ -65,8 +67,8 @@ def _not_compared(side: LoadedFiles, other: LoadedFiles, snapshots: Sequence[Sav
 def _load_sides(old: str, new: str, options: DefsOptions) -> tuple[LoadedFiles, LoadedFiles]:
     """Load both sets of definitions. At least one of them must declare each `let`."""
     old_settings = options.settings([old])
-    before = surveyed(old_settings, partial=True)
-    after = surveyed(options.settings([new]), partial=True)
+    before = read_files(old_settings, partial=True)
+    after = read_files(options.settings([new]), partial=True)
     faults = [str(fault) for fault in undeclared(old_settings.let, before.declared | after.declared)]
     if faults:
         raise SetupError(*faults)

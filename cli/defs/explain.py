@@ -7,10 +7,10 @@ from fnmatch import fnmatchcase
 from poolstream.cli.defs.inputs import (
     DefsOptions,
     definition_json,
+    read_files,
     read_snapshots,
     show,
     show_json,
-    surveyed,
     value_text,
 )
 from poolstream.core.text import printable, table
@@ -119,7 +119,7 @@ def explain(
     as_json: bool,
 ) -> int:
     """Print a metric's points and how they came about, and return the exit status."""
-    survey = surveyed(options.settings(paths))
+    survey = read_files(options.settings(paths))
     snapshots = read_snapshots(files, options)
     last = snapshots[-1]
     found = explanation.explain(survey, snapshots, name)

@@ -20,9 +20,9 @@ from poolstream.core.raw import COLLECTOR
 from poolstream.core.text import printable
 from poolstream.core.times import format_time
 from poolstream.metric_defs.definition import Definition
-from poolstream.metric_defs.loading import NOTHING_TO_APPLY, LoadedFiles, survey
+from poolstream.metric_defs.loading import NOTHING_TO_APPLY, LoadedFiles, read_definitions
 from poolstream.producers.files.dumps import saved_poll
-from poolstream.streams.defs_tools.trials import Point, Saved, series_of
+from poolstream.streams.defs_tools.trials import Point, SavedSnapshot, series_of
 
 log = logging.getLogger("poolstream")
 
@@ -63,9 +63,9 @@ class DefsOptions:
         return base.model_copy(update=changes)
 
 
-def surveyed(settings: Definitions, partial: bool = False) -> LoadedFiles:
+def read_files(settings: Definitions, partial: bool = False) -> LoadedFiles:
     """Load definitions and log the warnings. Raise SetupError for a fault, or if there are none at any verbosity."""
-    found = survey(settings, partial=partial).sound()
+    found = read_definitions(settings, partial=partial).sound()
     if not found.definitions:
         raise SetupError(*found.rules.warnings, NOTHING_TO_APPLY)
     for warning in found.rules.warnings:
@@ -73,7 +73,7 @@ def surveyed(settings: Definitions, partial: bool = False) -> LoadedFiles:
     return found
 
 
-def saved(name: str, found: list[ads.Ad], moment: int, pool: str) -> Saved:
+def saved(name: str, found: list[ads.Ad], moment: int, pool: str) -> SavedSnapshot:
     """Make a snapshot of some ads."""
     parts = replace(saved_poll(found, moment), source=None).parts(pool, COLLECTOR)
     types: Counter[str] = Counter()
@@ -82,16 +82,16 @@ def saved(name: str, found: list[ads.Ad], moment: int, pool: str) -> Saved:
         ad_type = ads.type_of(ad)
         types[ad_type] += 1
         attributes[ad_type].update(ad)
-    return Saved(name, moment, parts, types, dict(attributes))
+    return SavedSnapshot(name, moment, parts, types, dict(attributes))
 
 
-def read_snapshots(files: Sequence[str], options: DefsOptions, in_order: bool = True) -> list[Saved]:
+def read_snapshots(files: Sequence[str], options: DefsOptions, in_order: bool = True) -> list[SavedSnapshot]:
     """Time them as `eval` does. A file that is of no use is wrong usage here, since 1 is the status of a finding."""
     if len(options.times) > len(files):
         raise click.UsageError("there are more --at times than files")
     if not options.pool or not options.pool.isprintable():
         raise click.UsageError("--pool must be printable text")
-    snapshots: list[Saved] = []
+    snapshots: list[SavedSnapshot] = []
     for number, file in enumerate(files):
         try:
             found = read_ads(file, log.warning)

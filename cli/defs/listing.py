@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from poolstream.cli.defs.inputs import EVERY_VERBOSITY, DefsOptions, fits_any, log, show, show_json, surveyed
+from poolstream.cli.defs.inputs import EVERY_VERBOSITY, DefsOptions, fits_any, log, read_files, show, show_json
 from poolstream.core.text import printable, table
 from poolstream.metric_defs.reference import MetricReference, entries
 
@@ -81,7 +81,7 @@ def _markdown(listed: list[MetricReference]) -> Iterator[str]:
 
 def list_metrics(paths: Sequence[str], options: DefsOptions, globs: Sequence[str], form: str) -> int:
     """Print the metrics that the definitions give, and return the exit status."""
-    survey = surveyed(options.settings(paths, EVERY_VERBOSITY))
+    survey = read_files(options.settings(paths, EVERY_VERBOSITY))
     every = entries(survey.rules.definitions, survey.findings.wording)
     listed = [entry for entry in every if fits_any(entry.name, globs)]
     if form == "json":

@@ -19,7 +19,7 @@ from poolstream.core.errors import SetupError, nearest
 from poolstream.core.times import format_time
 from poolstream.metric_defs.definition import Definition
 from poolstream.metric_defs.diagnostics import did_you_mean
-from poolstream.metric_defs.loading import BUILTIN, NOTHING_TO_APPLY, LoadedFiles, survey
+from poolstream.metric_defs.loading import BUILTIN, NOTHING_TO_APPLY, LoadedFiles, read_definitions
 from poolstream.metric_defs.reference import could_give, fixed_name
 from poolstream.streams.defs_tools.expectations import Mismatch, judge
 from poolstream.streams.defs_tools.trials import OWN, counted
@@ -81,7 +81,7 @@ def _load_tests(paths: Sequence[str], defs: Sequence[str], options: DefsOptions)
                 settings = options.over(test.settings, defs)
                 key = repr(settings)
                 if key not in loaded_by_settings:
-                    loaded_by_settings[key] = survey(settings)
+                    loaded_by_settings[key] = read_definitions(settings)
                 loaded = loaded_by_settings[key]
                 faults += _faults_of(test, loaded)
                 tests.append(_LoadedTest(test, loaded))

@@ -98,7 +98,7 @@ class Retrier:
         recomputation = Recomputation(rules, request)
         with closing(LogReader(self._topics.kafka, "dead")) as reader:
             source = LogReplay(reader, self._topics, rules, request)
-            with closing(source.messages(source.survey())) as messages:
+            with closing(source.messages(source.plan())) as messages:
                 for part, warm_from in messages:
                     if self._stopping.is_set():
                         raise Interrupted

@@ -60,11 +60,11 @@ class ReplayOptions:
 def _from_log(config: Config, rules: Ruleset, request: ReplayRequest, stack: ExitStack, shortfalls: Shortfalls) -> Feed:
     topics = Topics(config)
     source = LogReplay(stack.enter_context(closing(LogReader(topics.kafka, "replay"))), topics, rules, request)
-    survey = source.survey()
-    for warning in survey.warnings:
+    plan = source.plan()
+    for warning in plan.warnings:
         log.warning("%s", warning)
-    shortfalls.beyond_retention += survey.beyond_retention
-    return survey.snapshots, stack.enter_context(closing(source.messages(survey)))
+    shortfalls.beyond_retention += plan.beyond_retention
+    return plan.snapshots, stack.enter_context(closing(source.messages(plan)))
 
 
 def _one_pool(config: Config, request: ReplayRequest, option: str) -> tuple[str, Pool]:

@@ -28,7 +28,7 @@ from poolstream.core.health import serve_health
 from poolstream.core.raw import Part, is_workflow
 from poolstream.core.results import Result
 from poolstream.producers.outbox.recovery import rewindable
-from poolstream.producers.poll import Source, with_the_rest
+from poolstream.producers.poll import Source, join_instalments
 from poolstream.sinks.file.sink import TableSink
 from poolstream.sinks.sink import Sink
 from poolstream.streams.engine import Engine, SourceKey
@@ -115,7 +115,7 @@ class LocalPipeline:
         for first in polls:
             poll = first
             if self._a_sink_is_down():
-                poll = with_the_rest(first, polls)  # in one piece, it takes only one place in that sink's queue
+                poll = join_instalments(first, polls)  # in one piece, it takes only one place in that sink's queue
             if poll.summary.error or poll.summary.unanswered:
                 all_answered = False
             if not (self._stopping.is_set() and poll.summary.error):

@@ -15,7 +15,7 @@ from poolstream.cli.running.runtime import run_threads
 from poolstream.core import points
 from poolstream.core.config import Config, Pool
 from poolstream.core.errors import BadMessage, Failure
-from poolstream.core.kafka.clients import BusError, LogReader
+from poolstream.core.kafka.clients import KafkaUnavailable, LogReader
 from poolstream.core.kafka.records import Delivery
 from poolstream.core.kafka.topics import Topics
 from poolstream.core.raw import COLLECTOR, Summary
@@ -252,7 +252,7 @@ class BusFeed(Feed):
                 try:
                     self._catch_up(reader, stopping)
                     self._problem = ""
-                except BusError as error:
+                except KafkaUnavailable as error:
                     self._problem = f"{error}; will try again"
         finally:
             reader.close()

@@ -14,7 +14,7 @@ RECORD_TYPES = CCTOOLS_TYPES - set(CATEGORY_OF.values())  # those that a catalog
 _STALE_SECONDS = 90  # a manager reports every 60
 
 
-def started(record: Record) -> int | None:
+def start_time(record: Record) -> int | None:
     """Return when a manager or factory started, if its record says.
 
     A lean record has only `starttime`, and an old TaskVine's only `time_when_started`, in microseconds.
@@ -27,32 +27,32 @@ def started(record: Record) -> int | None:
     return None
 
 
-def heard(record: Record) -> float:
+def last_heard(record: Record) -> float:
     """Return when the catalog last heard from a record's sender, or 0 if that is unknown."""
     return float(valid_time(record.get("lastheardfrom")) or 0)
 
 
-def place(record: Record) -> str:
+def address_key(record: Record) -> str:
     """Return a key for where a record's sender listens."""
     return repr([record.get(field) for field in ("type", "address", "port")])
 
 
 def _run_key(record: Record) -> str:
     """Return a key for one run of a manager that leaves out its address."""
-    start = record.get("time_when_started") or (started(record), record.get("name"))
+    start = record.get("time_when_started") or (start_time(record), record.get("name"))
     return repr([start, record.get("type"), record.get("project"), record.get("owner"), record.get("port")])
 
 
 def _supersedes(record: Record, kept: Record) -> bool:
     """Return whether a record is of a later run than the kept one, or else much fresher."""
-    start = started(record)
-    kept_start = started(kept)
+    start = start_time(record)
+    kept_start = start_time(kept)
     if start and kept_start and start != kept_start:
         return start > kept_start
-    return heard(record) > heard(kept) + _STALE_SECONDS
+    return last_heard(record) > last_heard(kept) + _STALE_SECONDS
 
 
-def once_each(listings: Iterable[list[Record]]) -> list[Record]:
+def merge_listings(listings: Iterable[list[Record]]) -> list[Record]:
     """Merge the records of several catalogs, so that each manager appears once.
 
     An earlier catalog's copy stays unless it is stale, because the catalogs' clocks differ. They may also see one
@@ -64,7 +64,7 @@ def once_each(listings: Iterable[list[Record]]) -> list[Record]:
         runs_in_listing = {}
         for record in listing:
             run = _run_key(record)
-            key = place(record)
+            key = address_key(record)
             if key not in kept:
                 key = key_by_run.get(run, key)
             runs_in_listing[run] = key

@@ -56,7 +56,7 @@ def column_of(some: Sequence[Ad], spelling: str) -> Iterable[Any]:
     return map(dict.get, some, repeat(spelling))
 
 
-def chosen(some: Sequence[Ad], wanted: Iterable[bool]) -> Sequence[Ad]:
+def select_ads(some: Sequence[Ad], wanted: Iterable[bool]) -> Sequence[Ad]:
     """Return the ads for which `wanted` is true."""
     if isinstance(some, FlatAds):
         return FlatAds(list(compress(some.rows, wanted)), some.field_by_name)

@@ -42,7 +42,7 @@ _UNSETTLED = (
 )
 
 
-class BusError(Failure, Retryable):
+class KafkaUnavailable(Failure, Retryable):
     """Kafka could not be used, for now or with these settings."""
 
 
@@ -61,7 +61,7 @@ def retry_on_codes(ask: Callable[[], T], codes: tuple[int, ...], seconds: float,
     return retrying(ask)
 
 
-def settled(ask: Callable[[], T], seconds: float) -> T:
+def retry_until_settled(ask: Callable[[], T], seconds: float) -> T:
     """Ask until the partition has its leader, or the group its coordinator."""
     return retry_on_codes(ask, _UNSETTLED, seconds, pause=0.25)
 
@@ -74,7 +74,7 @@ def _lack_of_files_as_bus_error() -> Iterator[None]:
     except SetupError as error:
         cause = error.__context__
         if isinstance(cause, OSError) and cause.errno in (errno.EMFILE, errno.ENFILE):
-            raise BusError(str(error)) from None
+            raise KafkaUnavailable(str(error)) from None
         raise
 
 
@@ -123,21 +123,25 @@ class Connection:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
             self._cause = error.str()
 
-    def explain(self, error: KafkaError, topic: str = "") -> BusError:
+    def explain(self, error: KafkaError, topic: str = "") -> KafkaUnavailable:
         """Turn the client's error into one that names the cause."""
         user = f"the user {self._kafka.sasl.username}" if self._kafka.sasl else "this client"
         if error.code() in _NO_TOPIC:
-            return BusError(f"Kafka does not know the topic {topic}; if it is new, `poolstream topics create` makes it")
+            return KafkaUnavailable(
+                f"Kafka does not know the topic {topic}; if it is new, `poolstream topics create` makes it"
+            )
         if error.code() == KafkaError._UNKNOWN_PARTITION:
-            return BusError(f"Kafka does not list a partition of the topic {topic}; it may have just been added")
+            return KafkaUnavailable(
+                f"Kafka does not list a partition of the topic {topic}; it may have just been added"
+            )
         if error.code() == KafkaError.NOT_ENOUGH_REPLICAS:
-            return BusError(f"the topic {topic} has fewer replicas in step than its min.insync.replicas")
+            return KafkaUnavailable(f"the topic {topic} has fewer replicas in step than its min.insync.replicas")
         if error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
-            return BusError(f"the broker's ACLs don't let {user} use the topic {topic}")
+            return KafkaUnavailable(f"the broker's ACLs don't let {user} use the topic {topic}")
         if error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
-            return BusError(f"the broker's ACLs don't let {user} use the groups {self._kafka.named('*')}")
+            return KafkaUnavailable(f"the broker's ACLs don't let {user} use the groups {self._kafka.named('*')}")
         cause = self._cause if error.code() in _VAGUE and self._cause else error.str()
-        return BusError(f"can't use Kafka at {','.join(self._kafka.brokers)}: {cause}")
+        return KafkaUnavailable(f"can't use Kafka at {','.join(self._kafka.brokers)}: {cause}")
 
 
 class _Placements:
@@ -176,7 +180,7 @@ class Publisher:
     """Publishes records and waits for each to be acknowledged. It is not for use by two threads at once."""
 
     def __init__(self, kafka: Kafka) -> None:
-        """Raise BusError if no client can be made, as when no file can be opened."""
+        """Raise KafkaUnavailable if no client can be made, as when no file can be opened."""
         self._connection = Connection(kafka)
         try:
             self._producer: Producer | None = self._connect()
@@ -196,7 +200,7 @@ class Publisher:
         return Producer(self._connection.settings | own)
 
     def publish(self, topic: str, record: Record) -> None:
-        """Return once all in-sync replicas have the record. After a BusError they may have it or not.
+        """Return once all in-sync replicas have the record. After a KafkaUnavailable they may have it or not.
 
         Records go one at a time, so that none can overtake one that failed.
         """
@@ -236,7 +240,7 @@ class Publisher:
         return int(message.partition())
 
     def publish_with_retry(self, topic: str, record: Record, backoff: Backoff) -> None:
-        backoff.retry(lambda: self.publish(topic, record), on=BusError)
+        backoff.retry(lambda: self.publish(topic, record), on=KafkaUnavailable)
 
 
 class LogReader:
@@ -273,7 +277,7 @@ class LogReader:
 
     def _settled(self, topic: str, ask: Callable[[], T]) -> T:
         with self._explaining(topic):
-            return settled(ask, 2 * TIMEOUT)
+            return retry_until_settled(ask, 2 * TIMEOUT)
 
     def _about_partition(self, topic: str, ask: Callable[[], T]) -> T:
         """Ask again if the partition is unknown: the client lists a topic's partitions only every five minutes."""

@@ -28,7 +28,7 @@ def kept_position(kafka: Kafka, role: str, topic: str, partition: int) -> int | 
 
 
 def keep_for_absent_roles(kafka: Kafka) -> None:
-    """Raise BusError if Kafka can't be used."""
+    """Raise KafkaUnavailable if Kafka can't be used."""
     connection = Connection(kafka)
     try:
         admin = AdminClient(connection.settings)

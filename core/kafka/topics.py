@@ -18,7 +18,7 @@ from poolstream.core.kafka.clients import (
     TOPIC_MESSAGE_BYTES,
     Connection,
     retry_on_codes,
-    settled,
+    retry_until_settled,
 )
 from poolstream.core.kafka.records import Record
 from poolstream.core.points import Batch
@@ -146,7 +146,9 @@ def _create(admin: AdminClient, plan: TopicPlan, replication: int | None) -> str
 
 def _once_known(ask: Callable[[], T]) -> T:
     """Ask about a topic until the broker that answers has heard of it."""
-    return retry_on_codes(lambda: settled(ask, TIMEOUT), (KafkaError.UNKNOWN_TOPIC_OR_PART,), TIMEOUT, pause=0.02)
+    return retry_on_codes(
+        lambda: retry_until_settled(ask, TIMEOUT), (KafkaError.UNKNOWN_TOPIC_OR_PART,), TIMEOUT, pause=0.02
+    )
 
 
 def _replicas(admin: AdminClient, topic: str) -> int:

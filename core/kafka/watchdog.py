@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from poolstream.core.kafka.clients import BusError, LogReader
+from poolstream.core.kafka.clients import KafkaUnavailable, LogReader
 
 Partition = tuple[str, int]
 
@@ -37,7 +37,7 @@ class Watchdog:
         try:
             self.lag = self._lag_by_topic(assigned or [])
             self._trouble = None
-        except BusError as error:  # a restart would not bring Kafka back
+        except KafkaUnavailable as error:  # a restart would not bring Kafka back
             self._trouble = str(error)
         has_nothing_to_do = assigned is not None and not any(self.lag.values())
         if waiting or self._trouble or has_nothing_to_do:

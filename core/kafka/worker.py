@@ -18,7 +18,7 @@ from poolstream.core.config import Config
 from poolstream.core.errors import BadMessage, Failure, Interrupted
 from poolstream.core.health import serve_health
 from poolstream.core.kafka import dead, positions
-from poolstream.core.kafka.clients import BusError, LogReader, Publisher
+from poolstream.core.kafka.clients import KafkaUnavailable, LogReader, Publisher
 from poolstream.core.kafka.records import Delivery, Record, record_from_client
 from poolstream.core.kafka.telemetry import Readings, Telemetry
 from poolstream.core.kafka.topics import Topics
@@ -33,7 +33,7 @@ class Handler(Protocol):
     def handle(self, delivery: Delivery) -> None:
         """Block until all that comes of a message is acknowledged. The message may then be committed."""
 
-    def discontinue(self, partition: Partition) -> None:
+    def drop_partition_state(self, partition: Partition) -> None:
         """Drop the partition's state. Called after a rebalance or a skipped offset."""
 
 
@@ -95,7 +95,7 @@ class Worker:
 
     def read_with_retry(self, read: Callable[[], T]) -> T:
         """Repeat something that uses `reader` until Kafka answers."""
-        return self._bus_backoff.retry(read, on=BusError)
+        return self._bus_backoff.retry(read, on=KafkaUnavailable)
 
     def _publish_own(self, batch: points.Batch) -> None:
         for record in points.encode(batch):
@@ -145,7 +145,7 @@ class Worker:
             self._count_loss(partition, first - position)
         start = min(max(position, first), delivery.offset)
         if start != expected:
-            handler.discontinue(partition)
+            handler.drop_partition_state(partition)
             self._expected[partition] = start
         for offset in range(start, delivery.offset, _CATCH_UP_MESSAGES):
             end = min(offset + _CATCH_UP_MESSAGES, delivery.offset)

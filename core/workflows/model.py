@@ -31,17 +31,17 @@ _PHASES = {
 JOB_STATES = ("waiting", "pre_script", "idle", "running", "held", "post_script", "succeeded", "failed")
 
 
-def total(values: Iterable[float | None]) -> float | None:
+def sum_of_known(values: Iterable[float | None]) -> float | None:
     """The sum of the known values, whatever their order, or None if there are none."""
     known = [value for value in values if value is not None]
     return math.fsum(known) if known else None
 
 
-def between(start: float | None, end: float | None) -> float | None:
+def seconds_between(start: float | None, end: float | None) -> float | None:
     return None if start is None or end is None else end - start
 
 
-def decoded(status: int) -> int:
+def exit_code_of(status: int) -> int:
     """From a wait status to an exit code; a signal is negative, and -128 is a failure to run."""
     if status < 0:
         return -128
@@ -137,7 +137,7 @@ class Attempt:
     def exit_code(self) -> int | None:
         """The worst of the job's own and its PRE script's."""
         statuses = [invocation.exit_code for number, invocation in self.invocations.items() if number >= PRE_SCRIPT]
-        return decoded(max(statuses)) if statuses else None
+        return exit_code_of(max(statuses)) if statuses else None
 
     @property
     def site(self) -> str | None:
@@ -161,25 +161,25 @@ class Attempt:
 
     @property
     def queue_time(self) -> float | None:
-        return between(self.first("SUBMIT"), self.first("EXECUTE", *_GRID))
+        return seconds_between(self.first("SUBMIT"), self.first("EXECUTE", *_GRID))
 
     @property
     def resource_time(self) -> float | None:
-        return between(self.first(*_GRID), self.first("EXECUTE"))
+        return seconds_between(self.first(*_GRID), self.first("EXECUTE"))
 
     @property
     def post_time(self) -> float | None:
-        return between(self.last("POST_SCRIPT_STARTED", "JOB_TERMINATED"), self.first("POST_SCRIPT_TERMINATED"))
+        return seconds_between(self.last("POST_SCRIPT_STARTED", "JOB_TERMINATED"), self.first("POST_SCRIPT_TERMINATED"))
 
     def bars(self, measured: bool = True) -> dict[str, Bar]:
         """The bars of a Gantt chart. `measured` is the workflow's."""
 
         def bar(start: float | None, end: float | None) -> Bar:
-            return Bar(start, between(start, end))
+            return Bar(start, seconds_between(start, end))
 
         invocations = self.main_invocations if measured else []
         kickstart_start = min((invocation.start for invocation in invocations), default=None)
-        kickstart_length = total(invocation.duration for invocation in invocations)
+        kickstart_length = sum_of_known(invocation.duration for invocation in invocations)
         terminated = self.first("JOB_TERMINATED")
         return {
             "attempt": bar(self.start, self.end),
@@ -231,7 +231,7 @@ class Workflow:
         return self.plan.workflow
 
     @property
-    def measured(self) -> bool:
+    def has_kickstart(self) -> bool:
         """Whether kickstart has timed its invocations on the execute hosts."""
         return self.plan.system == "pegasus"
 

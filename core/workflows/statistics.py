@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from poolstream.core.workflows.events import DAGMAN_TRANSFORMATION, SUB_WORKFLOW_TYPES
-from poolstream.core.workflows.model import Attempt, Job, Workflow, between, total
+from poolstream.core.workflows.model import Attempt, Job, Workflow, seconds_between, sum_of_known
 
 
 class Counts(NamedTuple):
     succeeded: int
     failed: int
     incomplete: int
-    total: int
+    sum_of_known: int
     retries: int
     total_run: int
 
@@ -56,7 +56,7 @@ class Spread(NamedTuple):
     min: float
     max: float
     mean: float
-    total: float
+    sum_of_known: float
 
 
 class TransformationRow(NamedTuple):
@@ -144,7 +144,7 @@ class _TimeSpent:
 
     @property
     def seconds(self) -> float | None:
-        return total(self._all)
+        return sum_of_known(self._all)
 
     @property
     def badput(self) -> float | None:
@@ -160,7 +160,7 @@ def times(workflows: Sequence[Workflow]) -> Times:
         for attempt in workflow.attempts():
             multiplier = attempt.multiplier
             for invocation in attempt.main_invocations:
-                if workflow.measured and invocation.transformation != DAGMAN_TRANSFORMATION:
+                if workflow.has_kickstart and invocation.transformation != DAGMAN_TRANSFORMATION:
                     kickstart.add(invocation.duration * multiplier, invocation.exit_code)
             if attempt.runtime is not None and attempt.child not in known:
                 submit_side.add(attempt.runtime * multiplier, attempt.outcome or 0)
@@ -170,7 +170,7 @@ def times(workflows: Sequence[Workflow]) -> Times:
 def job_row(workflow: Workflow, attempt: Attempt, try_number: int) -> JobRow:
     main = attempt.main_invocations
     finished = attempt.finished
-    kickstart = total(invocation.duration for invocation in main) if workflow.measured else None
+    kickstart = sum_of_known(invocation.duration for invocation in main) if workflow.has_kickstart else None
     seqexec = finished.cluster_duration if finished else None
     return JobRow(
         job=attempt.job,
@@ -180,13 +180,13 @@ def job_row(workflow: Workflow, attempt: Attempt, try_number: int) -> JobRow:
         kickstart=kickstart,
         multiplier=attempt.multiplier,
         kickstart_multiplied=None if kickstart is None else kickstart * attempt.multiplier,
-        cpu_time=total(invocation.cpu_time for invocation in main),
+        cpu_time=sum_of_known(invocation.cpu_time for invocation in main),
         post_time=attempt.post_time,
         queue_time=attempt.queue_time,
         resource_time=attempt.resource_time,
         runtime=attempt.runtime,
         seqexec=seqexec,
-        seqexec_delay=between(kickstart, seqexec),
+        seqexec_delay=seconds_between(kickstart, seqexec),
         exit_code=attempt.exit_code,
         host=attempt.host,
     )

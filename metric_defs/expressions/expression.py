@@ -87,7 +87,7 @@ def _parsed(source: str) -> Expression | None:
         return None
 
 
-def of_an_ad(source: str) -> Expression | None:
+def parse_ad_expression(source: str) -> Expression | None:
     """Return an ad's own expression, to see what it reads, if it is short and valid."""
     return _parsed(source) if len(source) < 1000 else None
 

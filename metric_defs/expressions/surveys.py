@@ -11,7 +11,7 @@ from poolstream.metric_defs.expressions.values import Value
 PLAIN = frozenset({int, float, bool, str, type(None)})
 
 
-class Surveyed(list[Value]):
+class TypedColumn(list[Value]):
     """A column that knows its values' types, and so must not be changed.
 
     If `is_uniform`, all its values are equal and of one plain type.
@@ -23,9 +23,9 @@ class Surveyed(list[Value]):
     longest: int | None
 
 
-def surveyed(values: Iterable[Value]) -> Surveyed:
+def typed_column(values: Iterable[Value]) -> TypedColumn:
     """Make a column, and find out what it holds."""
-    column = Surveyed(values)
+    column = TypedColumn(values)
     column.kinds = set(map(type, column))
     column.longest = None
     may_be_uniform = len(column.kinds) == 1 and column.kinds <= PLAIN and column[0] == column[-1]
@@ -47,9 +47,9 @@ def those_of(kind: type, column: list[Any], kinds: AbstractSet[type]) -> list[An
     return column if len(kinds) == 1 else [value for value in column if type(value) is kind]
 
 
-def of_kinds(values: Iterable[Value], kinds: AbstractSet[type], uniform: bool = False) -> Surveyed:
+def of_kinds(values: Iterable[Value], kinds: AbstractSet[type], uniform: bool = False) -> TypedColumn:
     """Make a column of at least one value, whose types are known already."""
-    column = Surveyed(values)
+    column = TypedColumn(values)
     column.kinds = kinds
     column.is_uniform = uniform
     column.longest = None
@@ -58,13 +58,13 @@ def of_kinds(values: Iterable[Value], kinds: AbstractSet[type], uniform: bool = 
 
 def part_of(column: list[Value], wanted: Iterable[bool]) -> list[Value]:
     """Return the wanted rows of a column."""
-    if type(column) is Surveyed and len(column.kinds) == 1:
+    if type(column) is TypedColumn and len(column.kinds) == 1:
         part = of_kinds(compress(column, wanted), column.kinds, column.is_uniform)
         return part if part else []  # an empty column has no kinds, and is not uniform
     return list(compress(column, wanted))
 
 
-def merged(keys: list[Value], parts: dict[Value, list[Value]]) -> Surveyed:
+def merged(keys: list[Value], parts: dict[Value, list[Value]]) -> TypedColumn:
     """Take for each key the next value of its part, all of which get used. A key with no part stands for itself."""
     sources: dict[Value, Iterator[Value]] = {}
     kinds: set[type] = set()
@@ -80,28 +80,28 @@ def merged(keys: list[Value], parts: dict[Value, list[Value]]) -> Surveyed:
 
 
 def where_true(column: list[Value]) -> list[bool]:
-    if type(column) is Surveyed and column.kinds == {bool}:
+    if type(column) is TypedColumn and column.kinds == {bool}:
         return column
     return [value is True for value in column]
 
 
-def repeated(value: Value, count: int) -> Surveyed:
-    column = surveyed([value] if count else [])
+def repeated(value: Value, count: int) -> TypedColumn:
+    column = typed_column([value] if count else [])
     column *= count
     return column
 
 
 def kinds_of(column: list[Any]) -> AbstractSet[type]:
-    return column.kinds if type(column) is Surveyed else set(map(type, column))
+    return column.kinds if type(column) is TypedColumn else set(map(type, column))
 
 
 def is_uniform(column: list[Any]) -> bool:
     """Whether all values are known to be the same. A uniform column may go unnoticed, which only costs time."""
-    return type(column) is Surveyed and column.is_uniform
+    return type(column) is TypedColumn and column.is_uniform
 
 
 def longest(texts: list[str]) -> int:
-    if type(texts) is not Surveyed:
+    if type(texts) is not TypedColumn:
         return max(map(len, texts), default=0)
     if texts.longest is None:
         texts.longest = max(map(len, texts[:1] if texts.is_uniform else texts), default=0)

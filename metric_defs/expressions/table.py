@@ -7,13 +7,13 @@ from itertools import compress
 from typing import Any
 
 from poolstream.core.ads import EXPRESSION, Ad, name_of
-from poolstream.core.ads.flat import chosen, column_of, names_in
+from poolstream.core.ads.flat import column_of, names_in, select_ads
 from poolstream.core.ads.syntax import ERROR
 from poolstream.metric_defs.expressions import columns
 from poolstream.metric_defs.expressions.accounts import DaemonAccounts, JobAccounts
 from poolstream.metric_defs.expressions.columns import Column
 from poolstream.metric_defs.expressions.evaluator import Evaluator, look_up
-from poolstream.metric_defs.expressions.expression import Expression, of_an_ad
+from poolstream.metric_defs.expressions.expression import Expression, parse_ad_expression
 from poolstream.metric_defs.expressions.surveys import (
     PLAIN,
     has_minus_zero,
@@ -23,8 +23,8 @@ from poolstream.metric_defs.expressions.surveys import (
     of_kinds,
     part_of,
     repeated,
-    surveyed,
     those_of,
+    typed_column,
     where_true,
 )
 from poolstream.metric_defs.expressions.values import Context, LimitExceeded, Scope, Spellings, Value, spellings_of
@@ -110,7 +110,7 @@ class AdTable:
         """Return a table of the wanted ads, which reuses the columns that this one has computed."""
         if all(wanted):
             return self
-        ads = chosen(self.ads, wanted)
+        ads = select_ads(self.ads, wanted)
         rows = list(compress(self.rows, wanted))
         kept = AdTable(ads, rows, self.spellings, self.now, self.drops, self._limits)
         kept._wider = (self._columns, wanted)
@@ -201,7 +201,7 @@ class AdTable:
         held = column_of(self.ads, spellings[0])
         for spelling in spellings[1:]:
             held = [other if value is None else value for value, other in zip(held, column_of(self.ads, spelling))]
-        return surveyed(held)
+        return typed_column(held)
 
     def _plain_column(self, name: str) -> Column | None:
         """Return what the ads hold under a name, if all of it is plain."""
@@ -358,7 +358,7 @@ def _read_by(held: list[Any]) -> set[str] | None:
         return None
     names: set[str] = set()
     for source in sources:
-        expression = of_an_ad(source)
+        expression = parse_ad_expression(source)
         if expression is None or not expression.by_value:
             return None
         names |= expression.attributes

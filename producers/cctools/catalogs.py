@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from poolstream.core.ads.catalog_records import RECORD_TYPES, Record, once_each, place
+from poolstream.core.ads.catalog_records import RECORD_TYPES, Record, address_key, merge_listings
 from poolstream.core.backoff import QuietLog
 from poolstream.core.errors import Failure
 from poolstream.core.raw import Summary
@@ -12,7 +12,7 @@ from poolstream.producers.cctools.catalog_query import query_catalog
 from poolstream.producers.cctools.config import Catalogs
 from poolstream.producers.child import in_child
 from poolstream.producers.context import SourceContext
-from poolstream.producers.poll import Poll, Source, fits, pack
+from poolstream.producers.poll import Poll, Source, matches_any, pack
 from poolstream.producers.timed import TimedSource, new_poll
 
 
@@ -30,8 +30,8 @@ class CatalogSource(TimedSource):
         project = record.get("project", record.get("project_regex", ""))
         owner = record.get("owner", "")
         return (
-            fits(str(project), self._settings.projects)
-            and fits(str(owner), self._settings.owners)
+            matches_any(str(project), self._settings.projects)
+            and matches_any(str(owner), self._settings.owners)
             and str(record.get("type")) in RECORD_TYPES
         )
 
@@ -65,7 +65,7 @@ class CatalogSource(TimedSource):
         if not listings:
             error = "; ".join(f"the catalog {endpoint}: {why}" for endpoint, why in failures.items())
         summary = Summary(error, tuple(listings), tuple(failures), figures={"records_unreadable": unreadable})
-        return once_each(listings.values()), summary
+        return merge_listings(listings.values()), summary
 
     def poll(self, tick: int) -> Poll:
         records, summary = self._listing("query.json")
@@ -83,10 +83,10 @@ class CatalogSource(TimedSource):
             records, summary = self._listing(f"history/{tick}/query.json")
             for record in records:
                 content = repr(sorted(item for item in record.items() if item[0] != "lastheardfrom"))
-                last_content, changed = before.get(place(record), (content, None))
+                last_content, changed = before.get(address_key(record), (content, None))
                 if content != last_content:
                     changed = tick
-                before[place(record)] = (content, changed)
+                before[address_key(record)] = (content, changed)
                 if changed:
                     record["lastheardfrom"] = changed
             yield new_poll(tick, pack(records, None, self._redacted), summary)

@@ -12,7 +12,7 @@ from threading import Event
 
 from poolstream.core import ads
 from poolstream.core.adfiles.reader import read_ads
-from poolstream.core.ads.catalog_records import RECORD_TYPES, once_each
+from poolstream.core.ads.catalog_records import RECORD_TYPES, merge_listings
 from poolstream.core.ads.types import ad_type_named
 from poolstream.core.errors import Failure, SetupError
 from poolstream.core.raw import CATALOG, COLLECTOR, HISTORY, QUEUE, Chunk, Summary
@@ -43,7 +43,7 @@ def saved_poll(found: list[ads.Ad], time: int, redacted: Sequence[str] = ()) -> 
     """A saved file's ads are published whole."""
     source = _source_of(found)
     if source == CATALOG:
-        records = once_each([[record for record in found if str(record.get("type")) in RECORD_TYPES]])
+        records = merge_listings([[record for record in found if str(record.get("type")) in RECORD_TYPES]])
         return _named(time, pack(records, None, redacted), CATALOG)
     for ad in found:
         job_id = ads.lookup(ad, "GlobalJobId")

@@ -22,7 +22,7 @@ from poolstream.core.raw import HISTORY, Chunk, Gap, Summary
 from poolstream.metric_defs.definition import Ruleset
 from poolstream.producers.htcondor.projection import Projection, history_projection, projected
 from poolstream.producers.outbox.checkpoints import Checkpoint
-from poolstream.producers.poll import Poll, pack_jobs, with_the_rest
+from poolstream.producers.poll import Poll, join_instalments, pack_jobs
 from poolstream.producers.tail import bytes_before, whole_pieces
 from poolstream.producers.timed import TimedSource, new_poll
 
@@ -215,4 +215,4 @@ class HistoryFileSource(TimedSource):
 
     def poll(self, tick: int) -> Poll:
         instalments = self.instalments(tick)
-        return with_the_rest(next(instalments), instalments)
+        return join_instalments(next(instalments), instalments)

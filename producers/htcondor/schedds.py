@@ -18,7 +18,7 @@ from poolstream.core.raw import Summary
 from poolstream.producers.child import DeadlinePassed, NotStarted, in_child
 from poolstream.producers.htcondor.bindings import Schedd, locate_schedds
 from poolstream.producers.htcondor.failover import Collectors
-from poolstream.producers.poll import fits
+from poolstream.producers.poll import matches_any
 
 T = TypeVar("T")
 
@@ -64,7 +64,7 @@ class ScheddPoller:
         self._log = QuietLog(3600)
 
     def _chosen(self, name: str) -> bool:
-        return fits(name, self.settings.include) and not fits(name, self.settings.exclude)
+        return matches_any(name, self.settings.include) and not matches_any(name, self.settings.exclude)
 
     def query(self, function: Callable[..., T], schedd: Schedd, *arguments: Any, seconds: float | None = None) -> T:
         """Run one of the bindings' schedd queries, within `seconds` or the configured timeout."""

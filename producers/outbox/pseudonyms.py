@@ -15,7 +15,7 @@ from poolstream.core import ads, raw
 from poolstream.core.ads.types import ACCOUNTING, SUBMITTER
 from poolstream.core.kafka import records
 from poolstream.core.raw import Chunk
-from poolstream.producers.poll import Poll, Source, with_the_rest
+from poolstream.producers.poll import Poll, Source, join_instalments
 
 # Each holds a user's name, perhaps with @domain.
 _USERS = ("Owner", "User", "OsUser", "AcctGroupUser", "RemoteOwner", "RemoteUser", "PreemptingOwner", "PreemptingUser")
@@ -172,4 +172,4 @@ class Pseudonymous:
 
     def polls(self, stopping: Event, once: bool) -> Iterator[Poll]:
         polls = self.inner.polls(stopping, once)
-        return (self._pseudonyms.hide(with_the_rest(poll, polls)) for poll in polls)
+        return (self._pseudonyms.hide(join_instalments(poll, polls)) for poll in polls)

@@ -4,7 +4,7 @@ import threading
 
 from poolstream.core.backoff import Backoff
 from poolstream.core.config import Kafka
-from poolstream.core.kafka.clients import BusError, Publisher
+from poolstream.core.kafka.clients import KafkaUnavailable, Publisher
 from poolstream.core.kafka.records import Record
 
 _MOST_CLIENTS = 4
@@ -29,4 +29,4 @@ class SharedPublishers:
 
     def publish_with_retry(self, topic: str, record: Record, backoff: Backoff) -> None:
         """No client is held during a pause, so that a pool which the ACLs refuse holds up no other."""
-        backoff.retry(lambda: self._publish(topic, record), on=BusError)
+        backoff.retry(lambda: self._publish(topic, record), on=KafkaUnavailable)

@@ -79,7 +79,7 @@ class WorkflowSource(TimedSource):
             self._settled.pop(key, None)
             self._chains[key] = chain
 
-    def before(self, tick: int) -> Iterator[Poll]:
+    def polls_of_other_sources(self, tick: int) -> Iterator[Poll]:
         self._unreadable = 0
         found = self._search()
         for key in sorted(self._chains.keys() - found.keys()):

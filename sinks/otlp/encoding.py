@@ -29,7 +29,7 @@ _CUMULATIVE = otlp.Sum(
 
 
 @dataclass(frozen=True)
-class _Description:
+class _SharedFields:
     """What the points of one of our metrics share in OTLP."""
 
     identity: tuple[str, str, bool]  # name, unit and is_counter; metrics that agree in these are one OTLP metric
@@ -40,7 +40,7 @@ class _Description:
 
 @dataclass
 class _OtlpMetric:
-    description: _Description
+    description: _SharedFields
     points: list[bytes] = field(default_factory=list)
 
 
@@ -73,13 +73,13 @@ def _time_and_flags(time: int, ended: bool) -> bytes:
 
 
 @lru_cache(maxsize=50_000)
-def _describe(metric: Metric) -> _Description:
+def _describe(metric: Metric) -> _SharedFields:
     name = naming.metric_name(metric)
     unit = naming.unit(metric.unit, metric.kind)
     is_counter = metric.kind == "counter"
     head = otlp.Metric(name=name, unit=unit, description=metric.description or metric.title).SerializeToString()
     attributes = b"".join(_attribute(key, text) for key, text in naming.attributes(metric))
-    return _Description((name, unit, is_counter), is_counter, head, attributes)
+    return _SharedFields((name, unit, is_counter), is_counter, head, attributes)
 
 
 def _value(value: Value) -> bytes:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from poolstream.metric_defs.definition import Ruleset, store_of
-from poolstream.streams.defs_tools.trials import OWN, Point, Saved, SeriesName, run, series_of
+from poolstream.streams.defs_tools.trials import OWN, Point, SavedSnapshot, SeriesName, run, series_of
 
 FIELDS = ("value", "unit", "group", "title", "description", "cluster", "ip", "sinks")
 Change = Literal["appears", "vanishes", "changes"]
@@ -24,7 +24,7 @@ _Timeline = dict[int, Point]
 _SeriesInStore = tuple[SeriesName, str]  # the store is "" unless overrides give each store a series of its own
 
 
-def _timelines(rules: Ruleset, snapshots: Sequence[Saved]) -> dict[_SeriesInStore, _Timeline]:
+def _timelines(rules: Ruleset, snapshots: Sequence[SavedSnapshot]) -> dict[_SeriesInStore, _Timeline]:
     """Return the points of each series by their time, without the program's own metrics."""
     found: dict[_SeriesInStore, _Timeline] = {}
     for result in run(rules, snapshots):
@@ -53,7 +53,7 @@ def _newest_difference(series: SeriesName, before: _Timeline, after: _Timeline) 
     return None
 
 
-def compare(old: Ruleset, new: Ruleset, snapshots: Sequence[Saved]) -> tuple[list[Difference], int]:
+def compare(old: Ruleset, new: Ruleset, snapshots: Sequence[SavedSnapshot]) -> tuple[list[Difference], int]:
     """Return the newest difference of each series that has any, and the number of those that have none."""
     before = _timelines(old, snapshots)
     after = _timelines(new, snapshots)

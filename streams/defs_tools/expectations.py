@@ -11,7 +11,7 @@ from poolstream.streams.defs_tools.trials import (
     OWN,
     Point,
     Result,
-    Saved,
+    SavedSnapshot,
     SeriesName,
     label_text,
     run,
@@ -70,7 +70,7 @@ class Expected:
     """What a test expects of one snapshot."""
 
     line: int
-    snapshot: Saved
+    snapshot: SavedSnapshot
     points: list[PointSelector]
     absent: list[PointSelector]
     only: list[str]  # globs of the names that may have no further points
@@ -90,7 +90,9 @@ class Mismatch:
 class _SnapshotJudge:
     """Holds the result of the last of `snapshots` against what is expected of it."""
 
-    def __init__(self, loaded: LoadedFiles, snapshots: Sequence[Saved], expected: Expected, result: Result) -> None:
+    def __init__(
+        self, loaded: LoadedFiles, snapshots: Sequence[SavedSnapshot], expected: Expected, result: Result
+    ) -> None:
         self._loaded = loaded
         self._snapshots = snapshots
         self._expected = expected
@@ -154,7 +156,7 @@ def _aggregate_group(point: Point) -> tuple[int, SeriesName]:
     return point["time"], series_of(point, numbered=False)._replace(machine="")
 
 
-def _definitions_behind(rules: Ruleset, snapshots: Sequence[Saved], points: list[Point]) -> set[Definition]:
+def _definitions_behind(rules: Ruleset, snapshots: Sequence[SavedSnapshot], points: list[Point]) -> set[Definition]:
     """A point names one definition, but an aggregate may be fed by several."""
     digests = {point.get("definition") for point in points}
     found = {definition for definition in rules.definitions if definition.digest in digests}

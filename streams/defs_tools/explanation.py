@@ -15,7 +15,7 @@ from poolstream.streams.defs_tools import probes
 from poolstream.streams.defs_tools.funnel import FunnelStep, funnels
 from poolstream.streams.defs_tools.probes import Sighting
 from poolstream.streams.defs_tools.tracing import Tracer, first_few, total
-from poolstream.streams.defs_tools.trials import OWN, Point, Result, Saved, counted, run, run_apart, series_of
+from poolstream.streams.defs_tools.trials import OWN, Point, Result, SavedSnapshot, counted, run, run_apart, series_of
 
 
 @dataclass
@@ -49,7 +49,7 @@ class Explanation:
 
 
 def _matched(
-    rules: Ruleset, definitions: Sequence[Definition], snapshots: Sequence[Saved]
+    rules: Ruleset, definitions: Sequence[Definition], snapshots: Sequence[SavedSnapshot]
 ) -> dict[Definition, dict[str, set[str]]]:
     """Return the attributes that each Regex matches in the last snapshot, with the names that each gives."""
     asked = {definition: probes.matching(definition) for definition in definitions if definition.regex}
@@ -90,7 +90,11 @@ def _named_groups(sightings_by_tracer: dict[Tracer, list[list[Sighting]]]) -> se
 
 
 def trace(
-    rules: Ruleset, wording: Wording, definitions: Sequence[Definition], snapshots: Sequence[Saved], name: str | None
+    rules: Ruleset,
+    wording: Wording,
+    definitions: Sequence[Definition],
+    snapshots: Sequence[SavedSnapshot],
+    name: str | None,
 ) -> list[Trace]:
     """Follow the last snapshot's ads through each definition: those that bear on `name`, or with None all."""
     first_steps = dict(zip(definitions, funnels(rules, definitions, wording, snapshots)))
@@ -126,7 +130,7 @@ def trace(
 
 
 def _run_probes(
-    rules: Ruleset, tracers: list[Tracer], snapshots: Sequence[Saved]
+    rules: Ruleset, tracers: list[Tracer], snapshots: Sequence[SavedSnapshot]
 ) -> dict[Tracer, list[list[Sighting]]]:
     """Run all the tracers' probes together, and return each tracer's sightings in each snapshot."""
     every_probe = []
@@ -208,7 +212,7 @@ def _nearest_name(name: str, loaded: LoadedFiles, result: Result) -> str | None:
     return nearest(name, {other for other in known if other and other != name})
 
 
-def explain(loaded: LoadedFiles, snapshots: Sequence[Saved], name: str) -> Explanation:
+def explain(loaded: LoadedFiles, snapshots: Sequence[SavedSnapshot], name: str) -> Explanation:
     """Return a metric's points in the last snapshot, and how each definition that could give it fared."""
     rules = loaded.rules
     result = run(rules, snapshots)[-1]

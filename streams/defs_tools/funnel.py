@@ -11,7 +11,7 @@ from poolstream.metric_defs.diagnostics import Wording
 from poolstream.metric_defs.reference import ad_types
 from poolstream.metric_defs.source_text import one_line
 from poolstream.streams.defs_tools import probes
-from poolstream.streams.defs_tools.trials import Saved, counted
+from poolstream.streams.defs_tools.trials import SavedSnapshot, counted
 
 
 @dataclass
@@ -47,7 +47,7 @@ def _unfiltered(definition: Definition) -> Definition:
     )
 
 
-def _of_type(definition: Definition, wording: Wording, count: int, snapshots: Sequence[Saved]) -> FunnelStep:
+def _of_type(definition: Definition, wording: Wording, count: int, snapshots: Sequence[SavedSnapshot]) -> FunnelStep:
     text = f"{', '.join(ad_types(definition, wording))}: {counted(count, 'ad')}"
     if not count:
         held = ", ".join(f"{number} {name or 'with no MyType'}" for name, number in snapshots[-1].types.most_common())
@@ -64,7 +64,7 @@ def _type_rule(definition: Definition, rules: Ruleset, time: int) -> tuple[str, 
     return "Machine_slot1", "are left without the dynamic slots and those whose SlotID is not 1"
 
 
-def _finished_jobs(snapshots: Sequence[Saved]) -> int:
+def _finished_jobs(snapshots: Sequence[SavedSnapshot]) -> int:
     total = 0
     for snapshot in snapshots:
         total += sum(count for name, count in snapshot.types.items() if name.lower() == JOB_HISTORY.key)
@@ -78,7 +78,7 @@ def _add_if_narrower(steps: list[FunnelStep], keyword: str, text: str, left: int
 
 
 def funnels(
-    rules: Ruleset, definitions: Sequence[Definition], wording: Wording, snapshots: Sequence[Saved]
+    rules: Ruleset, definitions: Sequence[Definition], wording: Wording, snapshots: Sequence[SavedSnapshot]
 ) -> list[list[FunnelStep]]:
     """Return for each definition the steps that come before its own expressions. The last has what is left."""
     # Count the ads again with each further limit switched on.

@@ -13,7 +13,7 @@ from poolstream.metric_defs.definition import MAX_SERIES, Definition, Ruleset
 from poolstream.metric_defs.expressions.expression import Expression
 from poolstream.metric_defs.labels import DUPLICATE
 from poolstream.metric_defs.source_text import quoted
-from poolstream.streams.defs_tools.trials import Point, Saved, run_apart
+from poolstream.streams.defs_tools.trials import Point, SavedSnapshot, run_apart
 
 LONGEST_FACT = 1000  # characters of a string
 _FACT = "poolstream_fact_"
@@ -76,7 +76,7 @@ def counting(definition: Definition, labels: dict[str, Expression] | None = None
     return replace(plain, texts=texts, value=value, labels=labels or {}, max_series=MAX_SERIES)
 
 
-def totals(rules: Ruleset, probes: Sequence[Definition], snapshots: Sequence[Saved]) -> list[int]:
+def totals(rules: Ruleset, probes: Sequence[Definition], snapshots: Sequence[SavedSnapshot]) -> list[int]:
     """Return what each probe from `counting` finds in the last snapshot."""
     found = run_apart(rules, probes, snapshots)
     return [sum(point["value"] for point in found[probe][-1]) for probe in probes]

@@ -19,7 +19,7 @@ from poolstream.metric_defs.reference import ad_types, fixed_name
 from poolstream.metric_defs.source_text import references
 from poolstream.streams.defs_tools import probes
 from poolstream.streams.defs_tools.explanation import Trace, trace
-from poolstream.streams.defs_tools.trials import Point, Saved, SeriesName, counted, run, run_apart, series_of
+from poolstream.streams.defs_tools.trials import Point, SavedSnapshot, SeriesName, counted, run, run_apart, series_of
 from poolstream.streams.engine.own_points import DROP_REASONS
 
 _TYPES = ("Any", "Machine_slot1", *(ad_type.name for ad_type in AD_TYPES))
@@ -63,7 +63,7 @@ def _warnings_without_ads(loaded: LoadedFiles, types_in_ads: set[str]) -> Iterat
 
 
 def _attributes_from_engine(
-    rules: Ruleset, definitions: list[Definition], snapshots: Sequence[Saved]
+    rules: Ruleset, definitions: list[Definition], snapshots: Sequence[SavedSnapshot]
 ) -> dict[frozenset[str], set[str]]:
     """The engine builds autoclusters and adds to managers' ads, so ask it for their attributes, by target types."""
     any_name = Expression.parse('"."')
@@ -87,7 +87,7 @@ def _attributes_from_engine(
     return attributes
 
 
-def _attributes_in_files(definition: Definition, snapshots: Sequence[Saved]) -> set[str]:
+def _attributes_in_files(definition: Definition, snapshots: Sequence[SavedSnapshot]) -> set[str]:
     attributes: set[str] = set()
     for snapshot in snapshots:
         for ad_type, names in snapshot.attributes.items():
@@ -188,7 +188,7 @@ def _source_polled_for(definition: Definition) -> str:
     return source_of(min(definition.target_types))  # all its types have one source
 
 
-def _fitting_snapshots(definition: Definition, snapshots: Sequence[Saved]) -> list[Saved]:
+def _fitting_snapshots(definition: Definition, snapshots: Sequence[SavedSnapshot]) -> list[SavedSnapshot]:
     """Return the snapshots that have ads from the definition's source."""
     source = _source_polled_for(definition)
     return [snapshot for snapshot in snapshots if source in map(source_of, snapshot.types)]
@@ -205,7 +205,7 @@ def _series_in_live_run(definition: Definition, point: Point) -> list[SeriesName
 
 
 def _try_snapshot(
-    rules: Ruleset, definitions: list[Definition], snapshot: Saved, review: Review
+    rules: Ruleset, definitions: list[Definition], snapshot: SavedSnapshot, review: Review
 ) -> dict[Definition, list[Point]]:
     """Report the collisions and drops in one snapshot, and return each definition's own points."""
     without_rates = [replace(definition, derivative=False) for definition in definitions]  # one snapshot has no rate
@@ -237,7 +237,7 @@ def _total_series(series: dict[Definition, set[SeriesName]]) -> int:
     return plain + len(aggregates)
 
 
-def _try_on_ads(loaded: LoadedFiles, snapshots: Sequence[Saved], review: Review) -> None:
+def _try_on_ads(loaded: LoadedFiles, snapshots: Sequence[SavedSnapshot], review: Review) -> None:
     """Each snapshot stands alone, so that the dumps of a collector and of a queue can be given together."""
     rules = loaded.rules
     fitting = {definition: _fitting_snapshots(definition, snapshots) for definition in rules.definitions}
@@ -266,7 +266,7 @@ def _try_on_ads(loaded: LoadedFiles, snapshots: Sequence[Saved], review: Review)
 
 
 def _explain_no_points(
-    loaded: LoadedFiles, fitting: dict[Definition, list[Saved]], snapshots: Sequence[Saved]
+    loaded: LoadedFiles, fitting: dict[Definition, list[SavedSnapshot]], snapshots: Sequence[SavedSnapshot]
 ) -> Iterator[Diagnostic]:
     """Explain each definition by the snapshot in which its ads got furthest."""
     furthest: dict[Definition, Trace] = {}
@@ -280,7 +280,7 @@ def _explain_no_points(
         yield _about(definition, "no_points", f"gives no point. {one.obstacle or 'Its aggregate is not finite'}")
 
 
-def review(loaded: LoadedFiles, snapshots: Sequence[Saved]) -> Review:
+def review(loaded: LoadedFiles, snapshots: Sequence[SavedSnapshot]) -> Review:
     """Look for mistakes in definitions that have loaded, trying them on the snapshots if there are any."""
     types_in_ads: set[str] = set()
     for snapshot in snapshots:

@@ -18,7 +18,7 @@ _APART = "poolstream_definition"  # a label that keeps the series of each defini
 
 
 @dataclass(frozen=True, eq=False)
-class Saved:
+class SavedSnapshot:
     """One snapshot from a file. `types` counts its ads, and `attributes` lists theirs, by MyType as it is spelled."""
 
     name: str
@@ -64,7 +64,7 @@ def series_of(point: Point, numbered: bool = True) -> SeriesName:
     return SeriesName(point["name"], labels, point["machine"], point["kind"])
 
 
-def _process(engine: Engine, snapshot: Saved) -> Result:
+def _process(engine: Engine, snapshot: SavedSnapshot) -> Result:
     result = Result()
     for part in snapshot.parts:
         output = engine.process(part)
@@ -77,14 +77,14 @@ def _process(engine: Engine, snapshot: Saved) -> Result:
     return result
 
 
-def run(rules: Ruleset, snapshots: Sequence[Saved]) -> list[Result]:
+def run(rules: Ruleset, snapshots: Sequence[SavedSnapshot]) -> list[Result]:
     """Return a result for each snapshot."""
     engine = Engine(rules)
     return [_process(engine, snapshot) for snapshot in snapshots]
 
 
 def run_apart(
-    rules: Ruleset, definitions: Sequence[Definition], snapshots: Sequence[Saved]
+    rules: Ruleset, definitions: Sequence[Definition], snapshots: Sequence[SavedSnapshot]
 ) -> dict[Definition, list[list[Point]]]:
     """Return what each definition gives in each snapshot, if it shares no series or aggregate with another."""
     if not definitions:

@@ -17,7 +17,7 @@ from poolstream.core.ads.narrow import narrowed
 from poolstream.core.kafka import records
 from poolstream.core.raw import Part
 from poolstream.metric_defs.definition import FIRST_SLOT, NOT_OF_A_COLLECTOR, Definition, Ruleset
-from poolstream.metric_defs.expressions.expression import of_an_ad
+from poolstream.metric_defs.expressions.expression import parse_ad_expression
 
 _FOR_MACHINES = ("name", "machine", "scheddname", "negotiatorname")
 _FOR_RATES = (*_FOR_MACHINES, "lastheardfrom", "mycurrenttime", "daemonstarttime")
@@ -85,7 +85,7 @@ def _referred_to(found: list[Ad]) -> set[str] | None:
         return None
     names: set[str] = set()
     for source in sources:
-        expression = of_an_ad(source)
+        expression = parse_ad_expression(source)
         if expression is None or expression.reads_any:
             return None
         names.update(name.lower() for name in expression.spelled)

@@ -48,7 +48,7 @@ class Output:
     summary: Summary | None = None  # of a poll that has just ended
     complete: Snapshot | None = None  # that poll, if it succeeded and is whole
     documents: list[DocumentBatch] = field(default_factory=list)
-    folded: bool = False  # a workflow's poll has just ended, with nothing missing
+    workflow_complete: bool = False  # a workflow's poll has just ended, with nothing missing
     over_limit: list[str] = field(default_factory=list)  # the ads for which an expression was given up
     trimmed: list[TrimmedAd] = field(default_factory=list)
 
@@ -278,7 +278,9 @@ class Engine:
         if outcome is None:
             return Output()
         incomplete = 0 if outcome.whole else 1
-        return Output(outcome.batches, incomplete=incomplete, documents=outcome.documents, folded=outcome.whole)
+        return Output(
+            outcome.batches, incomplete=incomplete, documents=outcome.documents, workflow_complete=outcome.whole
+        )
 
     def process(self, part: Part, mode: Mode = Mode.LIVE) -> Output:
         """Take a source's next message. Raise BadMessage if its body can't be read."""

@@ -5,7 +5,7 @@ from collections import Counter
 from typing import Any
 
 from poolstream.core.ads import EXPRESSION, Ad
-from poolstream.core.ads.catalog_records import Record, heard, started
+from poolstream.core.ads.catalog_records import Record, last_heard, start_time
 from poolstream.core.ads.syntax import read_number
 
 _MEASURE = re.compile(r"([~>]?)(-?\d{1,18}(?:\.\d+)?)")
@@ -33,12 +33,12 @@ def _with(ad: Ad, added: Ad) -> Ad:
 def as_ad(record: Record, now: int, silent_after: int) -> Ad:
     """Return a manager's or factory's record as definitions see it."""
     host = record.get("name") or record.get("address") or ""
-    last_heard = heard(record)
+    last_heard = last_heard(record)
     added = {
         "MyType": record.get("type"),
         "endpoint": f"{host}:{record.get('port', '')}",
         "silent": last_heard > 0 and now - last_heard > silent_after,
-        "DaemonStartTime": started(record),
+        "DaemonStartTime": start_time(record),
     }
     return _with(_known(record), _known(added))
 

@@ -272,7 +272,7 @@ class Snapshot:
             applicable = self._ads_for(definition, table, ad_type)
             if not applicable:
                 continue
-            missing = self._rules.lacks(definition, projection)
+            missing = self._rules.missing_attributes(definition, projection)
             if missing:
                 self.blind[definition] = missing
                 continue

@@ -22,7 +22,7 @@ _READ_AT_ONCE = 50  # messages of each partition, while partitions are read side
 
 
 @dataclass(frozen=True)
-class Stretch:
+class OffsetRange:
     """The offsets of one partition that are to be read. `end` is not included."""
 
     topic: str
@@ -36,8 +36,8 @@ class Stretch:
 class ReplayPlan:
     """What the raw topics hold for a request."""
 
-    stretches: list[Stretch] = field(default_factory=list)
-    warm_ups: list[Stretch] = field(default_factory=list)  # of partitions that have nothing in the range itself
+    stretches: list[OffsetRange] = field(default_factory=list)
+    warm_ups: list[OffsetRange] = field(default_factory=list)  # of partitions that have nothing in the range itself
     partitions: dict[tuple[str, str], set[int]] = field(default_factory=dict)  # where each source's messages are
     snapshots: int = 0
     warnings: list[str] = field(default_factory=list)
@@ -90,7 +90,7 @@ class LogReplay:
         """Return the wanted definitions that need attributes outside a projection, with those attributes."""
         lacking = {}
         for definition in self._rules.for_type(ad_type):
-            missing = self._rules.lacks(definition, projection)
+            missing = self._rules.missing_attributes(definition, projection)
             if missing and self._request.may_want(definition):
                 lacking[definition] = missing
         return lacking
@@ -160,7 +160,7 @@ class LogReplay:
                 self._note_unpublished(part, plan)
         if last_needed is not None:
             stretches = plan.stretches if reaches_range else plan.warm_ups
-            stretches.append(Stretch(topic, partition, start, last_needed + 1, warm_from))
+            stretches.append(OffsetRange(topic, partition, start, last_needed + 1, warm_from))
 
     def _survey_workflows(self, topic: str, partition: int, plan: ReplayPlan) -> None:
         """Add a stretch that goes back to the start of each chain that reaches into the range."""
@@ -182,9 +182,9 @@ class LogReplay:
             return
         start = self._reader.offset_at(topic, partition, earliest_chain - MAX_AHEAD)
         if start is not None:
-            plan.stretches.append(Stretch(topic, partition, start, last_needed + 1, warm_from=0))
+            plan.stretches.append(OffsetRange(topic, partition, start, last_needed + 1, warm_from=0))
 
-    def survey(self) -> ReplayPlan:
+    def plan(self) -> ReplayPlan:
         """Read through the topics once, to find what `messages` must read and what the user should be told."""
         plan = ReplayPlan()
         for topic in self._topics.raw(self._request.pools):
@@ -198,7 +198,7 @@ class LogReplay:
             plan.warnings.append(describe_unpublished(pool, definition, missing, times))
         return plan
 
-    def _in_pieces(self, stretch: Stretch) -> Iterator[tuple[Part, int]]:
+    def _in_pieces(self, stretch: OffsetRange) -> Iterator[tuple[Part, int]]:
         """Read a stretch a few messages at a time, so that the one reader can serve other partitions in between."""
         for start in range(stretch.start, stretch.end, _READ_AT_ONCE):
             end = min(start + _READ_AT_ONCE, stretch.end)

@@ -65,7 +65,7 @@ class Recomputation:
 
     def _is_recomputed(self, output: Output, cold: bool) -> bool:
         """Return whether a snapshot has ended, and every point that was asked for has been worked out for it."""
-        if output.folded:
+        if output.workflow_complete:
             return True
         if output.complete is None or (cold and self._needs_warm_up):
             return False

@@ -22,7 +22,7 @@ _FORGET_AFTER = 2 * 86400  # a chain lasts a day at most
 
 
 @dataclass
-class Outcome:
+class PollResult:
     """What came of a poll's last message."""
 
     whole: bool
@@ -128,7 +128,7 @@ class WorkflowBook:
     def __init__(self) -> None:
         self._roots: dict[tuple[str, str], _Root] = {}
 
-    def follows(self, header: Header) -> bool:
+    def has_chain_start(self, header: Header) -> bool:
         """Say whether the start of a message's chain has been here."""
         root = self._roots.get((header.pool, header.source))
         return root is not None and root.chains.get(header.snapshot, _CHAIN_START) != _CHAIN_START
@@ -144,7 +144,7 @@ class WorkflowBook:
             if root_pool == pool and root.time < oldest:
                 self.forget((pool, source))
 
-    def process(self, part: Part, wants_documents: bool, wants_points: bool) -> Outcome | None:
+    def process(self, part: Part, wants_documents: bool, wants_points: bool) -> PollResult | None:
         """Return None until a poll's last message. Raise BadMessage if the events can't be read."""
         header = part.header
         key = (header.pool, header.source)
@@ -152,7 +152,7 @@ class WorkflowBook:
             self._forget_older(header.pool, header.time - _FORGET_AFTER)
             self._roots[key] = _Root()
         root = self._roots[key]
-        outcome = Outcome(root.take(part))
+        outcome = PollResult(root.take(part))
         if not header.last:
             return None
         if outcome.whole:

@@ -32,9 +32,9 @@ def _readings(totals: WorkflowTotals, now: int) -> Iterator[tuple[str, dict[str,
     for state in JOB_STATES:
         yield "workflow.jobs", {"state": state}, totals.job_states[state]
     for state in ("succeeded", "failed", "incomplete"):
-        yield "workflow.tasks", {"state": state}, getattr(summary.tasks, state) if top.measured else None
+        yield "workflow.tasks", {"state": state}, getattr(summary.tasks, state) if top.has_kickstart else None
         yield "workflow.sub_workflows", {"state": state}, getattr(summary.sub_workflows, state)
-    yield "workflow.retries", {"what": "tasks"}, summary.tasks.retries if top.measured else None
+    yield "workflow.retries", {"what": "tasks"}, summary.tasks.retries if top.has_kickstart else None
     yield "workflow.retries", {"what": "jobs"}, summary.jobs.retries
     yield "workflow.retries", {"what": "sub_workflows"}, summary.sub_workflows.retries
     yield "workflow.retries", {"what": "workflows"}, totals.restarts

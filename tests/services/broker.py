@@ -15,7 +15,7 @@ from confluent_kafka.admin import (
     UserScramCredentialUpsertion,
 )
 
-from poolstream.core.kafka.clients import settled
+from poolstream.core.kafka.clients import retry_until_settled
 from tests.services import fetch
 from tests.services.certificates import Certificates
 from tests.services.process import PATIENCE, Process, free_port, listens, wait_for
@@ -76,7 +76,7 @@ def _format(settings, cluster):
 
 
 def answer(ask, about):
-    return settled(lambda: ask(about, timeout=PATIENCE), PATIENCE)
+    return retry_until_settled(lambda: ask(about, timeout=PATIENCE), PATIENCE)
 
 
 class Kafka(Process):

@@ -16,7 +16,7 @@ class Follower:
         self.source = WorkflowSource("north", Workflows(folders=[str(self.runs)], **settings), folder / "state")
 
     def parts(self, tick):
-        polls = [*self.source.before(tick)]
+        polls = [*self.source.polls_of_other_sources(tick)]
         self.source.poll(tick).acknowledge()
         return [part for poll in polls for part in poll.parts("north", self.source.name)]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from poolstream.core.workflows import statistics
-from poolstream.core.workflows.model import Attempt, Workflow, between, decoded, family
+from poolstream.core.workflows.model import Attempt, Workflow, exit_code_of, family, seconds_between
 from poolstream.core.workflows.statistics import JobRow
 from poolstream.views.pages.shell import page
 from poolstream.views.workflow import graphs
@@ -52,7 +52,7 @@ def _environment(workflow: Workflow) -> dict[str, str]:
         "submit_dir": plan.submit_dir,
         "dax_version": plan.dax_version,
     }
-    return {name: value or "-" for name, value in facts.items() if value or workflow.measured}
+    return {name: value or "-" for name, value in facts.items() if value or workflow.has_kickstart}
 
 
 def _totals(workflows: list[Workflow]) -> dict[str, Any]:
@@ -81,15 +81,15 @@ def _graph(kinds: dict[str, str], edges: set[tuple[str, str]]) -> dict[str, Any]
 def _attempt(workflow: Workflow, attempt: Attempt, row: JobRow, origin: float, child: int | None) -> list[Any]:
     """Return an attempt's values, in the order of _ATTEMPT_FIELDS."""
     bars = {}
-    for name, bar in attempt.bars(workflow.measured).items():
+    for name, bar in attempt.bars(workflow.has_kickstart).items():
         if bar.length is not None:
-            bars[name] = _rounded((between(origin, bar.start), bar.length))
+            bars[name] = _rounded((seconds_between(origin, bar.start), bar.length))
     changes = sorted(attempt.changes_to(attempt.states))
     states = [_rounded((change.state, change.time - origin)) for change in changes]
     invocations = []
     for _, invocation in sorted(attempt.invocations.items()):
         start = invocation.start - origin
-        exit_code = decoded(invocation.exit_code)
+        exit_code = exit_code_of(invocation.exit_code)
         invocations.append(
             _rounded((invocation.transformation, invocation.task, start, invocation.duration, exit_code))
         )
@@ -125,7 +125,7 @@ def _view(workflows: list[Workflow], path: list[Span], views: dict[str, int]) ->
         "label": plan.label or plan.dag_file_name or workflow.id,
         "parent": views.get(plan.parent or "", 0) if views[workflow.id] else None,
         "state": workflow.state,
-        "measured": workflow.measured,
+        "measured": workflow.has_kickstart,
         "origin": origin,
         "ended": workflow.ending.time if workflow.ending else None,
         "environment": _environment(workflow),

@@ -43,7 +43,7 @@ def job_kinds(workflow: Workflow) -> dict[str, str]:
         transformations = ", ".join(sorted(task_kinds_by_job.get(name, ())))
         if transformations:
             kinds[name] = transformations
-        elif workflow.measured and job.type != "compute":
+        elif workflow.has_kickstart and job.type != "compute":
             kinds[name] = job.type
         else:
             kinds[name] = re.sub(r"\d+", "*", name)

@@ -178,7 +178,7 @@ def _workflow_json(workflow: Workflow) -> dict[str, Any]:
         job["attempt"] = attempt.number
         job["state"] = attempt.state
         job["sub_workflow"] = attempt.child
-        job["bars"] = {name: bar._asdict() for name, bar in attempt.bars(workflow.measured).items()}
+        job["bars"] = {name: bar._asdict() for name, bar in attempt.bars(workflow.has_kickstart).items()}
         jobs.append(job)
     return {
         "id": workflow.id,

@@ -18,7 +18,7 @@ from typing import Any
 import click
 
 from poolstream.cli.checks import blind_definitions
-from poolstream.cli.checks.doctor.kafka import check_bus
+from poolstream.cli.checks.doctor.kafka import check_kafka
 from poolstream.cli.checks.doctor.sinks import check_sink
 from poolstream.cli.checks.doctor.sources import PoolExamination
 from poolstream.cli.checks.doctor.volume import Volume, estimate
@@ -174,7 +174,7 @@ def _run_checks(
         checks = first_checks + [_Check(name, pool.run()) for name, pool in examined.items()]
         if pools:
             checks.append(_Check("state", _state(path, config, rules, pools)))
-        checks.append(_Check("kafka", check_bus(config, shlex.quote(path))))
+        checks.append(_Check("kafka", check_kafka(config, shlex.quote(path))))
         checks += [_Check(f"sinks/{name}", check_sink(config, name)) for name in config.sinks.configured()]
         findings = _side_by_side(checks, timeout)
     if not config.sinks.configured():

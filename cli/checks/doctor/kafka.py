@@ -13,7 +13,7 @@ from poolstream.core import raw
 from poolstream.core.config import Config
 from poolstream.core.errors import Failure
 from poolstream.core.findings import Finding
-from poolstream.core.kafka.clients import TIMEOUT, BusError, Connection, LogReader
+from poolstream.core.kafka.clients import TIMEOUT, Connection, KafkaUnavailable, LogReader
 from poolstream.core.kafka.records import Delivery
 from poolstream.core.kafka.topics import MIN_IN_SYNC, Topics, safe_min_in_sync
 from poolstream.core.raw import MAX_AHEAD
@@ -163,7 +163,7 @@ def _topics(admin: AdminClient, topics: Topics, config: Config, path: str, broke
     yield from _clock(topics, [name for name in topics.raw() if AclOperation.READ in allowed.get(name, ())])
 
 
-def check_bus(config: Config, quoted_path: str) -> Iterator[Finding]:
+def check_kafka(config: Config, quoted_path: str) -> Iterator[Finding]:
     if config.kafka is None:
         yield Finding("skipped", "kafka", "there is no [kafka] table; `poolstream run` needs none")
         return
@@ -178,7 +178,7 @@ def check_bus(config: Config, quoted_path: str) -> Iterator[Finding]:
         except KafkaException as exception:
             admin.poll(0)
             raise connection.explain(exception.args[0]) from None
-    except BusError as error:
+    except KafkaUnavailable as error:
         fix = "check kafka.brokers, tls and sasl; this host must also reach each broker's advertised.listeners"
         yield Finding("failed", "kafka", str(error), fix)
     except Failure as failure:

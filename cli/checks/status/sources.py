@@ -11,7 +11,7 @@ from poolstream.cli.printing import span
 from poolstream.core.config import Pool, Schedds
 from poolstream.core.raw import COLLECTOR
 from poolstream.core.registry import source_intervals, source_type_of
-from poolstream.producers.poll import fits
+from poolstream.producers.poll import matches_any
 
 MISSED_POLLS = 3
 _LEAST_AGE = 60
@@ -116,7 +116,7 @@ class PoolStatus:
         chosen = self.settings.schedds or Schedds()
         lost = {}
         for name, ad in sorted(collector.schedds.items()):
-            if ad.flocks_here or not fits(name, chosen.include) or fits(name, chosen.exclude):
+            if ad.flocks_here or not matches_any(name, chosen.include) or matches_any(name, chosen.exclude):
                 continue
             if trouble := ad.trouble(collector.complete or 0):
                 lost[name] = trouble

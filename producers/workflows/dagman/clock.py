@@ -12,7 +12,7 @@ _DAY = 86400
 _QUARTER = 900
 
 
-class Stamp(NamedTuple):
+class LogTime(NamedTuple):
     local: int  # what the wall clock showed, read as if it were UTC
     steady: int  # the same, had the clock not been changed for summer time since the log began
 
@@ -20,7 +20,7 @@ class Stamp(NamedTuple):
 class Anchor(NamedTuple):
     """A line of the log, and how far its wall clock was ahead of UTC."""
 
-    stamp: Stamp
+    stamp: LogTime
     offset: int
 
 
@@ -39,7 +39,7 @@ def seconds_of(text: str) -> int | None:
     return seconds if 30 * _DAY < seconds < LATEST_TIME - 30 * _DAY else None
 
 
-def anchor(stamp: Stamp, epoch: float | None, tolerance: float) -> Anchor | None:
+def anchor(stamp: LogTime, epoch: float | None, tolerance: float) -> Anchor | None:
     """Take a time that is said to be a line's, if they differ by what could be a zone."""
     if epoch is None:
         return None
@@ -70,24 +70,24 @@ class Stamps:
     """Is shown the time of each line, in order."""
 
     def __init__(self) -> None:
-        self.now = Stamp(0, 0)
+        self.now = LogTime(0, 0)
         self._shift = 0  # by which the clocks have been changed since the log began
         self._former_shift = 0  # the same, before the last change
         self._changed = 0  # the steady time of that change
 
-    def line(self, local: int, running: bool) -> Stamp:
+    def line(self, local: int, running: bool) -> LogTime:
         change = _change(self.now.local, local)
         if change < 0 or (change > 0 and running):
             self._former_shift = self._shift
             self._changed = self.now.steady
             self._shift += change
-        self.now = Stamp(local, local - self._shift)
+        self.now = LogTime(local, local - self._shift)
         return self.now
 
-    def earlier(self, local: int) -> Stamp:
+    def earlier(self, local: int) -> LogTime:
         """For the time of an event that the latest line reports, which may be from before a change."""
         since = self._changed - _QUARTER <= local - self._shift <= self.now.steady + 120
-        return Stamp(local, local - (self._shift if since else self._former_shift))
+        return LogTime(local, local - (self._shift if since else self._former_shift))
 
 
 @lru_cache(maxsize=256)
@@ -101,7 +101,7 @@ def _machine_offsets(quarter: int, _zone: object) -> list[int]:
 class Clock:
     """Goes by this machine's zone, whose rules are known, unless the anchor or a jump in the log contradicts it."""
 
-    def __init__(self, start: Stamp, known: Anchor | None) -> None:
+    def __init__(self, start: LogTime, known: Anchor | None) -> None:
         self._zone = time.tzname, time.timezone
         self._is_this_machines_zone = known is None or known.offset in self._offsets(known.stamp)
         stamp, self._offset = known or (start, self._offsets(start)[0])
@@ -111,10 +111,10 @@ class Clock:
             self._offset = at_start[0]
         self._lead = stamp.steady - stamp.local + self._offset
 
-    def _offsets(self, stamp: Stamp) -> list[int]:
+    def _offsets(self, stamp: LogTime) -> list[int]:
         return _machine_offsets(stamp.local // _QUARTER, self._zone)
 
-    def epoch(self, stamp: Stamp) -> int:
+    def epoch(self, stamp: LogTime) -> int:
         expected = max(0, stamp.steady - self._lead)
         if not self._is_this_machines_zone:
             return expected

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from poolstream.producers.workflows.dagman.clock import Stamp, Stamps, anchor, seconds_of
+from poolstream.producers.workflows.dagman.clock import LogTime, Stamps, anchor, seconds_of
 
 _LONGEST_LINE = 8000
 _SUBMIT_SECONDS = 60  # between a submit event and DAGMan's line about it, at most
@@ -50,7 +50,7 @@ _RESCUE = re.compile(r"Writing Rescue DAG to ([^\0]{1,4000})\.\.\.")
 
 class LogEntry(NamedTuple):
     kind: str
-    stamp: Stamp  # of an event, its own time and not the line's
+    stamp: LogTime  # of an event, its own time and not the line's
     node: str = ""
     what: str = ""
     job: tuple[int, int, int] = (-1, 0, 0)  # cluster, proc and subproc
@@ -62,8 +62,8 @@ class LogEntry(NamedTuple):
 class Launch:
     """One DAGMan process."""
 
-    start: Stamp
-    last: Stamp
+    start: LogTime
+    last: LogTime
     cluster: int | None
     pid: int | None = None
     uid: int | None = None
@@ -78,7 +78,7 @@ class Launch:
     total_nodes: int | None = None
     done_nodes: int = 0
     entries: list[LogEntry] = field(default_factory=list)  # whoever takes them empties it
-    rescue_written: tuple[Stamp, str] | None = None
+    rescue_written: tuple[LogTime, str] | None = None
     exit_code: int | None = None
 
     @property
@@ -107,7 +107,7 @@ class DagmanLog:
         self.has_undated_launch = False
         self._running: Launch | None = None
         self._time = ""
-        self._assigned: dict[int, Stamp] = {}  # for the clusters whose submit event is yet to come
+        self._assigned: dict[int, LogTime] = {}  # for the clusters whose submit event is yet to come
         self._schedd_lead = 0
 
     def add(self, lines: Iterable[str]) -> None:
@@ -160,14 +160,14 @@ class DagmanLog:
                 return LogEntry(kind, stamp, found.get("node", ""), what, job, status, rest.endswith("[recovery mode]"))
         return None
 
-    def _event_stamp(self, what: str, cluster: int, local: int) -> Stamp:
+    def _event_stamp(self, what: str, cluster: int, local: int) -> LogTime:
         """An event's time is in its writer's zone. DAGMan has its user's TZ, which need not be the schedd's."""
         if cluster <= 0 or what == "POST_SCRIPT_TERMINATED":
             return self.stamps.earlier(local)
         if what == "SUBMIT" and (assigned := self._assigned.pop(cluster, None)):
             if abs(self.stamps.earlier(local).steady - assigned.steady) <= _SUBMIT_SECONDS:
                 self._schedd_lead = 0
-            elif found := anchor(Stamp(local, local), assigned.local, _SUBMIT_SECONDS):
+            elif found := anchor(LogTime(local, local), assigned.local, _SUBMIT_SECONDS):
                 self._schedd_lead = found.offset
         return self.stamps.earlier(local - self._schedd_lead)
 

@@ -25,7 +25,7 @@ class _Showing:
     last_shown: int  # the time of the last snapshot that had it
 
 
-class Stamp(NamedTuple):
+class AdStamp(NamedTuple):
     """Which ad a row is, when its values were taken, and when its daemon started."""
 
     identity: Hashable
@@ -33,7 +33,7 @@ class Stamp(NamedTuple):
     start: int | None
 
 
-Stamps = dict[int, Stamp]  # by the row in the chunk
+Stamps = dict[int, AdStamp]  # by the row in the chunk
 
 
 def stamps_of(table: AdTable, ad_type: str, met: Counter[Hashable]) -> Stamps:
@@ -42,7 +42,7 @@ def stamps_of(table: AdTable, ad_type: str, met: Counter[Hashable]) -> Stamps:
     own_times = table.attribute("mycurrenttime")
     times = [valid_time(heard) or valid_time(own) or table.now for heard, own in zip(heard_times, own_times)]
     starts = [int(start) if valid_time(start) else None for start in table.attribute("daemonstarttime")]
-    stamps = map(Stamp, identities(table, ad_type, met), times, starts)
+    stamps = map(AdStamp, identities(table, ad_type, met), times, starts)
     return dict(zip(table.rows, stamps))
 
 

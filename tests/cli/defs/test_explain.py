@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from poolstream.cli.defs.inputs import DefsOptions, read_snapshots, saved
 from poolstream.core.config import Definitions
-from poolstream.metric_defs.loading import survey
+from poolstream.metric_defs.loading import read_definitions
 from poolstream.metric_defs.source_text import clauses
 from poolstream.streams.defs_tools.explanation import explain, trace
 from poolstream.streams.defs_tools.trials import run, series_of
@@ -209,7 +209,7 @@ def test_it_agrees_with_eval_on_recorded_ads(program, paths, files):
     words = [f"--defs={paths[0]}", "--verbosity=99", *(f"--at={time}" for time in times), *files]
     points = parse_points("\n".join(program("eval", "--format=jsonl", *words).out))
     points = [point for point in points if point["time"] == times[-1]]
-    found = survey(Definitions.model_construct(paths=list(map(str, paths)), verbosity=99))
+    found = read_definitions(Definitions.model_construct(paths=list(map(str, paths)), verbosity=99))
     snapshots = read_snapshots(list(map(str, files)), DefsOptions(times=times))
     names = sorted({point["name"] for point in points})
     for name in names[:: len(names) // 6 + 1]:
@@ -239,7 +239,7 @@ CHOICES = {
 def test_it_agrees_with_the_engine_on_generated_definitions(tmp_path_factory, keywords, ads):
     text = "".join(f"{keyword} = {source}; " for keyword, source in keywords.items() if source)
     path = write(tmp_path_factory.getbasetemp() / "generated.metrics", f'[ {text}TargetType = "Scheduler" ]')
-    found = survey(Definitions.model_construct(paths=[str(path)])).sound()
+    found = read_definitions(Definitions.model_construct(paths=[str(path)])).sound()
     snapshots = [saved("ads", [{"MyType": "Scheduler", **ad} for ad in ads], 60, "pool")]
     agree(found, snapshots, "X", [point for point in run(found.rules, snapshots)[0].points if point["name"] == "X"])
     drops_agree(found, snapshots)

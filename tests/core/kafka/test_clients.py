@@ -50,13 +50,13 @@ def test_an_unsettled_broker_is_asked_again(monkeypatch, code, ask, answer):
 
 
 def test_a_refusal_is_not_asked_again(monkeypatch):
-    with pytest.raises(clients.BusError, match="ACLs"):
+    with pytest.raises(clients.KafkaUnavailable, match="ACLs"):
         reader(monkeypatch, KafkaError.GROUP_AUTHORIZATION_FAILED).committed("raw", 0)
 
 
 def test_a_broker_that_never_settles_is_reported(monkeypatch):
     monkeypatch.setattr(clients, "TIMEOUT", -1)
-    with pytest.raises(clients.BusError, match="Not coordinator"):
+    with pytest.raises(clients.KafkaUnavailable, match="Not coordinator"):
         reader(monkeypatch, KafkaError.NOT_COORDINATOR).committed("raw", 0)
 
 
@@ -79,7 +79,7 @@ limits = resource.getrlimit(resource.RLIMIT_NOFILE)
 def report(action, *arguments):
     try:
         action(*arguments)
-    except clients.BusError as error:
+    except clients.KafkaUnavailable as error:
         print(error)
 
 

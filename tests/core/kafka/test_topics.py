@@ -2,7 +2,7 @@
 
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, ResourceType
 
-from poolstream.cli.checks.doctor.kafka import check_bus
+from poolstream.cli.checks.doctor.kafka import check_kafka
 from poolstream.core.config.loading import load_config
 from tests.helpers import cli_here
 from tests.services.broker import SecondBroker
@@ -24,7 +24,7 @@ def set_min_in_sync(kafka, topic, replicas):
 
 
 def complaints(site):
-    findings = check_bus(load_config(str(site.config)), "site.toml")
+    findings = check_kafka(load_config(str(site.config)), "site.toml")
     return [(found.level, found.message) for found in findings if "min.insync.replicas" in found.message]
 
 

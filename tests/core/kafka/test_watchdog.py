@@ -1,6 +1,6 @@
 from types import SimpleNamespace
 
-from poolstream.core.kafka.clients import BusError
+from poolstream.core.kafka.clients import KafkaUnavailable
 from poolstream.core.kafka.watchdog import Watchdog
 
 
@@ -34,7 +34,7 @@ def test_rebalancing_without_end_is_being_stuck():
 
 def test_being_idle_or_waiting_for_a_store_or_for_kafka_is_not():
     def down(*_):
-        raise BusError("down")
+        raise KafkaUnavailable("down")
 
     for behind, waiting, kafka_is_down in ((0, False, False), (3, True, False), (3, False, True)):
         watchdog, clock, reader = watching(behind)

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from poolstream.core.adfiles.reader import parse_ads, read_ads
-from poolstream.core.ads.catalog_records import once_each
+from poolstream.core.ads.catalog_records import merge_listings
 from poolstream.core.errors import Failure
 from poolstream.streams.engine.managers import as_ad, category_ads
 from tests.helpers import DATA, cli, documents_in, evaluated, loaded, write
@@ -233,6 +233,9 @@ def test_tables():
 def test_two_catalogs_that_list_one_manager_count_it_once():
     first = manager(time_when_started=5_000_001, lastheardfrom=100)
     twin = first | {"address": "10.0.0.2", "time_when_started": 5_000_002}
-    assert once_each([[first, twin], [first | {"lastheardfrom": 103}, twin | {"address": "10.0.0.9"}]]) == [first, twin]
+    assert merge_listings([[first, twin], [first | {"lastheardfrom": 103}, twin | {"address": "10.0.0.9"}]]) == [
+        first,
+        twin,
+    ]
     for newer in ({"lastheardfrom": 400}, {"time_when_started": 90_000_000}):
-        assert once_each([[first], [first | newer]]) == [first | newer]
+        assert merge_listings([[first], [first | newer]]) == [first | newer]
