@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from poolstream.metric_defs.expressions.operators import COMPARISONS, EXACT_IN_REAL, INT_LIMIT
-from poolstream.metric_defs.expressions.surveys import PLAIN, kinds_of, of_kinds, repeated
+from poolstream.metric_defs.expressions.typed_columns import PLAIN, kinds_of, of_kinds, repeated
 from poolstream.metric_defs.expressions.values import Value
 
 _Column = list[Value]

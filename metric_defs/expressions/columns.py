@@ -9,7 +9,7 @@ from poolstream.core.ads.syntax import ERROR
 from poolstream.metric_defs.expressions import operators
 from poolstream.metric_defs.expressions.column_operators import AT_ONCE
 from poolstream.metric_defs.expressions.expression import Expression
-from poolstream.metric_defs.expressions.surveys import is_uniform, kinds_of, merged, repeated, where_true
+from poolstream.metric_defs.expressions.typed_columns import is_uniform, kinds_of, merged, repeated, where_true
 from poolstream.metric_defs.expressions.values import Context, Value
 
 Column = list[Value]

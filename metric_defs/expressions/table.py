@@ -14,7 +14,7 @@ from poolstream.metric_defs.expressions.accounts import DaemonAccounts, JobAccou
 from poolstream.metric_defs.expressions.columns import Column
 from poolstream.metric_defs.expressions.evaluator import Evaluator, look_up
 from poolstream.metric_defs.expressions.expression import Expression, parse_ad_expression
-from poolstream.metric_defs.expressions.surveys import (
+from poolstream.metric_defs.expressions.typed_columns import (
     PLAIN,
     has_minus_zero,
     is_uniform,

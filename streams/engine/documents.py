@@ -16,8 +16,8 @@ from poolstream.core.documents import DERIVED_TYPES, HISTORY_GAP, Document, Docu
 from poolstream.core.raw import Header, Summary
 from poolstream.core.times import LATEST_TIME
 from poolstream.metric_defs.document_rules import DocumentRules, kind_of
-from poolstream.metric_defs.expressions.surveys import is_uniform, kinds_of
 from poolstream.metric_defs.expressions.table import AdTable
+from poolstream.metric_defs.expressions.typed_columns import is_uniform, kinds_of
 from poolstream.metric_defs.expressions.values import Moment, Scope
 from poolstream.streams.engine.identities import finish_times, identities, job_ids
 from poolstream.streams.engine.whole_ads import whole_ads

@@ -10,7 +10,7 @@ from types import NoneType
 from typing import Any
 
 from poolstream.core.ads.syntax import ERROR
-from poolstream.metric_defs.expressions.surveys import kinds_of, longest
+from poolstream.metric_defs.expressions.typed_columns import kinds_of, longest
 from poolstream.streams.engine.points.metric_texts import MAX_TEXT
 
 _FEW = 8  # for more indices than this, an itemgetter is quicker than a loop

@@ -10,8 +10,8 @@ from poolstream.core.raw import Header
 from poolstream.metric_defs import patterns
 from poolstream.metric_defs.definition import ITEM, Definition
 from poolstream.metric_defs.expressions.expression import Expression
-from poolstream.metric_defs.expressions.surveys import kinds_of, longest, repeated
 from poolstream.metric_defs.expressions.table import AdTable, only_strings
+from poolstream.metric_defs.expressions.typed_columns import kinds_of, longest, repeated
 from poolstream.streams.engine.points.columns import Columns, finite_number_types, picked, split_numbers_from_strings
 from poolstream.streams.engine.points.metric_texts import LABEL, MAX_TEXT, UNKNOWN, MetricTexts, MetricTextsCache
 
