@@ -13,7 +13,7 @@ class Counts(NamedTuple):
     succeeded: int
     failed: int
     incomplete: int
-    sum_of_known: int
+    total: int
     retries: int
     total_run: int
 
@@ -56,7 +56,7 @@ class Spread(NamedTuple):
     min: float
     max: float
     mean: float
-    sum_of_known: float
+    total: float
 
 
 class TransformationRow(NamedTuple):

@@ -157,7 +157,7 @@ def _started(fields: Fields) -> Event:
 
 def _ended(fields: Fields) -> Event:
     return events.Ended(
-        _name(fields, "xwf.id"), _time(fields), _number(fields, "restart_count"), _optional(_number, f, "status")
+        _name(fields, "xwf.id"), _time(fields), _number(fields, "restart_count"), _optional(_number, fields, "status")
     )
 
 

@@ -33,11 +33,11 @@ def _with(ad: Ad, added: Ad) -> Ad:
 def as_ad(record: Record, now: int, silent_after: int) -> Ad:
     """Return a manager's or factory's record as definitions see it."""
     host = record.get("name") or record.get("address") or ""
-    last_heard = last_heard(record)
+    heard = last_heard(record)
     added = {
         "MyType": record.get("type"),
         "endpoint": f"{host}:{record.get('port', '')}",
-        "silent": last_heard > 0 and now - last_heard > silent_after,
+        "silent": heard > 0 and now - heard > silent_after,
         "DaemonStartTime": start_time(record),
     }
     return _with(_known(record), _known(added))
