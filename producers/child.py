@@ -75,34 +75,42 @@ def _start(seconds: float, function: Callable[..., Any], arguments: tuple[Any, .
     return child, ours
 
 
-def _answer(child: BaseProcess, pipe: Connection, seconds: float) -> Any:
+def _answer(child: BaseProcess, pipe: Connection, seconds: float) -> tuple[Any, Failure | None]:
     try:
         if not pipe.poll(seconds):
-            raise DeadlinePassed(f"no answer within {seconds:g} s")
+            return None, DeadlinePassed(f"no answer within {seconds:g} s")
         result, problem = pipe.recv()
     except (EOFError, OSError):
         child.join(5)
-        raise Failure(f"the process for the query ended with status {child.exitcode}") from None
+        return None, Failure(f"the process for the query ended with status {child.exitcode}")
     if problem is not None:
-        raise Failure(problem)
-    return result
+        return None, Failure(problem)
+    return result, None
+
+
+def _run(seconds: float, function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[Any, Failure | None]:
+    """Return a failure instead of raising it. Its traceback would keep the child, and so the child's pipes open.
+
+    The child can't be closed by hand either: at exit, multiprocessing may be waiting on those pipes in the main thread.
+    """
+    try:
+        child, pipe = _start(seconds, function, arguments)
+    except (OSError, EOFError) as error:
+        return None, NotStarted(f"can't start a process for the query: {error}")
+    try:
+        return _answer(child, pipe, seconds)
+    finally:
+        pipe.close()
+        if child.is_alive():
+            child.kill()
+        child.join()
 
 
 def in_child(seconds: float, function: Callable[..., T], *arguments: Any) -> T:
     """Return `function(*arguments)`, or raise Failure if it fails, crashes or takes too long."""
+    result: T
     with _turns:
-        try:
-            child, pipe = _start(seconds, function, arguments)
-        except (OSError, EOFError) as error:
-            raise NotStarted(f"can't start a process for the query: {error}") from None
-        try:
-            result: T = _answer(child, pipe, seconds)
-            return result
-        finally:
-            pipe.close()
-            if child.is_alive():
-                child.kill()
-            child.join()
-            # Close it now: an exception that refers to it would keep its pipes open.
-            with _starting:
-                child.close()
+        result, failure = _run(seconds, function, arguments)
+    if failure:
+        raise failure
+    return result

@@ -1,5 +1,6 @@
 """A producer loses no finished job to a damaged spool file, to a shortage of open files, or to its clock."""
 
+import os
 import resource
 import subprocess
 import threading
@@ -12,6 +13,7 @@ import pytest
 from poolstream.core import raw
 from poolstream.core.backoff import Backoff
 from poolstream.core.config import Pool
+from poolstream.core.errors import Failure
 from poolstream.core.kafka.records import Record
 from poolstream.producers.child import NotStarted, in_child
 from poolstream.producers.htcondor.history_file import HistoryFileSource
@@ -123,6 +125,13 @@ def test_a_shortage_of_open_files_is_no_damage(tmp_path):
             in_child(60, abs, -1)
     assert (spool.oldest(wait=0)[1], spool.dropped) == (records, 0)
     assert in_child(60, abs, -1) == 1
+
+
+def test_a_failed_query_keeps_no_file_open():
+    in_child(60, abs, -1)
+    before = len(os.listdir("/proc/self/fd"))
+    failures = [pytest.raises(Failure, in_child, 60, int, "x") for _ in range(20)]
+    assert len(os.listdir("/proc/self/fd")) < before + len(failures)
 
 
 def produce_within(soft, hard, config):
