@@ -95,7 +95,8 @@ def test_job_documents_equal_condor_history(
                 "ClusterId ProcId JobStatus ExitCode NumJobStarts RemoteWallClockTime EnteredCurrentStatus".split()
             )
             assert [jobs[name]["attrs"].get(key) for key in compared] == [ad.get(key) for key in compared]
-            assert jobs[name]["derived"]["core_hours"] == pytest.approx(ad["RemoteWallClockTime"] / 3600)
+            cores = ad.get("CpusProvisioned", ad["RequestCpus"])  # the history has other tests' jobs too
+            assert jobs[name]["derived"]["core_hours"] == pytest.approx(cores * ad["RemoteWallClockTime"] / 3600)
         by_cluster = {document["attrs"]["ClusterId"]: document for document in jobs.values()}
         attrs, derived = by_cluster[evicted]["attrs"], by_cluster[evicted]["derived"]
         assert attrs["NumShadowStarts"] == 2 and attrs["RemoteWallClockTime"] > 0

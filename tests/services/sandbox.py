@@ -18,7 +18,7 @@ _HEALTH_PORT = "8080"
 _SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib64")
 _SYSTEM_FILES = ("/etc/alternatives", "/etc/hosts", "/etc/ld.so.cache", "/etc/nsswitch.conf", "/etc/ssl")
 # The editable install links to the repository's files.
-_OUR_FOLDERS = ("build", "cli", "core", "metric_defs", "producers", "sinks", "streams")
+_OUR_FOLDERS = ("build", "cli", "core", "metric_defs", "producers", "sinks", "streams", "views")
 
 
 def need_sandbox():

@@ -35,7 +35,7 @@ def drops_on_return(site, first):
     site.kafka.delete_before(site.topics.metrics, first)
     worker = Worker(load_config(str(site.config)), "sink-otlp", "w")
     worker.telemetry.dropped = Mock()
-    handler = SimpleNamespace(handle=Mock(), discontinue=Mock())
+    handler = SimpleNamespace(handle=Mock(), drop_partition_state=Mock())
     for offset in (first, first + 1):
         worker._deliver(handler, Delivery(RECORD, site.topics.metrics, 0, offset, time.time()))
     assert handler.handle.call_count == 2

@@ -30,7 +30,7 @@ DEFINITIONS = """
 [ Name = "AllIdle"; Value = Idle; Aggregate = "SUM"; TargetType = "Scheduler" ]
 [ Name = "Private"; Value = 1; ExportMetric = "ganglia"; TargetType = "Scheduler" ]
 """
-NOW = int(time.time())
+NOW = 1_800_000_000
 
 
 def scrape(port):
@@ -62,7 +62,8 @@ class Serving:
 
 
 @pytest.fixture
-def serving():
+def serving(monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: NOW)
     with closing(Serving(pools={"north": {"collectors": ["cm"], "interval": 100}})) as sink:
         yield sink
 
