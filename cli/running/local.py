@@ -247,10 +247,10 @@ def run(config_path: str, pools: tuple[str, ...], once: bool, health: str | None
     rules = LiveRules(config_path, config)
     stopping = stop_on_signals()
     folder = wiring.state_folder(config_path, config)
-    sinks = [wiring.make_sink(config, name) for name in config.sinks.configured()] or [TableSink()]
     sources = wiring.make_sources(config, rules, folder, pools)
     wiring.fit_open_files(sources)
     _lock_pools(folder, sources)
+    sinks = [wiring.make_sink(config, name) for name in config.sinks.configured()] or [TableSink()]
     backlogs = {}
     if any(sink.takes_documents for sink in sinks):
         backlogs = find_backlogs(config, rules, folder, pools)
