@@ -10,8 +10,10 @@ from poolstream.core import documents, points, raw
 from poolstream.core.config import Pool
 from poolstream.core.kafka import dead
 from poolstream.core.kafka.records import Delivery, Record
+from poolstream.producers.files.followed import FolderPosition
 from poolstream.producers.htcondor import harvest, history_file
 from poolstream.producers.outbox.checkpoints import Checkpoint
+from poolstream.producers.outbox.recovery import Recovery
 from poolstream.producers.outbox.spool import Spool
 from poolstream.sinks.opensearch.config import OpenSearch
 from poolstream.sinks.opensearch.sink import OpenSearchSink
@@ -65,6 +67,18 @@ def test_a_state_folder_of_version_1(tmp_path):
     pool = Pool(history_files={"ap1": str(DATA / "faults/10-history-cap-gap/history")})
     poll = history_file.HistoryFileSource("north", "ap1", pool, loaded, folder).poll(60)
     assert [ad["ClusterId"] for ad in poll.parts("north", "history")[0].ads()] == [3, 4, 5, 6]
+
+
+def test_a_state_folder_with_a_fallback_and_a_damaged_spool(tmp_path):
+    folder = shutil.copytree(FORMATS / "state-1-with-fallback", tmp_path / "state")
+    followed = Checkpoint(folder, "north", "files", FolderPosition).load()
+    assert followed == FolderPosition({"/dumps/a": "12@34"}, {"queue": 1700000040})
+    remote = Checkpoint(folder, "north", "history", dict[str, harvest.ScheddPosition]).load()
+    assert remote == {"ap1": harvest.ScheddPosition("ap1#2.0#1", 1700001002, "ap1#1.0#1", 1700001001)}
+    pool = Pool(history_files={"ap1": str(DATA / "faults/10-history-cap-gap/history")})
+    source = history_file.HistoryFileSource("north", "ap1", pool, loaded, folder)
+    assert Recovery(source, folder / "spool/north/history@ap1").rewind_if_due()
+    assert [ad["ClusterId"] for ad in source.poll(60).parts("north", "history")[0].ads()] == [3, 4, 5, 6]
 
 
 def test_finished_jobs_and_documents_of_version_1(opensearch, unique):
