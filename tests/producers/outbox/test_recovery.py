@@ -130,7 +130,11 @@ def test_a_shortage_of_open_files_is_no_damage(tmp_path):
 def test_a_failed_query_keeps_no_file_open():
     in_child(60, abs, -1)
     before = len(os.listdir("/proc/self/fd"))
-    failures = [pytest.raises(Failure, in_child, 60, int, "x") for _ in range(20)]
+    failures = []
+    for _ in range(20):
+        with pytest.raises(Failure) as failure:
+            in_child(60, int, "x")
+        failures.append(failure)
     assert len(os.listdir("/proc/self/fd")) < before + len(failures)
 
 
