@@ -94,6 +94,7 @@ class Kafka(Process):
         self.cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         _format(settings, self.cluster)
         super().__init__([*_java(), "kafka.Kafka", settings], folder / "kafka.log")
+        self.reserve_ports(self.port, 4)
 
     def admin(self):
         return AdminClient({"bootstrap.servers": self.address, "log_level": 0})

@@ -14,7 +14,7 @@ web = httpx.Client(verify=False, limits=httpx.Limits(max_keepalive_connections=0
 
 
 def free_port(span=1):
-    """Return the first of `span` free ports. They lie below the range that outgoing connections take theirs from."""
+    """Return the first of `span` free ports. They lie below the range that outgoing connections mostly use."""
     while True:
         first = 10000 + int.from_bytes(os.urandom(2)) % 20000
         try:
@@ -53,6 +53,7 @@ class Process:
     def __init__(self, argv, log, env=None):
         self.argv, self.log, self.env = [str(word) for word in argv], log, env or {}
         self.child, self.meant_to_run = None, False
+        self._reservations = []
 
     def __enter__(self):
         try:
@@ -63,6 +64,19 @@ class Process:
 
     def __exit__(self, *_):
         self.kill()
+        for reservation in self._reservations:
+            reservation.close()
+
+    def reserve_ports(self, first, span):
+        """Keep outgoing connections off a server's ports while it is down, or it could not start again.
+
+        Some machines give them any port. A socket that is bound and does not listen lets the server bind too.
+        """
+        for port in range(first, first + span):
+            reservation = socket.socket()
+            reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            reservation.bind(("127.0.0.1", port))
+            self._reservations.append(reservation)
 
     def ready(self):
         return True

@@ -53,6 +53,7 @@ class OpenSearch(Process):
             "OPENSEARCH_JAVA_OPTS": "-Xms768m -Xmx768m -XX:TieredStopAtLevel=1",
         }
         super().__init__(argv, folder / "opensearch.log", env)
+        self.reserve_ports(port, 2)
 
     def ready(self):
         return answers(f"{self.url}/_cluster/health?wait_for_status=yellow&timeout=1s")
