@@ -14,9 +14,9 @@ from pydantic import BeforeValidator, Field, PlainValidator, ValidationError, mo
 from poolstream.cli.defs.inputs import log, saved
 from poolstream.core import ads
 from poolstream.core.adfiles.reader import parse_ads, read_ads
-from poolstream.core.config import Definitions
+from poolstream.core.config import Definitions, EvaluationSettings
 from poolstream.core.config.toml_text import parse_toml
-from poolstream.core.config_values import Identifier, LocalPath, Seconds, Section, expression_text
+from poolstream.core.config_values import LocalPath, Section
 from poolstream.core.errors import Failure, SetupError, nearest
 from poolstream.core.points import Kind
 from poolstream.core.text import decode
@@ -89,15 +89,10 @@ class _SnapshotTable(Section):
         return self
 
 
-class _SettingsTable(Section):
+class _SettingsTable(EvaluationSettings):
     """Settings that a file or a test may give. A test inherits from its file those that it leaves out."""
 
     defs: list[LocalPath] = []
-    verbosity: int = 0
-    constraint: str = ""
-    per_node: bool = True
-    silent_after: Seconds = 180
-    let: dict[Identifier, Annotated[str, BeforeValidator(expression_text)]] = {}
     pool: Annotated[str, Field(min_length=1, max_length=100)] = "pool"
     tolerance: _Tolerance = None
 

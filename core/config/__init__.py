@@ -97,13 +97,18 @@ class Kafka(Section):
         return f"{self.topic_prefix}.{suffix}"
 
 
-class Definitions(Section):
-    paths: list[LocalPath] = []
+class EvaluationSettings(Section):
+    """How definitions are applied. The config and the files of `defs test` take the same keys."""
+
     verbosity: int = 0
     constraint: str = ""
     per_node: bool = True
     silent_after: Seconds = 180
     let: dict[Identifier, Annotated[str, BeforeValidator(expression_text)]] = {}
+
+
+class Definitions(EvaluationSettings):
+    paths: list[LocalPath] = []
 
 
 class Documents(Section):
