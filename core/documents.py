@@ -13,7 +13,8 @@ FORMAT = "poolstream.documents"
 VERSION = 1
 # Only a batch with `lacking` has this version, so that a sink which would overlook that key refuses the message.
 VERSION_WITH_LACKING = 2
-HISTORY_GAP = "history_gap"
+HISTORY_GAP = "history_gap"  # finished jobs may be missing
+EPOCH_GAP = "epoch_gap"  # attempts and transfers may be missing
 
 # The types of what is worked out for a job, and of a gap's attributes.
 DERIVED_TYPES = {
@@ -30,6 +31,37 @@ DERIVED_TYPES = {
     "cpu_efficiency_all_attempts": "number",
     "memory_efficiency": "number",
     "queue_seconds": "number",
+}
+_ATTEMPT_TYPES = {
+    "start": "time",
+    "end": "time",
+    "outcome": "string",
+    "cause": "string",
+    "reason": "string",
+    "rebuilt": "boolean",
+    "host": "string",
+    "site": "string",
+    "group": "string",
+    "cores": "number",
+    "gpus": "number",
+    "core_hours": "number",
+    "lost_core_hours": "number",
+    "cpu_seconds": "number",
+    "memory_used_mib": "number",
+}
+_TRANSFER_TYPES = {
+    "start": "time",
+    "end": "time",
+    "seconds": "number",
+    "direction": "string",
+    "protocol": "string",
+    "endpoint": "string",
+    "bytes": "number",
+    "failed": "boolean",
+    "error": "string",
+    "host": "string",
+    "site": "string",
+    "group": "string",
 }
 GAP_TYPES = {"ScheddName": "string", "From": "time", "To": "time"}
 
@@ -68,6 +100,11 @@ class DocumentBatch(msgspec.Struct, omit_defaults=True):
         first = msgspec.structs.replace(self, documents=self.documents[:middle])
         second = msgspec.structs.replace(self, documents=self.documents[middle:])
         return first, second
+
+
+def derived_types(kind: str) -> dict[str, str]:
+    """Return the names and types that `derived` can have in a kind of document. Most kinds use few of a job's."""
+    return {"attempt": _ATTEMPT_TYPES, "transfer": _TRANSFER_TYPES}.get(kind, DERIVED_TYPES)
 
 
 def document_id(*identity: object) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 from poolstream.core import ads
 from poolstream.core.ads.syntax import ParseError, RecordOf, parse
-from poolstream.core.ads.types import AUTOCLUSTER, JOB_HISTORY, ad_type_named
+from poolstream.core.ads.types import AUTOCLUSTER, EVENT_TYPES, ad_type_named
 from poolstream.core.errors import nearest
 from poolstream.metric_defs import keywords
 from poolstream.metric_defs.definition import Definition
@@ -160,7 +160,8 @@ class Checker:
             problem = "daemons, queues, histories and catalogs are polled apart, and need a definition each"
             self._fault("TargetType", problem)
         if not definition.is_aggregate and (definition.on_history or definition.for_each):
-            cause = JOB_HISTORY.name if definition.on_history else "ForEach"
+            events = [ad_type.name for ad_type in EVENT_TYPES if ad_type.key in definition.target_types]
+            cause = events[0] if events else "ForEach"
             self._fault("TargetType", f"{cause} needs an Aggregate")
         is_short_lived = definition.for_each or AUTOCLUSTER.key in definition.target_types
         if definition.derivative and not definition.on_history and is_short_lived:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
 from poolstream.core.ads.catalog_records import CCTOOLS_TYPES
-from poolstream.core.ads.types import AUTOCLUSTER, HISTORY, JOB_HISTORY, MACHINE, QUEUE, keys_from
+from poolstream.core.ads.types import AUTOCLUSTER, EPOCHS, EVENT_TYPES, HISTORY, MACHINE, QUEUE, keys_from
 from poolstream.metric_defs.document_rules import DocumentRules
 from poolstream.metric_defs.expressions.expression import Expression
 from poolstream.metric_defs.keywords import AD_KEYWORDS, AdKeyword
@@ -17,7 +17,7 @@ from poolstream.metric_defs.names import Names
 
 BUILTIN = "builtin:"  # what the path of a shipped pack begins with
 MIN_HORIZON = 1800
-JOB_TYPES = keys_from(QUEUE, HISTORY)
+JOB_TYPES = keys_from(QUEUE, HISTORY, EPOCHS)
 NOT_OF_A_COLLECTOR = JOB_TYPES | CCTOOLS_TYPES  # which "Any" and the constraint are not about
 ITEM = "item"  # what ForEach calls each element
 LATE_FINISH = 600  # a poll for the time T can bring jobs that finished a little after it
@@ -106,7 +106,8 @@ class Definition:
 
     @cached_property
     def on_history(self) -> bool:
-        return JOB_HISTORY.key in self.target_types
+        """Whether it applies to events, such as finished jobs, and so to those of its Window."""
+        return any(ad_type.key in self.target_types for ad_type in EVENT_TYPES)
 
     def only_first_slot(self, ad_type: str) -> bool:
         return ad_type == MACHINE.key and self.names_first_slot and "any" not in self.target_types

@@ -19,7 +19,7 @@ from poolstream.cli.running import wiring
 from poolstream.cli.running.backlog import Backlog, find_backlogs, folder_without_documents
 from poolstream.cli.running.outlet import PATIENCE, Outlet
 from poolstream.cli.running.runtime import LiveRules, run_threads, stop_on_signals
-from poolstream.core.ads.types import JOB_HISTORY
+from poolstream.core.ads.types import EVENT_KIND_NAMES, ad_type_named
 from poolstream.core.backoff import QuietLog
 from poolstream.core.config.loading import load_config
 from poolstream.core.documents import DocumentBatch
@@ -37,22 +37,23 @@ from poolstream.streams.reporting import report
 log = logging.getLogger("poolstream")
 
 _WAITING_POLLS = 120  # for each sink; past that, polling waits for it
-_CHUNKS_AT_ONCE = 3  # of finished jobs; their documents about fill a bulk request
+_CHUNKS_AT_ONCE = 3  # of events; their documents about fill a bulk request
 
 
-def _has_finished_jobs(part: Part) -> bool:
-    return part.header.ad_type == JOB_HISTORY.name
+def _has_events(part: Part) -> bool:
+    return ad_type_named(part.header.ad_type).is_event
 
 
-def _join_job_documents(results: list[Result]) -> list[Result]:
-    """Join the documents of some chunks of finished jobs, since each result is a request."""
-    batches = [result for result in results if isinstance(result, DocumentBatch) and result.kind == "job"]
-    if not batches or len(batches) < len(results):
-        return results
-    documents = []
-    for batch in batches:
-        documents += batch.documents
-    return [msgspec.structs.replace(batches[0], documents=documents)]
+def _join_event_documents(results: list[Result]) -> list[Result]:
+    """Join the documents of some chunks of events by kind, since each result is a request."""
+    joined: dict[str, DocumentBatch] = {}
+    for result in results:
+        if not isinstance(result, DocumentBatch) or result.kind not in EVENT_KIND_NAMES:
+            return results
+        if result.kind not in joined:
+            joined[result.kind] = msgspec.structs.replace(result, documents=[])
+        joined[result.kind].documents += result.documents
+    return list(joined.values())
 
 
 class _WantedResults(enum.Enum):
@@ -121,7 +122,7 @@ class LocalPipeline:
             if not (self._stopping.is_set() and poll.summary.error):
                 now = time.time()
                 parts = [replace(part, received=now) for part in poll.parts(source.pool, source.name)]
-                parts = self._pass_on_finished_jobs(parts, wanted)
+                parts = self._pass_on_events(parts, wanted)
                 self._polls.put(_Work(parts, wanted, poll.acknowledge, len(self._outlets)))
         return all_answered
 
@@ -150,13 +151,13 @@ class LocalPipeline:
     def _a_sink_is_down(self) -> bool:
         return any(outlet.backoff.problem for outlet in self._outlets)
 
-    def _pass_on_finished_jobs(self, parts: list[Part], wanted: _WantedResults) -> list[Part]:
+    def _pass_on_events(self, parts: list[Part], wanted: _WantedResults) -> list[Part]:
         """Pass on a history's chunks at the sinks' pace, and return the other parts.
 
         As documents, the jobs of a long history would not all fit in memory. But a sink that is down holds up no other.
         """
         while not self._a_sink_is_down():
-            job_parts = list(takewhile(_has_finished_jobs, parts[:_CHUNKS_AT_ONCE]))
+            job_parts = list(takewhile(_has_events, parts[:_CHUNKS_AT_ONCE]))
             if not job_parts:
                 break
             parts = parts[len(job_parts) :]
@@ -181,7 +182,7 @@ class LocalPipeline:
             results += output.results
             if output.summary and not output.complete:
                 self._failed_polls += 1
-        return results if parts[-1].header.last else _join_job_documents(results)
+        return results if parts[-1].header.last else _join_event_documents(results)
 
     def _remember(self, parts: list[Part]) -> None:
         """Keep the recent parts, from which the engine is rebuilt when the definitions change."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 COLLECTOR = "collector"
 QUEUE = "queue"
 HISTORY = "history"
+EPOCHS = "epochs"
 CATALOG = "catalog"
 
 
@@ -16,6 +17,7 @@ class DocumentKind:
     name: str
     days_kept: int | None  # by default; None is for ever
     is_default: bool = True  # it is written unless the config lists the kinds
+    is_event: bool = False  # each tells of something that happened once, and not of a snapshot
 
 
 DOCUMENT_KINDS = (
@@ -28,11 +30,14 @@ DOCUMENT_KINDS = (
     DocumentKind("daemon", 30),
     DocumentKind("autocluster", 90),
     DocumentKind("queued_job", 7, is_default=False),
-    DocumentKind("job", None),
+    DocumentKind("job", None, is_event=True),
+    DocumentKind("attempt", None, is_event=True),
+    DocumentKind("transfer", 90, is_event=True),
     DocumentKind("manager", 90),
     DocumentKind("category", 90),
 )
 DOCUMENT_KIND_NAMES = tuple(kind.name for kind in DOCUMENT_KINDS)
+EVENT_KIND_NAMES = tuple(kind.name for kind in DOCUMENT_KINDS if kind.is_event)
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,12 @@ class AdType:
 
     @property
     def is_written_by_users(self) -> bool:
-        return self.source in (QUEUE, HISTORY)
+        return self.source in (QUEUE, HISTORY, EPOCHS)
+
+    @property
+    def is_event(self) -> bool:
+        """Such an ad is no part of a snapshot: it counts once, by its identity, whichever messages bring it."""
+        return self.document_kind in EVENT_KIND_NAMES
 
 
 def _of_a_catalog(name: str, document_kind: str, *more_identity: str) -> AdType:
@@ -75,6 +85,14 @@ ACCOUNTING = AdType(
 JOB = AdType("Job", QUEUE, "queued_job")  # a job goes by its GlobalJobId
 AUTOCLUSTER = AdType("Autocluster", QUEUE, "autocluster", ("scheddname", "autoclusterid", "jobstatus"))
 JOB_HISTORY = AdType("JobHistory", HISTORY, "job", nickname="history")
+ATTEMPT = AdType("JobAttempt", EPOCHS, "attempt", ("globaljobid", "jobcurrentstartdate"), nickname="epoch")
+TRANSFER = AdType(
+    "JobTransfer",
+    EPOCHS,
+    "transfer",
+    ("scheddname", "clusterid", "procid", "numshadowstarts", "epochwritedate", "transferclass", "transferindex"),
+    nickname="transfer",
+)
 
 AD_TYPES = (
     MACHINE,
@@ -89,6 +107,8 @@ AD_TYPES = (
     JOB,
     AUTOCLUSTER,
     JOB_HISTORY,
+    ATTEMPT,
+    TRANSFER,
     _of_a_catalog("vine_category", "category", "category"),
     _of_a_catalog("vine_factory", "daemon"),
     _of_a_catalog("vine_manager", "manager"),
@@ -96,6 +116,7 @@ AD_TYPES = (
     _of_a_catalog("wq_factory", "daemon"),
     _of_a_catalog("wq_master", "manager"),
 )
+EVENT_TYPES = tuple(ad_type for ad_type in AD_TYPES if ad_type.is_event)
 _BY_KEY = {ad_type.key: ad_type for ad_type in AD_TYPES}
 
 

@@ -7,7 +7,7 @@ import msgspec
 import orjson
 
 from poolstream.core.config_values import FOREVER
-from poolstream.core.documents import DERIVED_TYPES, HISTORY_GAP, Document, DocumentBatch
+from poolstream.core.documents import EPOCH_GAP, HISTORY_GAP, Document, DocumentBatch, derived_types
 from poolstream.core.points import Batch, Metric, series_id
 from poolstream.core.times import format_time
 from poolstream.core.workflows.document_types import WORKFLOW_TYPES
@@ -16,12 +16,12 @@ from poolstream.sinks.opensearch.config import OpenSearch
 
 VERSION = 1
 # These are kept for years, whatever the period of the others is.
-ALWAYS_MONTHLY = ("job", HISTORY_GAP, *WORKFLOW_TYPES)
+ALWAYS_MONTHLY = ("job", "attempt", HISTORY_GAP, EPOCH_GAP, *WORKFLOW_TYPES)
 # The labels that our own metrics use. A site names further ones in its config.
 SHIPPED_LABELS = tuple(
     """
     duplicate source reason role topic what
-    state site status group schedd quantile outcome host negotiator phase daemon le
+    state site status group schedd quantile outcome host negotiator phase daemon le cause endpoint protocol
     project owner category event direction activity measure estimate allocation diagnosis
     workflow label user
     """.split()
@@ -58,7 +58,7 @@ def index(settings: OpenSearch, kind: str, time: int) -> str:
     return pattern(settings, kind).replace("*", periods.suffix(period(settings, kind), time))
 
 
-def document_mapping(attributes: dict[str, str]) -> dict[str, Any]:
+def document_mapping(kind: str, attributes: dict[str, str]) -> dict[str, Any]:
     def fields(types: dict[str, str]) -> dict[str, Any]:
         return {"properties": {name: _TYPES[type_name] for name, type_name in types.items()}}
 
@@ -67,7 +67,7 @@ def document_mapping(attributes: dict[str, str]) -> dict[str, Any]:
     return {
         "_meta": {"format": "poolstream.documents", "version": VERSION},
         "dynamic": False,
-        "properties": own | unindexed | {"attrs": fields(attributes), "derived": fields(DERIVED_TYPES)},
+        "properties": own | unindexed | {"attrs": fields(attributes), "derived": fields(derived_types(kind))},
     }
 
 

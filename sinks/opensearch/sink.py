@@ -8,7 +8,7 @@ from poolstream.core import config
 from poolstream.core.backoff import Backoff, QuietLog
 from poolstream.core.config.attribute_lists import attribute_lists
 from poolstream.core.config_values import DAY
-from poolstream.core.documents import GAP_TYPES, HISTORY_GAP, DocumentBatch
+from poolstream.core.documents import EPOCH_GAP, GAP_TYPES, HISTORY_GAP, DocumentBatch
 from poolstream.core.points import Batch
 from poolstream.core.workflows.document_types import WORKFLOW_TYPES
 from poolstream.sinks.opensearch import schema
@@ -28,8 +28,9 @@ class OpenSearchSink(Sink):
     def __init__(self, settings: OpenSearch, documents: config.Documents | None = None) -> None:
         self.settings = settings
         self.client = Client(settings)
-        lists = attribute_lists(documents or config.Documents()) | {HISTORY_GAP: GAP_TYPES} | WORKFLOW_TYPES
-        self._mappings = {kind: schema.document_mapping(attributes) for kind, attributes in lists.items()}
+        gaps = {HISTORY_GAP: GAP_TYPES, EPOCH_GAP: GAP_TYPES}
+        lists = attribute_lists(documents or config.Documents()) | gaps | WORKFLOW_TYPES
+        self._mappings = {kind: schema.document_mapping(kind, attributes) for kind, attributes in lists.items()}
         self._mappings["metrics"] = schema.metrics_mapping(settings)
         self._placement = Placement(self.client, settings)
         self._policies = PolicyKeeper(self.client, settings)

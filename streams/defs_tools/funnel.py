@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from poolstream.core.ads.catalog_records import CCTOOLS_TYPES
-from poolstream.core.ads.types import JOB_HISTORY
 from poolstream.core.times import format_time
 from poolstream.metric_defs.definition import Definition, Ruleset
 from poolstream.metric_defs.diagnostics import Wording
@@ -64,10 +63,10 @@ def _type_rule(definition: Definition, rules: Ruleset, time: int) -> tuple[str, 
     return "Machine_slot1", "are left without the dynamic slots and those whose SlotID is not 1"
 
 
-def _finished_jobs(snapshots: Sequence[SavedSnapshot]) -> int:
+def _events(definition: Definition, snapshots: Sequence[SavedSnapshot]) -> int:
     total = 0
     for snapshot in snapshots:
-        total += sum(count for name, count in snapshot.types.items() if name.lower() == JOB_HISTORY.key)
+        total += sum(count for name, count in snapshot.types.items() if definition.targets(name.lower()))
     return total
 
 
@@ -96,7 +95,7 @@ def funnels(
 
     found = []
     for index, definition in enumerate(definitions):
-        count = _finished_jobs(snapshots) if definition.on_history else of_type[index]
+        count = _events(definition, snapshots) if definition.on_history else of_type[index]
         steps = [_of_type(definition, wording, count, snapshots)]
         keyword, text = _type_rule(definition, rules, snapshots[-1].time)
         _add_if_narrower(steps, keyword, text, after_type_rule[index])

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from poolstream.core import ads
 from poolstream.core.ads import trimming
-from poolstream.core.ads.types import JOB_HISTORY
+from poolstream.core.ads.types import ad_type_named
 from poolstream.core.documents import DocumentBatch
 from poolstream.core.errors import BadMessage
 from poolstream.core.points import Batch, Family
@@ -17,7 +17,7 @@ from poolstream.metric_defs.definition import Ruleset
 from poolstream.metric_defs.document_rules import DocumentRules
 from poolstream.streams.engine import own_points
 from poolstream.streams.engine.documents import documents_of, gap_documents
-from poolstream.streams.engine.finished import FinishedJobs
+from poolstream.streams.engine.finished import RecentEvents
 from poolstream.streams.engine.ordering import Ordering
 from poolstream.streams.engine.points.rates import RateBook
 from poolstream.streams.engine.points.readings import DefinitionReaders
@@ -92,8 +92,7 @@ class SourceState:
         self._rates = RateBook()
         self._readers = DefinitionReaders()
         self._tables = Tables(rules)
-        longest_window = max((definition.window for definition in rules.for_type(JOB_HISTORY.key)), default=0)
-        self._finished = FinishedJobs(longest_window, rules.horizon, self._tables)
+        self._events = RecentEvents(rules, self._tables)
         self._daemons = own_points.AskedDaemons(rules.horizon)
         self._open: Snapshot | None = None
         self._earlier: list[_PastSeries] = []  # of the last complete snapshot, and of the partial ones since
@@ -143,9 +142,9 @@ class SourceState:
                 output.documents = gap_documents(header, summary)
             if snapshot:
                 self._finish(snapshot, header, summary, mode, output)
-        elif header.ad_type.lower() == JOB_HISTORY.key:
-            output.documents = self._take_finished_jobs(part, snapshot, document_rules)
-            output.ignored = None  # they are events, which count whatever becomes of their poll
+        elif ad_type_named(header.ad_type).is_event:
+            output.documents = self._take_events(part, snapshot, document_rules)
+            output.ignored = None  # events count whatever becomes of their poll
         elif snapshot:
             output.batches = _batches(header, snapshot.add(part, mode))
 
@@ -157,13 +156,14 @@ class SourceState:
             output.documents += snapshot.documents
             snapshot.documents = []
 
-    def _take_finished_jobs(
+    def _take_events(
         self, part: Part, snapshot: Snapshot | None, document_rules: DocumentRules | None
     ) -> list[DocumentBatch]:
-        _, jobs = part.unpacked()
+        ad_type = part.header.ad_type.lower()
+        _, events = part.unpacked()
         drops = snapshot.drops if snapshot else Counter()
-        table = self._tables.of(jobs, JOB_HISTORY.key, part.header.time, drops)
-        self._finished.add(table, part.projection)
+        table = self._tables.of(events, ad_type, part.header.time, drops)
+        self._events.add(ad_type, table, part.projection)
         documents = documents_of(table, part.header, document_rules, Counter()) if document_rules else []
         if snapshot:
             snapshot.ad_count += len(table)
@@ -175,9 +175,9 @@ class SourceState:
         oldest = header.time - self._rules.horizon
         self._rates.forget_before(oldest)
         self._earlier = [past for past in self._earlier if past.time >= oldest]
-        self._finished.forget(header.time)
+        self._events.forget(header.time)
         self._readers.next_snapshot()
-        self._open = Snapshot(self._rules, header.time, self._readers, self._rates, self._finished, self._tables)
+        self._open = Snapshot(self._rules, header.time, self._readers, self._rates, self._events, self._tables)
 
     def _close(self) -> None:
         if self._open:

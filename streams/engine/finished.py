@@ -1,67 +1,88 @@
-"""The jobs that finished lately. They are events: each counts once, whichever messages brought it."""
+"""The jobs, attempts and transfers that finished lately. Each counts once, whichever messages brought it."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
 from poolstream.core.ads import Ad
-from poolstream.core.ads.types import JOB_HISTORY
-from poolstream.metric_defs.definition import LATE_FINISH
+from poolstream.core.ads.types import EVENT_TYPES, AdType
+from poolstream.metric_defs.definition import LATE_FINISH, Ruleset
 from poolstream.metric_defs.expressions.table import AdTable
-from poolstream.streams.engine.identities import finish_times, job_ids
+from poolstream.streams.engine.identities import event_ids, event_times
 from poolstream.streams.engine.tables import Tables
+
+_Projection = frozenset[str] | None
 
 
 @dataclass(slots=True)
-class _FinishedJob:
+class _RecentEvent:
     message_time: int
     finished: int
-    projection: frozenset[str] | None
+    projection: _Projection
     ad: Ad
 
 
-class FinishedJobs:
-    """One source's finished jobs, for as long as a definition's window can include them."""
+class _EventsOfType:
+    """One source's events of one type, for as long as a definition's window can include them."""
 
-    def __init__(self, longest_window: int, horizon: int, tables: Tables) -> None:
-        self._window = longest_window
-        self._horizon = horizon
-        self._tables = tables
-        self._jobs: dict[Hashable, _FinishedJob] = {}
+    def __init__(self, ad_type: AdType, rules: Ruleset) -> None:
+        self.ad_type = ad_type
+        self._window = max((definition.window for definition in rules.for_type(ad_type.key)), default=0)
+        self._horizon = rules.horizon
+        self._events: dict[Hashable, _RecentEvent] = {}
 
-    def add(self, table: AdTable, projection: frozenset[str] | None) -> None:
-        """Remember the jobs of one message."""
-        if not self._window:  # no definition reads finished jobs
+    def add(self, table: AdTable, projection: _Projection) -> None:
+        if not self._window:  # no definition reads this type
             return
-        for job_id, finished, ad in zip(job_ids(table), finish_times(table), table.ads):
+        key = self.ad_type.key
+        for event_id, finished, ad in zip(event_ids(table, key), event_times(table, key), table.ads):
             if finished > table.now + LATE_FINISH:
                 table.drops["future"] += 1
                 continue
             if finished <= table.now - self._window:
                 continue
             # The newest message's copy wins, since that is the one which a rebuild is sure to read.
-            known = self._jobs.get(job_id)
+            known = self._events.get(event_id)
             if known is None or known.message_time <= table.now:
-                self._jobs[job_id] = _FinishedJob(table.now, finished, projection, ad)
+                self._events[event_id] = _RecentEvent(table.now, finished, projection, ad)
 
     def forget(self, now: int) -> None:
-        """Drop the jobs that finished before every window, or whose message is beyond the horizon."""
-        self._jobs = {
-            job_id: job
-            for job_id, job in self._jobs.items()
-            if job.finished > now - self._window and job.message_time >= now - self._horizon
+        self._events = {
+            event_id: event
+            for event_id, event in self._events.items()
+            if event.finished > now - self._window and event.message_time >= now - self._horizon
         }
 
-    def tables(self, now: int, drops: Counter[str]) -> Iterator[tuple[AdTable, frozenset[str] | None]]:
-        """Yield a table for each projection, with its jobs in the order in which they finished."""
+    def by_projection(self, now: int) -> dict[_Projection, list[Ad]]:
+        def finishing_order(event_id: Hashable) -> tuple[int, str]:
+            return self._events[event_id].finished, str(event_id)
 
-        def finishing_order(job_id: Hashable) -> tuple[int, str]:
-            return self._jobs[job_id].finished, str(job_id)
+        found = defaultdict(list)
+        for event_id in sorted(self._events, key=finishing_order):
+            event = self._events[event_id]
+            if event.message_time >= now - self._horizon:
+                found[event.projection].append(event.ad)
+        return found
 
-        by_projection = defaultdict(list)
-        for job_id in sorted(self._jobs, key=finishing_order):
-            job = self._jobs[job_id]
-            if job.message_time >= now - self._horizon:
-                by_projection[job.projection].append(job.ad)
-        for projection, ads in by_projection.items():
-            yield self._tables.of(ads, JOB_HISTORY.key, now, drops), projection
+
+class RecentEvents:
+    """One source's events of every type."""
+
+    def __init__(self, rules: Ruleset, tables: Tables) -> None:
+        self._tables = tables
+        self._by_type = {ad_type.key: _EventsOfType(ad_type, rules) for ad_type in EVENT_TYPES}
+
+    def add(self, ad_type: str, table: AdTable, projection: _Projection) -> None:
+        """Remember the events of one message."""
+        self._by_type[ad_type].add(table, projection)
+
+    def forget(self, now: int) -> None:
+        """Drop the events that finished before every window, or whose message is beyond the horizon."""
+        for events in self._by_type.values():
+            events.forget(now)
+
+    def tables(self, now: int, drops: Counter[str]) -> Iterator[tuple[AdType, AdTable, _Projection]]:
+        """Yield a table for each type and projection, with its events in the order in which they finished."""
+        for events in self._by_type.values():
+            for projection, ads in events.by_projection(now).items():
+                yield events.ad_type, self._tables.of(ads, events.ad_type.key, now, drops), projection

@@ -1,11 +1,11 @@
-"""Who an ad is, and when a job finished."""
+"""Who an ad is, and when an event happened."""
 
 from collections import Counter
 from collections.abc import Hashable
 from typing import Any
 
 from poolstream.core.ads import FINISH_TIMES
-from poolstream.core.ads.types import JOB, ad_type_named
+from poolstream.core.ads.types import JOB, JOB_HISTORY, ad_type_named
 from poolstream.core.times import valid_time
 from poolstream.metric_defs.expressions.table import AdTable
 
@@ -50,3 +50,17 @@ def finish_times(table: AdTable) -> list[int]:
     """Return when each job finished, or the snapshot's time for one that does not say."""
     columns = [table.attribute(name.lower()) for name in FINISH_TIMES]
     return [_first_time(candidates, table.now) for candidates in zip(*columns)]
+
+
+def event_ids(table: AdTable, ad_type: str) -> list[Hashable]:
+    """Return each event's identity, which is the same in every pool and message."""
+    if ad_type == JOB_HISTORY.key:
+        return job_ids(table)
+    return list(_keys(table, ad_type_named(ad_type).identity))
+
+
+def event_times(table: AdTable, ad_type: str) -> list[int]:
+    """Return when each event ended, or the snapshot's time for one that does not say."""
+    if ad_type == JOB_HISTORY.key:
+        return finish_times(table)
+    return [_first_time((written,), table.now) for written in table.attribute("epochwritedate")]

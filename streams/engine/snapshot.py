@@ -10,7 +10,7 @@ import msgspec
 
 from poolstream.core.ads import Ad
 from poolstream.core.ads.catalog_records import CATEGORY_OF, CCTOOLS_TYPES, RECORD_TYPES
-from poolstream.core.ads.types import AUTOCLUSTER, JOB, JOB_HISTORY, MACHINE, MASTER, ad_type_named
+from poolstream.core.ads.types import AUTOCLUSTER, JOB, MACHINE, MASTER, ad_type_named
 from poolstream.core.documents import DocumentBatch
 from poolstream.core.points import Family
 from poolstream.core.raw import CHUNK_BYTES, Header, Part
@@ -20,8 +20,8 @@ from poolstream.metric_defs.expressions.table import AdTable
 from poolstream.streams.engine.autoclusters import Autoclusters
 from poolstream.streams.engine.decoding import Decoder
 from poolstream.streams.engine.documents import documents_of
-from poolstream.streams.engine.finished import FinishedJobs
-from poolstream.streams.engine.identities import finish_times
+from poolstream.streams.engine.finished import RecentEvents
+from poolstream.streams.engine.identities import event_times
 from poolstream.streams.engine.managers import as_ad, category_ads
 from poolstream.streams.engine.points.aggregates import Aggregates
 from poolstream.streams.engine.points.rates import RateBook, Sample, Stamps, stamps_of
@@ -74,13 +74,13 @@ class Snapshot:
         time: int,
         readers: DefinitionReaders,
         rates: RateBook,
-        finished: FinishedJobs,
+        events: RecentEvents,
         tables: Tables,
     ) -> None:
         self._rules = rules
         self._readers = readers
         self._rates = rates
-        self._finished = finished
+        self._events = events
         self._tables = tables
 
         self.time = time
@@ -105,7 +105,7 @@ class Snapshot:
         self._masters: list[_PendingAds] = []
 
     def add(self, part: Part, mode: Mode) -> list[Family]:
-        """Take a chunk of anything but finished jobs, and return its per-ad points."""
+        """Take a chunk of anything but events, and return its per-ad points."""
         header = part.header
         ad_type = header.ad_type.lower()
         if ad_type in RECORD_TYPES:
@@ -140,9 +140,9 @@ class Snapshot:
         for masters in self._masters:
             per_ad += self._evaluate(masters.header, masters.projection, masters.table, masters.definitions)
         per_ad += self._evaluate_autoclusters(last, mode)
-        history_header = msgspec.structs.replace(last, ad_type=JOB_HISTORY.name)
-        for table, projection in self._finished.tables(self.time, self.drops):
-            self._evaluate(history_header, projection, table, self._rules.for_type(JOB_HISTORY.key))
+        for ad_type, table, projection in self._events.tables(self.time, self.drops):
+            header = msgspec.structs.replace(last, ad_type=ad_type.name)
+            self._evaluate(header, projection, table, self._rules.for_type(ad_type.key))
         for entries in self._rate_entries:
             per_ad += self.series.claim(entries)
         aggregates = list(self._aggregates.results(set(self.blind)))
@@ -264,7 +264,7 @@ class Snapshot:
         """Apply the definitions to a table, and return the points that need not wait for the snapshot's end."""
         ad_type = header.ad_type.lower()
         stamps = None
-        if ad_type != JOB_HISTORY.key and any(definition.derivative for definition in definitions):
+        if not ad_type_named(ad_type).is_event and any(definition.derivative for definition in definitions):
             stamps = stamps_of(table, ad_type, self._identities_for_rates)
         entries: list[SeriesEntry] = []
         self._rate_entries.append([])
@@ -288,9 +288,9 @@ class Snapshot:
 
     def _ads_for(self, definition: Definition, table: AdTable, ad_type: str) -> AdTable:
         """Return the ads that a definition applies to, before its own Requirements."""
-        if ad_type == JOB_HISTORY.key:
+        if ad_type_named(ad_type).is_event:
             window_start = self.time - definition.window
-            return table.keeping([window_start < time <= self.time for time in finish_times(table)])
+            return table.keeping([window_start < time <= self.time for time in event_times(table, ad_type)])
         if ad_type in CCTOOLS_TYPES:  # a dead manager stays listed for half an hour, with its tasks running
             return table if definition.sees_silent else table.where(REPORTING)
         if definition.only_first_slot(ad_type):

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from poolstream.core.ads import FINISH_TIMES, Ad
-from poolstream.core.ads.types import AD_TYPES
+from poolstream.core.ads.types import AD_TYPES, ATTEMPT, TRANSFER
 from poolstream.metric_defs.definition import Ruleset
 from poolstream.metric_defs.document_rules import kind_of
 from poolstream.metric_defs.expressions.table import AdTable
@@ -12,6 +12,8 @@ from poolstream.metric_defs.expressions.table import AdTable
 _WRITTEN_BY_USERS = [ad_type.key for ad_type in AD_TYPES if ad_type.is_written_by_users]
 _READ_BY_THE_ENGINE = (
     *FINISH_TIMES,
+    *ATTEMPT.identity,
+    *TRANSFER.identity,
     "GlobalJobId",
     "ScheddName",
     "ClusterId",
