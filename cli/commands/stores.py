@@ -1,5 +1,7 @@
 """The commands on what OpenSearch and Kafka hold."""
 
+from typing import Any
+
 import click
 
 from poolstream.cli.commands.completion import words
@@ -8,8 +10,17 @@ from poolstream.cli.commands.options import config_argument, format_option, pool
 
 @click.command()
 @config_argument
+@click.option("--month", metavar="YYYY-MM", help="One month.  [default: this one]")
+@click.option("--from", "start", metavar="DATE", help="The first day, or a month, a time, or an age such as 7d.")
+@click.option("--to", "end", metavar="DATE", help="The last day or month, which is included. A time of day is not.")
+@click.option("--every", type=click.Choice(["day", "week", "month"]), help="Rows for each. Weeks begin on Monday.")
 @click.option(
-    "--month", required=True, metavar="YYYY-MM", help="Jobs count in the month in which they finished, in UTC."
+    "--time-zone",
+    "zone",
+    default="UTC",
+    metavar="NAME",
+    show_default=True,
+    help="The zone of all dates, such as Europe/Berlin.",
 )
 @click.option(
     "--by",
@@ -21,21 +32,22 @@ from poolstream.cli.commands.options import config_argument, format_option, pool
 )
 @pools_option
 @format_option("table", "csv", "json")
-def usage(config: str, month: str, by: str, pools: tuple[str, ...], form: str) -> None:
-    """Sum a month's finished jobs from OpenSearch.
+def usage(config: str, **options: Any) -> None:
+    """Sum finished jobs: their hours, lost hours and efficiency.
 
-    It also lists any gaps in the history, where jobs may be missing.
+    A job counts in the period in which it finished. Gaps in the history, where jobs may be missing, are listed.
 
     \b
     poolstream usage site.toml --month 2026-03 --by group,site --format csv
-    poolstream usage site.toml --month 2026-03 --by user --pool north --format json
+    poolstream usage site.toml --from 2026-01-01 --to 2026-03-31 --every month --time-zone America/Chicago
+    poolstream usage site.toml --by user --pool north --format json
     """
     from poolstream.cli.running.runtime import need_central
 
     need_central("`poolstream usage`")
     from poolstream.cli.viewing import stored
 
-    stored.usage(config, month, by, pools, form)
+    stored.usage(config, stored.UsageOptions(**options))
 
 
 @click.group()

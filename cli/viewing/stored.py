@@ -1,11 +1,10 @@
 """`poolstream usage` and `poolstream opensearch prune`: commands on what OpenSearch holds."""
 
 import logging
-import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
+from dataclasses import dataclass
 
 import msgspec
 
@@ -14,10 +13,12 @@ from poolstream.core.config import Config
 from poolstream.core.config.attribute_lists import attribute_lists
 from poolstream.core.config.loading import load_config
 from poolstream.core.errors import Failure, SetupError, nearest
+from poolstream.core.periods import Calendar, Unit, chosen_period, time_zone
+from poolstream.core.usage import NAMED_GROUPINGS, Grouping, UsageReader, UsageRequest
 from poolstream.sinks.opensearch.client import Client
 from poolstream.sinks.opensearch.config import OpenSearch, opensearch_settings
 from poolstream.sinks.opensearch.retention import expired
-from poolstream.sinks.opensearch.usage import GROUPINGS, UsageQuery
+from poolstream.sinks.opensearch.usage import OpenSearchUsage
 from poolstream.sinks.sink import TryLater
 from poolstream.streams.reporting import describe_gap
 from poolstream.views.jobs.usage import UsageReport
@@ -50,53 +51,70 @@ def prune(config_path: str, dry_run: bool, as_json: bool) -> None:
     log.info("%d indices %s", len(indices), "would be deleted" if dry_run else "deleted")
 
 
-def _period(month: str) -> tuple[int, int]:
-    """Return the start of a month, and the start of the next."""
-    if not re.fullmatch(r"(19[7-9]\d|2[01]\d\d)-(0?[1-9]|1[0-2])", month):
-        raise SetupError(f"--month is {month!r}; it must be a year and a month, such as 2026-03")
-    start = datetime(int(month[:4]), int(month[5:]), 1, tzinfo=UTC)
-    end = (start + timedelta(days=31)).replace(day=1)
-    return int(start.timestamp()), int(end.timestamp())
-
-
-def _field(name: str, config: Config) -> str:
-    """Return the field of job documents that a name in `--by` stands for."""
-    fields = {}
+def _grouping(name: str, config: Config) -> Grouping:
+    """Return the value of job documents that a name in `--by` stands for."""
+    groupings = {}
     for attribute, kind in attribute_lists(config.documents)["job"].items():
-        if kind != "time" and attribute.lower() not in GROUPINGS:
-            fields[attribute] = f"attrs.{attribute}"
-    fields.update(GROUPINGS)
-    for known, field in fields.items():
+        if kind != "time" and attribute.lower() not in NAMED_GROUPINGS:
+            groupings[attribute] = Grouping("attrs", attribute)
+    groupings.update(NAMED_GROUPINGS)
+    for known, grouping in groupings.items():
         if known.lower() == name.lower():
-            return field
-    close = nearest(name, fields)
-    hint = f"did you mean {close}?" if close else f"use {', '.join(GROUPINGS)}, or an attribute of job documents"
-    raise SetupError(f"--by {name!r} is unknown; {hint}")
+            return grouping
+    if close := nearest(name, groupings):
+        raise SetupError(f"--by {name!r} is unknown; did you mean {close}?")
+    raise SetupError(f"--by {name!r} is unknown; use {', '.join(NAMED_GROUPINGS)}, or an attribute of job documents")
 
 
-def usage(config_path: str, month: str, by: str, pools: tuple[str, ...], form: str) -> None:
-    """Print a month's usage, and warn of whatever the figures leave out."""
-    config = load_config(config_path)
-    groupings = [name.strip() for name in by.split(",")]
-    fields = [_field(name, config) for name in groupings]
+@contextmanager
+def _usage_reader(config: Config) -> Iterator[UsageReader]:
     with _opensearch(config) as settings:
-        start, end = _period(month)
-        query = UsageQuery(settings, start, end, pools)
-        rows = sorted(query.rows(fields), key=lambda row: row["core_hours"] or 0, reverse=True)
-        gaps = query.gaps()
+        yield OpenSearchUsage(settings)
 
-    report = UsageReport(groupings, rows)
-    if form == "json":
-        print(json_text({"month": month, "rows": report.json_rows(), "gaps": msgspec.to_builtins(gaps)}), end="")
-    elif form == "csv":
+
+@dataclass(frozen=True, kw_only=True)
+class UsageOptions:
+    """The options of `poolstream usage`, as they were typed."""
+
+    month: str | None = None
+    start: str | None = None
+    end: str | None = None
+    every: Unit | None = None
+    zone: str = "UTC"
+    by: str = "group"
+    pools: tuple[str, ...] = ()
+    form: str = "table"
+
+
+def usage(config_path: str, options: UsageOptions) -> None:
+    """Print the usage of a period, and warn of whatever the figures leave out."""
+    now = int(time.time())
+    calendar = Calendar(time_zone(options.zone))
+    whole = chosen_period(calendar, now, options.month, options.start, options.end)
+    config = load_config(config_path)
+    names = [name.strip() for name in options.by.split(",")]
+    groupings = tuple(_grouping(name, config) for name in names)
+    request = UsageRequest(calendar.boundaries(whole, options.every), groupings, options.pools)
+    with _usage_reader(config) as reader:
+        rows = list(reader.rows(request))
+        gaps = reader.gaps(request)
+
+    report = UsageReport(rows, names, whole, options.every, calendar)
+    if options.form == "json":
+        answer = report.as_json() | {"gaps": msgspec.to_builtins(gaps)}
+        if options.month is not None:
+            answer["month"] = options.month  # a script gets back what it asked for, even as 2026-3
+        print(json_text(answer), end="")
+    elif options.form == "csv":
         print(report.as_csv(), end="")
     elif rows:
         print(report.as_table(), end="", flush=True)
 
     if not rows:
-        log.warning("no job that finished in %s is stored", month)
-    unknown = sum(row["jobs_without_hours"] for row in rows)
-    if unknown:
-        log.warning("jobs whose core hours are unknown, and in no sum: %d", unknown)
+        log.warning("no job that finished in %s is stored", calendar.name(whole))
+    elif whole.end > now:
+        log.info("%s is not over, so these are the figures until %s", calendar.name(whole), calendar.iso(now))
+    if report.total.jobs_without_hours:
+        log.warning("jobs whose core hours are unknown, and in no sum: %d", report.total.jobs_without_hours)
     for gap in gaps:
         log.warning("%s; jobs that finished then may be missing", describe_gap(gap))

@@ -1,5 +1,6 @@
-"""Sum the finished jobs of a period."""
+"""Answer a request for usage from the indices of finished jobs."""
 
+import logging
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,70 +8,91 @@ from poolstream.core.documents import HISTORY_GAP
 from poolstream.core.errors import Failure
 from poolstream.core.raw import Gap
 from poolstream.core.times import format_time
+from poolstream.core.usage import EFFICIENCY, SUMMED, Grouping, Period, UsageRequest, UsageRow, UsageSums
 from poolstream.sinks.opensearch import schema
 from poolstream.sinks.opensearch.client import Client
 from poolstream.sinks.opensearch.config import OpenSearch
 
-SUMS = ("core_hours", "committed_core_hours", "evicted_core_hours", "gpu_hours")
-GROUPINGS = {
-    "group": "derived.group",
-    "site": "derived.site",
-    "status": "derived.status",
-    "user": "attrs.Owner",
-    "schedd": "attrs.ScheddName",
-    "pool": "pool",
-}
+log = logging.getLogger("poolstream")
+
+_PAGE_ROWS = 1000
 
 
-def _row(bucket: dict[str, Any], key_length: int) -> dict[str, Any]:
-    row = {
-        "key": [bucket["key"][str(position)] for position in range(key_length)],
-        "jobs": bucket["doc_count"],
-        "jobs_without_hours": bucket["doc_count"] - bucket["core_hours"]["count"],
+def _field(grouping: Grouping) -> str:
+    if grouping.part == "document":
+        return grouping.name
+    return f"{grouping.part}.{grouping.name}"
+
+
+def _sum_aggregations() -> dict[str, Any]:
+    aggregations: dict[str, Any] = {name: {"stats": {"field": f"derived.{name}"}} for name in SUMMED}
+    efficiency = {"field": f"derived.{EFFICIENCY}"}
+    core_hours = {"field": "derived.core_hours"}
+    aggregations["measured"] = {
+        "filter": {"bool": {"filter": [{"exists": efficiency}, {"exists": core_hours}]}},
+        "aggs": {
+            "efficiency": {"weighted_avg": {"value": efficiency, "weight": core_hours}},
+            "core_hours": {"sum": core_hours},
+        },
     }
-    for name in SUMS:
-        row[name] = bucket[name]["sum"] if bucket[name]["count"] else None
-    return row
+    return aggregations
 
 
-class UsageQuery:
-    """The period includes its start and not its end."""
+def _sums(bucket: dict[str, Any]) -> UsageSums:
+    known = {name: bucket[name]["sum"] for name in SUMMED if bucket[name]["count"]}
+    measured_core_hours = bucket["measured"]["core_hours"]["value"]
+    if measured_core_hours:
+        known["measured_core_hours"] = measured_core_hours
+        known["cpu_hours"] = bucket["measured"]["efficiency"]["value"] * measured_core_hours
+    jobs = bucket["doc_count"]
+    return UsageSums(jobs=jobs, jobs_without_hours=jobs - bucket["core_hours"]["count"], **known)
 
-    def __init__(self, settings: OpenSearch, start: int, end: int, pools: tuple[str, ...]) -> None:
+
+class OpenSearchUsage:
+    """A UsageReader."""
+
+    def __init__(self, settings: OpenSearch) -> None:
         self._settings = settings
         self._client = Client(settings)
-        self._start = start
-        self._end = end
-        self._pools = [{"terms": {"pool": pools}}] if pools else []
 
-    def _search(self, kind: str, conditions: list[Any], **rest: Any) -> Any:
-        body = {"query": {"bool": {"filter": conditions + self._pools}}, **rest}
+    def _search(self, kind: str, request: UsageRequest, conditions: list[Any], **rest: Any) -> Any:
+        if request.pools:
+            conditions = [*conditions, {"terms": {"pool": request.pools}}]
+        body = {"query": {"bool": {"filter": conditions}}, **rest}
         answer = self._client.call("POST", f"{schema.pattern(self._settings, kind)}/_search", body)
         if answer["timed_out"] or answer["_shards"]["successful"] < answer["_shards"]["total"]:
             raise Failure(f"OpenSearch answered only in part, so the sums would be low: {answer['_shards']}"[:500])
         return answer
 
-    def rows(self, fields: list[str]) -> Iterator[dict[str, Any]]:
-        """Yield each group's `key`, its jobs, how many of those have unknown core hours, and its sums."""
-        period = {"range": {"@timestamp": {"gte": format_time(self._start), "lt": format_time(self._end)}}}
-        sources = [
-            {str(position): {"terms": {"field": field, "missing_bucket": True}}}
-            for position, field in enumerate(fields)
-        ]
-        stats = {name: {"stats": {"field": f"derived.{name}"}} for name in SUMS}
-        after: dict[str, Any] = {}
-        while True:
-            groups = {"composite": {"size": 1000, "sources": sources, **after}, "aggs": stats}
-            answer = self._search("job", [period], size=0, aggs={"groups": groups})
-            page = answer.get("aggregations", {}).get("groups", {})
-            if not page.get("buckets"):
-                return
-            for bucket in page["buckets"]:
-                yield _row(bucket, len(fields))
-            after = {"after": page["after_key"]}
+    def rows(self, request: UsageRequest) -> Iterator[UsageRow]:
+        # A query for each period keeps every answer far below the cluster's limit on buckets.
+        for period in request.periods:
+            yield from self._rows_of(period, request)
 
-    def gaps(self) -> list[Gap]:
-        overlap = [{"range": {"attrs.From": {"lt": self._end}}}, {"range": {"attrs.To": {"gte": self._start}}}]
-        hits = self._search(HISTORY_GAP, overlap, size=10000, sort=["@timestamp"])["hits"]["hits"]
+    def _rows_of(self, period: Period, request: UsageRequest) -> Iterator[UsageRow]:
+        finished = {"range": {"@timestamp": {"gte": format_time(period.start), "lt": format_time(period.end)}}}
+        sources = {
+            str(position): {"terms": {"field": _field(grouping), "missing_bucket": True}}
+            for position, grouping in enumerate(request.groupings)
+        }
+        composite = {"size": _PAGE_ROWS, "sources": [{name: source} for name, source in sources.items()]}
+        aggregations = {"groups": {"composite": composite, "aggs": _sum_aggregations()}}
+        jobs_in_rows = 0
+        while True:
+            answer = self._search("job", request, [finished], size=0, track_total_hits=True, aggs=aggregations)
+            page = answer.get("aggregations", {}).get("groups", {"buckets": []})
+            for bucket in page["buckets"]:
+                jobs_in_rows += bucket["doc_count"]
+                yield UsageRow(period, tuple(bucket["key"][name] for name in sources), _sums(bucket))
+            if len(page["buckets"]) < _PAGE_ROWS:
+                break
+            composite["after"] = page["after_key"]
+        if jobs_in_rows > answer["hits"]["total"]["value"]:
+            log.warning("a job with a list in an attribute of --by counts in the row of each item, so totals are high")
+
+    def gaps(self, request: UsageRequest) -> list[Gap]:
+        start, end = request.whole
+        overlap = [{"range": {"attrs.From": {"lt": end}}}, {"range": {"attrs.To": {"gte": max(start, 0)}}}]
+        hits = self._search(HISTORY_GAP, request, overlap, size=10000, sort=["@timestamp"])["hits"]["hits"]
         found = [hit["_source"]["attrs"] for hit in hits]
         return [Gap(attrs["ScheddName"], attrs["From"], attrs["To"]) for attrs in found]

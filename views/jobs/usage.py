@@ -1,57 +1,47 @@
-"""The usage of finished jobs, by group, as a table, as CSV and as JSON."""
+"""The usage of finished jobs, by period and group, as a table, as CSV and as JSON."""
 
 import csv
 import io
-from dataclasses import dataclass
+from dataclasses import asdict, fields
+from itertools import groupby
 from typing import Any
 
+from poolstream.core.periods import Calendar, Unit
 from poolstream.core.text import as_cell, printable, table
-from poolstream.sinks.opensearch.usage import SUMS
+from poolstream.core.usage import SUMMED, Period, UsageRow, UsageSums
 
-UsageRow = dict[str, Any]  # has "key" (a value for each grouping), "jobs", and each of SUMS, which may be None
+_TABLE_FIGURES = ("jobs", "core_hours", "committed_core_hours", "lost_core_hours", "gpu_hours", "cpu_efficiency")
+# Scripts read these by position, so a new column goes at the end.
+_CSV_FIGURES = ("jobs", *SUMMED, "lost_core_hours", "cpu_efficiency", "cpu_hours", "measured_core_hours")
+_PERIOD_COLUMNS = ("period", "period_start", "period_end", "time_zone")
 
-_TABLE_FORMAT = ",.2f"
-_CSV_FORMAT = ".6f"
+
+def _total(rows: list[UsageRow]) -> UsageSums:
+    totals: dict[str, Any] = {"jobs": 0}
+    for field in fields(UsageSums):
+        figures = [getattr(row.sums, field.name) for row in rows]
+        known = [figure for figure in figures if figure is not None]
+        if known:
+            totals[field.name] = sum(known)
+    return UsageSums(**totals)
 
 
-@dataclass(frozen=True)
-class UsageReport:
-    """Rows of usage, and the names of what they are grouped by."""
+def _figures(sums: UsageSums) -> dict[str, Any]:
+    return asdict(sums) | {"lost_core_hours": sums.evicted_core_hours, "cpu_efficiency": sums.cpu_efficiency}
 
-    groupings: list[str]
-    rows: list[UsageRow]
 
-    def as_table(self) -> str:
-        """Return a table for a terminal, which ends with a row of totals."""
-        lines = [_labels(row) + _figures(row, _TABLE_FORMAT) for row in self.rows]
-        total_labels = ["total"] + [""] * (len(self.groupings) - 1)
-        lines.append(total_labels + _figures(self._totals(), _TABLE_FORMAT))
-        heading = [title.upper() for title in self._heading()]
-        figure_columns = range(len(self.groupings), len(heading))
-        return table(heading, lines, figure_columns)
+def _cells(sums: UsageSums, names: tuple[str, ...], hours_format: str, ratio_format: str) -> list[str]:
+    figures = _figures(sums)
+    formats = {"jobs": "d", "cpu_efficiency": ratio_format}
+    cells = []
+    for name in names:
+        figure = figures[name]
+        cells.append("" if figure is None else format(figure, formats.get(name, hours_format)))
+    return cells
 
-    def as_csv(self) -> str:
-        text = io.StringIO()
-        writer = csv.writer(text)
-        writer.writerow(self._heading())
-        for row in self.rows:
-            labels = [as_cell(label) for label in _labels(row)]
-            writer.writerow(labels + _figures(row, _CSV_FORMAT))
-        return text.getvalue()
 
-    def json_rows(self) -> list[UsageRow]:
-        """Return the rows, each with its key as a mapping from grouping to value."""
-        return [row | {"key": dict(zip(self.groupings, row["key"]))} for row in self.rows]
-
-    def _heading(self) -> list[str]:
-        return [*self.groupings, "jobs", *SUMS]
-
-    def _totals(self) -> UsageRow:
-        totals: UsageRow = {}
-        for name in ("jobs", *SUMS):
-            known = [row[name] for row in self.rows if row[name] is not None]
-            totals[name] = sum(known) if known else None
-        return totals
+def _table_cells(sums: UsageSums) -> list[str]:
+    return _cells(sums, _TABLE_FIGURES, ",.2f", ".1%")
 
 
 def _label(value: Any) -> str:
@@ -63,11 +53,84 @@ def _label(value: Any) -> str:
 
 
 def _labels(row: UsageRow) -> list[str]:
-    return [_label(value) for value in row["key"]]
+    return [_label(value) for value in row.key]
 
 
-def _figures(row: UsageRow, number_format: str) -> list[str]:
-    cells = [str(row["jobs"])]
-    for name in SUMS:
-        cells.append("" if row[name] is None else format(row[name], number_format))
-    return cells
+def _order(row: UsageRow) -> tuple[Period, float, list[str]]:
+    """By period, and then the largest first. The labels settle a tie, so that every store gives the same report."""
+    return row.period, -(row.sums.core_hours or 0), _labels(row)
+
+
+class UsageReport:
+    """Rows of usage, with the names of what they are grouped by and the period that they cover."""
+
+    def __init__(
+        self, rows: list[UsageRow], groupings: list[str], whole: Period, every: Unit | None, calendar: Calendar
+    ) -> None:
+        self._rows = sorted(rows, key=_order)
+        self._groupings = groupings
+        self._whole = whole
+        self._every = every
+        self._calendar = calendar
+        self.total = _total(rows)
+
+    def as_table(self) -> str:
+        """Return a table for a terminal, under a line that names its period. It ends with a row of totals."""
+        labels = self._groupings
+        if self._every is None:
+            lines = [_labels(row) + _table_cells(row.sums) for row in self._rows]
+        else:
+            labels = [self._every, *labels]
+            lines = self._lines_by_period()
+        lines.append(_total_line(self.total, len(labels)))
+        heading = [title.upper() for title in (*labels, *_TABLE_FIGURES)]
+        return f"{self._title()}\n" + table(heading, lines, right=range(len(labels), len(heading)))
+
+    def _title(self) -> str:
+        first, last = self._calendar.ends(self._whole)
+        zone = self._calendar.zone.key
+        if self._calendar.has_whole_days(self._whole):
+            return f"Jobs that finished from {first} to {last}, both included ({zone})"
+        return f"Jobs that finished from {first} until before {last} ({zone})"
+
+    def _lines_by_period(self) -> list[list[str]]:
+        lines = []
+        for period, of_period in groupby(self._rows, key=lambda row: row.period):
+            name = self._calendar.name(period)
+            rows = list(of_period)
+            for row in rows:
+                lines.append([name, *_labels(row), *_table_cells(row.sums)])
+            if len(rows) > 1:
+                lines.append([name, *_total_line(_total(rows), len(self._groupings))])
+        return lines
+
+    def as_csv(self) -> str:
+        text = io.StringIO()
+        writer = csv.writer(text)
+        writer.writerow([*self._groupings, *_CSV_FIGURES, *_PERIOD_COLUMNS])
+        for period, rows in groupby(self._rows, key=lambda row: row.period):
+            period_cells = self._period_fields(period).values()
+            for row in rows:
+                labels = [as_cell(label) for label in _labels(row)]
+                writer.writerow([*labels, *_cells(row.sums, _CSV_FIGURES, ".6f", ".6f"), *period_cells])
+        return text.getvalue()
+
+    def as_json(self) -> dict[str, Any]:
+        json_rows = []
+        for period, rows in groupby(self._rows, key=lambda row: row.period):
+            period_fields = self._period_fields(period)
+            for row in rows:
+                key = dict(zip(self._groupings, row.key))
+                json_rows.append({"key": key} | _figures(row.sums) | period_fields)
+        whole = self._period_fields(self._whole)
+        month = whole["period"] if self._calendar.is_whole("month", self._whole) else None
+        return {"month": month, **whole, "every": self._every, "rows": json_rows, "total": _figures(self.total)}
+
+    def _period_fields(self, period: Period) -> dict[str, str]:
+        calendar = self._calendar
+        values = (calendar.name(period), calendar.iso(period.start), calendar.iso(period.end), calendar.zone.key)
+        return dict(zip(_PERIOD_COLUMNS, values))
+
+
+def _total_line(sums: UsageSums, label_columns: int) -> list[str]:
+    return ["total"] + [""] * (label_columns - 1) + _table_cells(sums)

@@ -26,7 +26,7 @@ def test_usage_and_prune_as_json(tmp_path, unique, opensearch, capsys):
             outlet.deliver(documents)
     opensearch.documents(f"{unique}-*")  # which waits until they can be searched
 
-    stored.usage(path, "2023-11", "user", (), "json")
+    stored.usage(path, stored.UsageOptions(month="2023-11", by="user", form="json"))
     report = json.loads(capsys.readouterr().out)
     rows = [(row["key"], row["jobs"], row["core_hours"]) for row in report["rows"]]
     assert rows == [({"user": None}, 2, 6), ({"user": "=wren\x1b"}, 1, 3)]

@@ -131,7 +131,7 @@ def test_usage_sums_a_month_and_lists_its_gaps(store):
     store.opensearch.call("POST", f"{store.prefix}-*/_refresh")
 
     result = cli("usage", store.config, "--month=2026-03", "--by=group,site", "--format=csv")
-    assert list(csv.reader(result.stdout.splitlines())) == [
+    assert [row[:7] for row in csv.reader(result.stdout.splitlines())] == [
         ["group", "site", "jobs", "core_hours", "committed_core_hours", "evicted_core_hours", "gpu_hours"],
         ["cms", "A", "2", "8.000000", "4.000000", "4.000000", ""],
         ["'=1+1", "unknown", "1", "4.000000", "2.000000", "2.000000", ""],
@@ -140,7 +140,7 @@ def test_usage_sums_a_month_and_lists_its_gaps(store):
     assert "ap1 has a gap from 2026-02-28T23:59:00Z" in result.stderr and "ap2" not in result.stderr
     assert "unknown, and in no sum: 1" in result.stderr
     table = cli("usage", "--month=2026-03", "--by=user", env={"POOLSTREAM_CONFIG": str(store.config)}).stdout
-    assert [line.split()[:3] for line in table.splitlines()[1:]] == [["ann", "4", "12.00"], ["total", "4", "12.00"]]
+    assert [line.split()[:3] for line in table.splitlines()[2:]] == [["ann", "4", "12.00"], ["total", "4", "12.00"]]
     assert "no job that finished in 2020-01" in cli("usage", store.config, "--month=2020-01").stderr
     assert "did you mean group?" in cli("usage", store.config, "--month=2026-03", "--by=grop", status=2).stderr
 
