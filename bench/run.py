@@ -11,13 +11,13 @@ import sys
 import time
 from pathlib import Path
 
-from bench import history, otlp, pipeline, startup, whole_ads, workflow
+from bench import costly_ads, history, otlp, pipeline, startup, whole_ads, workflow
 from bench.agreement import Disagreement
 from bench.lab import Lab
 from bench.measuring import say
 from tests.services.fetch import Unavailable
 
-PARTS = (startup, whole_ads, workflow, otlp, history, pipeline)
+PARTS = (startup, whole_ads, costly_ads, workflow, otlp, history, pipeline)
 KEYS = [key for part in PARTS for key in part.KEYS]
 TARGETS = {
     "pipeline_v2": (">=", 7),
@@ -32,6 +32,7 @@ TARGETS = {
     "growth_10x": ("<=", 1.3),
     "producer_mb_200k": ("<", 1000),
     "help_s": ("<", 0.3),
+    "costly_ads": ("<=", 10),
 }
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, "<": operator.lt}
 
