@@ -13,7 +13,7 @@ from poolstream.core.times import format_time
 _ID = r"(?P<cluster>\d{1,10})(?:\.(?P<proc>\d{1,10})?)?"
 _LOCAL_ID = re.compile(_ID, re.ASCII)
 # A schedd with GLOBAL_JOB_ID_WITH_TIME = false leaves the time out, and so do people.
-_GLOBAL_ID = re.compile(rf"(?P<schedd>\S+?)#{_ID}(?:#(?P<submitted>\d{{1,12}}))?", re.ASCII)
+_GLOBAL_ID = re.compile(rf"(?P<schedd>[^#\s]+)#{_ID}(?:#(?P<submitted>\d{{1,12}}))?", re.ASCII)
 _MOST_LISTED = 20
 
 
