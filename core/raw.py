@@ -16,10 +16,11 @@ from poolstream.core.points import Time
 
 FORMAT = "poolstream.raw"
 VERSION = 1
-# The sources. A tailed history file is history@SCHEDD.
+# The sources. A tailed file is history@SCHEDD or epochs@SCHEDD.
 COLLECTOR = types.COLLECTOR
 QUEUE = types.QUEUE
 HISTORY = types.HISTORY
+EPOCHS = types.EPOCHS
 CATALOG = types.CATALOG
 WORKFLOWS = "workflows"  # the search of the folders
 WORKFLOW = "workflow"  # each root workflow that it finds is workflow@ID
@@ -32,7 +33,7 @@ Name = Annotated[str, msgspec.Meta(min_length=1, max_length=500)]
 
 
 class Gap(msgspec.Struct, frozen=True):
-    """Jobs that finished between these times may have left a schedd's history before they were read."""
+    """Records from between these times may have left a schedd's history, or its epoch history, unread."""
 
     schedd: str
     start: Time
@@ -48,6 +49,9 @@ class Summary(msgspec.Struct, frozen=True, omit_defaults=True):
     gaps: tuple[Gap, ...] = ()
     # The producer's own measurements, by name.
     figures: dict[str, Count | float] = {}
+    # These are apart from `gaps`, so that no reader of any release takes them for missing jobs.
+    epoch_gaps: tuple[Gap, ...] = ()
+    without_epochs: tuple[str, ...] = ()  # the schedds that answered, and keep no epoch history
 
 
 class Header(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -25,10 +25,10 @@ def describe_blind(definition: object, missing: list[str]) -> str:
     return f"{definition}: gives no points, as it needs {', '.join(missing)}, which the snapshot lacks; {remedy}"
 
 
-def describe_gap(gap: Gap) -> str:
+def describe_gap(gap: Gap, history: str = "history") -> str:
     if gap.start == 0:
-        return f"the history of {gap.schedd} has a gap before {format_time(gap.end)}"
-    return f"the history of {gap.schedd} has a gap from {format_time(gap.start)} to {format_time(gap.end)}"
+        return f"the {history} of {gap.schedd} has a gap before {format_time(gap.end)}"
+    return f"the {history} of {gap.schedd} has a gap from {format_time(gap.start)} to {format_time(gap.end)}"
 
 
 def _describe_trimmed(ad: TrimmedAd) -> str:
@@ -72,5 +72,7 @@ def report(header: Header, output: Output, log: QuietLog) -> None:
     if output.summary:
         for gap in output.summary.gaps:
             log.warn((source, gap), f"{source}: {describe_gap(gap)}")
+        for gap in output.summary.epoch_gaps:
+            log.warn((source, gap), f"{source}: {describe_gap(gap, 'epoch history')}")
     if output.complete:
         _report_losses(source, output.complete, log)

@@ -22,6 +22,7 @@ from poolstream.core.times import format_time
 from poolstream.metric_defs.definition import Definition
 from poolstream.metric_defs.loading import NOTHING_TO_APPLY, LoadedFiles, read_definitions
 from poolstream.producers.files.dumps import saved_poll
+from poolstream.producers.files.saved_epochs import SavedEpochs
 from poolstream.streams.defs_tools.trials import Point, SavedSnapshot, series_of
 
 log = logging.getLogger("poolstream")
@@ -75,6 +76,7 @@ def read_files(settings: Definitions, partial: bool = False) -> LoadedFiles:
 
 def saved(name: str, found: list[ads.Ad], moment: int, pool: str) -> SavedSnapshot:
     """Make a snapshot of some ads."""
+    found = SavedEpochs().joined(found)
     parts = replace(saved_poll(found, moment), source=None).parts(pool, COLLECTOR)
     types: Counter[str] = Counter()
     attributes: dict[str, set[str]] = defaultdict(set)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any
 
 from poolstream.core.adfiles import long_as_json
@@ -15,7 +16,12 @@ from poolstream.core.ads.syntax import ParseError
 _ASSIGNMENT = re.compile(r"(?:([^\s='\"\ufeff]+)|'([^']+)')\s*=\s*(.*)")
 _COMMENTS = ("#", "--", "//")  # condor_q heads each schedd's jobs with "--"
 # These begin with the line break before the line, which a search finds much sooner than a `^`.
-_BANNER = re.compile(r"\n[^\S\n]*+\*\*\*.*")
+_BANNER = re.compile(r"\n[^\S\n]*+(\*\*\*.*)")
+_EPOCH_BANNER = re.compile(
+    r"""\*\*\*\ (?:(?P<type>[A-Z]+)\ )? ClusterId=\d+\ ProcId=\d+\ RunInstanceId=\d+
+    \ Owner="(?P<owner>[^"]*)"\ CurrentTime=(?P<time>\d{1,12})""",
+    re.VERBOSE,
+)
 _BLANK = re.compile(r"\n[^\S\n]*+(?![^\n])")
 _ONCE_IN_AN_AD = ("mytype", "name")
 
@@ -100,14 +106,25 @@ def _line_by_line(lines: str, first_number: int, may_repeat: bool, warn: Callabl
     return block
 
 
+def _add_from_banner(block: _Block, banner: str) -> None:
+    """An epoch history has several types of record, and before HTCondor 24 only the banner says which one is which."""
+    if match := _EPOCH_BANNER.match(banner):
+        block.put("EpochAdType", match["type"] or "EPOCH")
+        block.put("EpochWriteDate", int(match["time"]))
+        if "owner" not in block.spellings:
+            block.put("Owner", match["owner"])
+
+
 def read(text: str, warn: Callable[[str], None], lenient: bool = False) -> list[Ad]:
     """Return the ads in the text. Banners end them if there are any, and otherwise blank lines separate them.
 
     If `lenient`, a line that can't be read is a warning, and costs its ad just that attribute.
     """
     text = "\n" + text  # so that the first line, too, has a line break before it
-    pieces = _BANNER.split(text)
-    has_banners = len(pieces) > 1
+    pieces_and_banners = _BANNER.split(text)
+    pieces = pieces_and_banners[::2]
+    banners = pieces_and_banners[1::2]
+    has_banners = bool(banners)
     if has_banners:
         unfinished = pieces.pop()
         if unfinished.strip():
@@ -118,7 +135,7 @@ def read(text: str, warn: Callable[[str], None], lenient: bool = False) -> list[
 
     blocks = []
     separator_line = 0  # the number of the line before the piece
-    for lines in pieces:
+    for lines, banner in zip_longest(pieces, banners, fillvalue=""):
         ad = long_as_json.read_ad(lines)
         if ad is None:
             block = _line_by_line(lines, separator_line, may_repeat=has_banners, warn=warn if lenient else None)
@@ -127,6 +144,7 @@ def read(text: str, warn: Callable[[str], None], lenient: bool = False) -> list[
             block = _Block(ad)
             separator_line += len(ad) + 1
         if block.ad:
+            _add_from_banner(block, banner)
             blocks.append(block)
     if not has_banners:
         blocks = _rejoined(blocks)

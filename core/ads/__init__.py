@@ -28,7 +28,14 @@ _LONGEST_NAME = 200  # characters of an ad's name that are logged
 # a quote and so quicker to search for, and then looks back for an opening quote that is not itself escaped.
 _JSON_EXPRESSION = re.compile(rb'\\/Expr\((?<="\\/Expr\()(?<!\\"\\/Expr\()((?:[^"\\)]++|\\.|\)(?!\\/"))*+)\)\\/"')
 _MARKED_EXPRESSION = re.compile(rb'\\u0000(?<="\\u0000)(?<!\\"\\u0000)((?:[^"\\]++|\\.)*+)"')
-_TIME_ATTRIBUTES = {"lastheardfrom", "mycurrenttime", "servertime", "completiondate", "enteredcurrentstatus"}
+_TIME_ATTRIBUTES = {
+    "lastheardfrom",
+    "mycurrenttime",
+    "servertime",
+    "completiondate",
+    "enteredcurrentstatus",
+    "epochwritedate",
+}
 
 
 def _rewritten(data: bytes, expression: re.Pattern[bytes], form: bytes) -> bytes:

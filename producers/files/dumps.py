@@ -5,7 +5,7 @@ import hashlib
 import logging
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from threading import Event
@@ -15,8 +15,9 @@ from poolstream.core.adfiles.reader import read_ads
 from poolstream.core.ads.catalog_records import RECORD_TYPES, merge_listings
 from poolstream.core.ads.types import ad_type_named
 from poolstream.core.errors import Failure, SetupError
-from poolstream.core.raw import CATALOG, COLLECTOR, HISTORY, QUEUE, Chunk, Summary
+from poolstream.core.raw import CATALOG, COLLECTOR, EPOCHS, HISTORY, QUEUE, Chunk, Summary
 from poolstream.producers.files.dump_time import dump_time
+from poolstream.producers.files.saved_epochs import SavedEpochs
 from poolstream.producers.poll import Poll, pack
 
 log = logging.getLogger("poolstream")
@@ -34,13 +35,16 @@ def _source_of(found: list[ads.Ad]) -> str:
     if any(ads.type_of(ad) in (*RECORD_TYPES, "") for ad in listed):  # a catalog lists much else too
         return CATALOG
     sources = {ad_type_named(name).source for name in set(map(ads.type_of, found))}
-    if sources == {HISTORY}:
+    if sources == {EPOCHS}:
+        return EPOCHS
+    if sources and sources <= {HISTORY, EPOCHS}:
         return HISTORY
     return QUEUE if QUEUE in sources else COLLECTOR
 
 
 def saved_poll(found: list[ads.Ad], time: int, redacted: Sequence[str] = ()) -> Poll:
     """A saved file's ads are published whole."""
+    found = SavedEpochs().joined(found)
     source = _source_of(found)
     if source == CATALOG:
         records = merge_listings([[record for record in found if str(record.get("type")) in RECORD_TYPES]])
@@ -95,7 +99,8 @@ def inspect_dump(file: str) -> Dump | None:
         return None
     written = Path(file).stat().st_mtime
     made = dump_time(found, written, lambda problem: log.warning("%s: %s", file, problem))
-    return Dump(made, file, _source_of(found))
+    events = SavedEpochs().joined(found)
+    return Dump(made, file, _source_of(events) if events else EPOCHS)
 
 
 def read_dump(dump: Dump, redacted: Sequence[str]) -> Poll:
@@ -113,6 +118,8 @@ class FileSource:
         self.pool = pool
         self._files = find_files(patterns)
         self._redacted = redacted
+        self._epochs = SavedEpochs()
+        self._epoch_files: list[str] = []
 
     def problem(self) -> None:
         return None
@@ -127,10 +134,16 @@ class FileSource:
             if first.time == second.time:
                 problem = "of two dumps of one kind, only the first gives points"
                 log.warning("%s has the same time as %s; %s", second.file, first.file, problem)
+        self._epoch_files = [dump.file for dump in dumps if dump.source == EPOCHS]
         return [(dump.time, dump.file) for dump in dumps]
 
     def poll(self, time: int, file: str) -> Poll:
-        return saved_poll(read_ads(file, log.debug), time, self._redacted)
+        """Call this in the order of the timeline."""
+        found = read_ads(file, log.debug)
+        if file not in self._epoch_files:
+            return saved_poll(found, time, self._redacted)
+        events = self._epochs.joined(found, is_last=file == self._epoch_files[-1])
+        return replace(saved_poll(events, time, self._redacted), source=EPOCHS)
 
     def polls(self, stopping: Event, once: bool) -> Iterator[Poll]:
         for time, file in self.timeline():

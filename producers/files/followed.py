@@ -15,7 +15,7 @@ from poolstream.core.backoff import QuietLog
 from poolstream.core.config import Pool
 from poolstream.core.errors import Failure
 from poolstream.core.points import Time
-from poolstream.core.raw import COLLECTOR, HISTORY
+from poolstream.core.raw import COLLECTOR, EPOCHS, HISTORY
 from poolstream.core.times import format_time
 from poolstream.producers.context import SourceContext
 from poolstream.producers.files.dump_time import SLACK
@@ -109,11 +109,11 @@ class FollowedFiles:
         return sorted(arrivals)
 
     def _in_order(self, arrivals: list[tuple[Dump, str]]) -> list[tuple[Dump, str]]:
-        """Leave out each snapshot that is no newer than the last of its kind. Finished jobs always count."""
+        """Leave out each snapshot that is no newer than the last of its kind. Events always count."""
         newest = dict(self._position.newest)
         wanted = []
         for dump, signature in arrivals:
-            if dump.source == HISTORY or dump.time > newest.get(dump.source, 0):
+            if dump.source in (HISTORY, EPOCHS) or dump.time > newest.get(dump.source, 0):
                 newest[dump.source] = dump.time
                 wanted.append((dump, signature))
             else:

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from poolstream.core import ads, raw
-from poolstream.core.ads.types import ACCOUNTING, SUBMITTER
+from poolstream.core.ads.types import ACCOUNTING, SUBMITTER, TRANSFER
 from poolstream.core.kafka import records
 from poolstream.core.raw import Chunk
 from poolstream.producers.poll import Poll, Source, join_instalments
@@ -130,6 +130,18 @@ class Pseudonyms:
                 plan |= {name: self._in_text(plan[name]) for name in _OF_A_PLAN if name in plan}
         return replace(chunk, body=records.compress(msgspec.json.encode(events)))
 
+    def _in_gap(self, gap: raw.Gap) -> raw.Gap:
+        return msgspec.structs.replace(gap, schedd=self._in_text(gap.schedd))
+
+    def _in_ads(self, chunk: Chunk) -> Any:
+        found = _ads_of(chunk)
+        if chunk.ad_type == TRANSFER.name:
+            for transfer in found:
+                if not _text(transfer, "Owner"):  # its attempt is unknown, and so is the name to look for
+                    transfer.pop("TransferUrl", None)
+                    transfer.pop("TransferError", None)
+        return self._hidden(found)
+
     def hide(self, poll: Poll) -> Poll:
         """All of the poll is read for names first, since a negotiator's ad can come before its submitters'."""
         if poll.link:
@@ -143,7 +155,7 @@ class Pseudonyms:
             chunks = []
             for chunk in poll.chunks:
                 # A pseudonym may be longer than its name, so the ads may need more chunks than before.
-                for hidden_chunk in raw.chunks(chunk.ad_type, chunk.projection, self._hidden(_ads_of(chunk))):
+                for hidden_chunk in raw.chunks(chunk.ad_type, chunk.projection, self._in_ads(chunk)):
                     trimmed = chunk.trimmed + hidden_chunk.trimmed
                     chunks.append(replace(hidden_chunk, metrics_only=chunk.metrics_only, trimmed=trimmed))
             summary = poll.summary  # a personal schedd is named after its user
@@ -151,7 +163,9 @@ class Pseudonyms:
                 summary,
                 answered=tuple(map(self._in_text, summary.answered)),
                 unanswered=tuple(map(self._in_text, summary.unanswered)),
-                gaps=tuple(msgspec.structs.replace(gap, schedd=self._in_text(gap.schedd)) for gap in summary.gaps),
+                without_epochs=tuple(map(self._in_text, summary.without_epochs)),
+                gaps=tuple(map(self._in_gap, summary.gaps)),
+                epoch_gaps=tuple(map(self._in_gap, summary.epoch_gaps)),
             )
         return replace(poll, chunks=chunks, summary=hidden)
 

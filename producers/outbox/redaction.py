@@ -9,16 +9,16 @@ import orjson
 
 from poolstream.core.ads import EXPRESSION, Ad
 from poolstream.core.ads.syntax import unescape
+from poolstream.producers.outbox import urls
 from poolstream.producers.outbox.secret_names import is_secret
 
 # Secrets that show by their form, under any name and inside any text. The first group stays.
 _SECRET_TEXT = re.compile(
     r"""(<[^<>\s]{1,2000}>)\#\d+\#\d+\#(?:\[[^\]]{0,2000}\])?[0-9a-fA-F]{16,}  # a claim id
-    | ()\beyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+                                  # a JSON web token
-    | (://[^/\s:@"]{0,200}:)[^/\s@"]{1,200}(?=@)                              # the password in a URL""",
+    | ()\beyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+                                  # a JSON web token""",
     re.VERBOSE | re.ASCII,
 )
-# Each of those holds one of these. A search that begins at the rarest character is twice as quick as `in`.
+# Those, and URLs, hold one of these. A search that begins at the rarest character is twice as quick as `in`.
 _TELLTALES = [re.compile(pattern) for pattern in (rb"#(?<=>#)", rb"yJ(?<=eyJ)", rb"//(?<=://)")]
 # A GPU's Capability is a number, and JOB_INHERITS_STARTER_ENVIRONMENT a boolean.
 _HARMLESS = frozenset({type(None), int, float, bool})
@@ -74,8 +74,10 @@ class _Redactor:
 
     def _cleaned_text(self, text: str) -> str:
         cleaned = text
-        if ">#" in text or "eyJ" in text or "://" in text:
+        if ">#" in text or "eyJ" in text:
             cleaned = _SECRET_TEXT.sub(lambda match: match[match.lastindex or 0] + REDACTED, text)
+        if "://" in text:
+            cleaned = urls.masked(cleaned, REDACTED)
         if not text.startswith(EXPRESSION):
             return cleaned
         # Cutting into an expression could unbalance its quotes, so all of it goes.
@@ -102,13 +104,26 @@ def _kinds_to_clean(encoded: bytes, ad_count: int) -> tuple[type, ...]:
     return (list, dict) if has_records else ()
 
 
+def _clean_reasons(ads: list[Ad], names: set[str]) -> None:
+    """Take the query strings out of the names of files in HoldReason and its like."""
+    for name in names:
+        if not name.lower().endswith("reason"):
+            continue
+        for ad in ads:
+            reason = ad.get(name)
+            if type(reason) is str and "?" in reason and not reason.startswith(EXPRESSION):
+                ad[name] = urls.without_loose_queries(reason)
+
+
 def redact(ads: list[Ad], patterns: Sequence[str] = (), names: set[str] | None = None) -> bytes:
     """Change ads in place, and return their plain JSON.
 
     `patterns` are a site's own globs of names to take out. `names` are all that the ads have, if the caller knows.
     """
     redactor = _Redactor(patterns)
-    redactor.remove_by_name(ads, names or set().union(*ads))
+    names = names or set().union(*ads)
+    redactor.remove_by_name(ads, names)
+    _clean_reasons(ads, names)
     encoded = orjson.dumps(ads)
     kinds = frozenset(_kinds_to_clean(encoded, len(ads)))
     if not kinds:
