@@ -1,7 +1,13 @@
-"""What the costliest job ads that a user can write take of the producer and the engine, beside plain real ones."""
+"""What the costliest job ads that a user can write take of the producer and the engine, beside plain real ones.
 
+The jobs begin as the text of a history file or of `condor_q -long`, and end as the engine's messages.
+"""
+
+import gc
+import json
 import random
 import string
+from contextlib import contextmanager
 from dataclasses import dataclass
 from statistics import median
 
@@ -18,8 +24,9 @@ from poolstream.producers.poll import pack_jobs
 from poolstream.streams.engine import Engine
 
 KEYS = ("costly_ads",)
-_PLAIN_JOBS = 2000
+_PLAIN_JOBS = 1000
 _COSTLY_JOBS = 200
+_PADDING = "Padding"
 _MANY = 46  # attributes
 # A user can't set these, or the job would not be the same job.
 _SCHEDDS_OWN = frozenset(
@@ -93,10 +100,24 @@ KINDS = {
 }
 
 
-def _with_inert_text(job, size, chance):
-    """Return a job of that size as JSON, by an attribute that nothing reads."""
-    missing = max(0, size - len(ads.to_json(job)))
-    return job | {"Padding": _sum(chance, missing)}
+def _source(value):
+    if type(value) is list:
+        return "{ " + ",".join(map(_source, value)) + " }"
+    if type(value) is dict:
+        return "[ " + "; ".join(f"{name} = {_source(item)}" for name, item in value.items()) + " ]"
+    if type(value) is str and value.startswith(EXPRESSION):
+        return value[1:]
+    return "undefined" if value is None else json.dumps(value)
+
+
+def _as_text(job):
+    return "".join(f"{name} = {_source(value)}\n" for name, value in job.items()) + "*** \n"
+
+
+def _as_large(job, other, chance):
+    """Return a job as large as the other, by a string that is published and that nothing reads."""
+    missing = max(0, len(_as_text(other)) - len(_as_text(job)))
+    return job | {_PADDING: _sum(chance, missing)}
 
 
 @dataclass(frozen=True)
@@ -112,21 +133,22 @@ class _Cost:
 
 
 class _Path:
-    """The way of one source's jobs from the bindings' JSON to the engine's messages, with the default settings."""
+    """The way of one source's jobs from their text to the engine's messages, with the default settings."""
 
     def __init__(self, source, plain):
         self.source = source
         self._rules = loading.load(Definitions(), Documents())
+        pool = Pool(extra_attributes=[_PADDING])
         if source == raw.QUEUE:
             self._ad_type = JOB.name
-            self._projection = queue_projection(self._rules, Pool())
+            self._projection = queue_projection(self._rules, pool)
             self._kind = "autocluster"
             plain = [job | {"JobStatus": 1, "AutoClusterId": job["ClusterId"]} for job in plain]
         else:
             self._ad_type = JOB_HISTORY.name
-            self._projection = history_projection(self._rules, Pool())
+            self._projection = history_projection(self._rules, pool)
             self._kind = "job"
-        self.plain = [projected(job, self._projection) for job in plain]
+        self.plain = plain
         self._now = ads.newest_time(plain)
         listed = self._rules.documents.lists[self._kind]
         self._names = ["MemoryUsage", *(name for name in listed if name.lower() not in {*_SCHEDDS_OWN, "memoryusage"})]
@@ -147,13 +169,14 @@ class _Path:
         return count
 
     def cost(self, some):
-        data = ads.to_json(some)
+        text = "".join(map(_as_text, some))
         engine = Engine(self._rules)
         chunks = []
         outputs = []
 
         def produce():
-            chunks.extend(pack_jobs(ads.from_json(data), self._ad_type, jobs.SCHEDD, self._projection, ()))
+            found = [projected(job, self._projection) for job in long_form.read(text, say)]
+            chunks.extend(pack_jobs(found, self._ad_type, jobs.SCHEDD, self._projection, ()))
 
         def evaluate():
             for part in raw.snapshot("north", self.source, "s", self._now, chunks, raw.Summary()):
@@ -166,12 +189,24 @@ class _Path:
         return cost
 
 
+@contextmanager
+def _collecting_as_the_program_does():
+    before = gc.get_threshold()
+    gc.set_threshold(100_000, 10, 10)
+    gc.freeze()  # the inputs, which the program would not hold
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+        gc.set_threshold(*before)
+
+
 def _ratios(path, kind, count, chance):
     """Return a kind's ratios: to plain jobs, to those in the engine alone, and to plain jobs of its size."""
     rows = []
     for _ in range(RUNS):
         costly = path.costly(kind, count, chance)
-        as_large = [_with_inert_text(job, len(ads.to_json(ad)), chance) for job, ad in zip(path.plain[-count:], costly)]
+        as_large = [_as_large(job, ad, chance) for job, ad in zip(path.plain[-count:], costly)]
         plain_cost = path.cost(path.plain)
         cost = path.cost(costly)
         rows.append(
@@ -188,7 +223,8 @@ def measure(lab):
         path = _Path(source, plain)
         for kind in KINDS:
             name = f"{kind}, {source}"
-            ratios[name] = _ratios(path, kind, lab.scaled(_COSTLY_JOBS), chance)
+            with _collecting_as_the_program_does():
+                ratios[name] = _ratios(path, kind, lab.scaled(_COSTLY_JOBS), chance)
             say("{:32} {:5.1f} times; engine {:5.1f}; against its size {:5.1f}".format(name, *ratios[name]))
     worst, in_engine, against_size = map(max, zip(*ratios.values()))
     yield {
