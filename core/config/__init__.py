@@ -129,6 +129,7 @@ class Schedds(Section):
     concurrency: Annotated[int, Field(ge=1, le=100)] = 8
     max_duty_cycle: Annotated[float, Field(gt=0, le=1)] = 0.95
     history_page: Annotated[int, Field(ge=1)] = 10_000
+    whole_interval: Seconds | None = None
 
 
 class Pool(_SourceTables):
@@ -138,6 +139,7 @@ class Pool(_SourceTables):
     interval: Seconds = 60
     timeout: Seconds | None = None
     attributes: Literal["needed", "all"] = "needed"
+    whole_interval: Seconds | None = None
     extra_attributes: list[Identifier] = []
     redact: list[str] = []
     token: Secret | None = None

@@ -26,6 +26,7 @@ class Query:
     constraint: str
     projection: frozenset[str] | None
     metrics_only: bool = False
+    sorted_by: str | None = None  # an attribute; without one, the ads stay in the daemon's order
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,19 @@ def _batches(found: list[Any]) -> Iterator[list[ads.Ad]]:
         yield some
 
 
+def _text_of(ad: Any, attribute: str) -> str:
+    try:
+        value = ad.get(attribute)
+    except UnicodeDecodeError as error:
+        return bytes(error.object).decode(errors="replace")
+    return value if type(value) is str else ""
+
+
+def _sort(found: list[Any], attribute: str | None) -> None:
+    if attribute:
+        found.sort(key=lambda ad: _text_of(ad, attribute))
+
+
 @contextmanager
 def _as_failure() -> Iterator[None]:
     try:
@@ -118,6 +132,7 @@ def _all_listed(found: list[Any], owner_attribute: str, name_attribute: str) -> 
 def _collector_chunks(collector: Any, query: Query, constraint: str, redacted: list[str]) -> list[raw.Chunk]:
     with _as_failure():
         found = collector.query(htcondor2.AdType[query.table], constraint, sorted(query.projection or ()))
+    _sort(found, query.sorted_by)
     packed = []
     for batch in _batches(found):
         packed += pack(batch, query.projection, redacted)
@@ -146,18 +161,36 @@ def _sift_collector(collector: Any, query: Query, redacted: list[str], answer: C
         answer.chunks += chunks
 
 
-def query_collector(address: str, token: str | None, queries: list[Query], redacted: list[str]) -> CollectorAnswer:
-    answer = CollectorAnswer()
+def answer_queries(address: str, token: str | None, queries: list[Query], redacted: list[str]) -> list[CollectorAnswer]:
+    """Return an answer for each query."""
     with _as_failure():
         collector = _collector(address, token)
+    answers = []
     for query in queries:
+        answer = CollectorAnswer()
         try:
             answer.chunks += _collector_chunks(collector, query, query.constraint, redacted)
         except Failure:
             _sift_collector(collector, query, redacted, answer)
-    if not answer.chunks:  # it would read as a pool of no machines and no jobs
+        answers.append(answer)
+    return answers
+
+
+def query_collector(
+    address: str, token: str | None, queries: list[Query], redacted: list[str]
+) -> list[CollectorAnswer]:
+    """Like `answer_queries`, where some ad must come."""
+    answers = answer_queries(address, token, queries, redacted)
+    if not any(answer.chunks for answer in answers):  # it would read as a pool of no machines and no jobs
         raise Failure("it holds no ads, not even its own, as just after a start")
-    return answer
+    return answers
+
+
+def hosts_of_slots(address: str, token: str | None) -> list[str]:
+    """Return each slot's Machine."""
+    with _as_failure():
+        found = _collector(address, token).query(htcondor2.AdType.Startd, 'MyType == "Machine"', ["Machine"])
+    return [_text_of(ad, "Machine") for ad in found]
 
 
 def locate_schedds(address: str, token: str | None) -> list[Schedd]:
@@ -200,6 +233,32 @@ def query_queue(
     for jobs in _batches(found):
         chunks += pack_jobs(jobs, JOB.name, schedd.name, projection, redacted)
     return chunks
+
+
+def query_queue_in_order(
+    schedd: Schedd, tokens: str | None, constraint: str, projection: frozenset[str] | None, redacted: list[str]
+) -> list[raw.Chunk]:
+    """Like `query_queue`, in the order of GlobalJobId, for a queue that is whole at some polls and not at others.
+
+    Jobs that have finished come in chunks that are `metrics_only`. Their documents are the history's to give, but the
+    engine would make one of a whole ad.
+    """
+    found = _queue(schedd, tokens, constraint, sorted(projection or ()))
+    _sort(found, "GlobalJobId")
+    chunks = []
+    for jobs in _batches(found):
+        finished = [job for job in jobs if ads.lookup(job, "JobStatus") in ads.FINISHED_STATUSES]
+        others = [job for job in jobs if ads.lookup(job, "JobStatus") not in ads.FINISHED_STATUSES]
+        chunks += pack_jobs(others, JOB.name, schedd.name, projection, redacted)
+        for chunk in pack_jobs(finished, JOB.name, schedd.name, projection, redacted):
+            chunks.append(replace(chunk, metrics_only=True))
+    return chunks
+
+
+def queue_ads(schedd: Schedd, tokens: str | None, constraint: str, names: list[str]) -> Iterator[ads.Ad]:
+    """Yield jobs that are not redacted, and so must not be published."""
+    for jobs in _batches(_queue(schedd, tokens, constraint, names)):
+        yield from jobs
 
 
 def list_queue(schedd: Schedd, tokens: str | None, constraint: str) -> list[Listed]:

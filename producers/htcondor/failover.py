@@ -27,7 +27,8 @@ class Collectors:
         if settings.token:
             settings.token.read()  # a wrong path should stop the start; each poll reads it anew, for renewals
 
-    def _ask(self, address: str, query: Callable[..., T], arguments: tuple[Any, ...]) -> T:
+    def ask_only(self, address: str, query: Callable[..., T], *arguments: Any) -> T:
+        """Return one collector's answer to a query, or raise Failure."""
         token = self._settings.token.read().strip() if self._settings.token else None
         try:
             return in_child(self._timeout, query, address, token, *arguments)
@@ -41,7 +42,7 @@ class Collectors:
         problems = []
         for address in sorted(self._settings.collectors, key=lambda known: self._benched_until.get(known, 0) > tick):
             try:
-                answer = self._ask(address, query, arguments)
+                answer = self.ask_only(address, query, *arguments)
             except Failure as failure:
                 problems.append(f"the collector {address}: {failure}")
                 self._log.warn((address, str(failure)), f"{self._pool}: {problems[-1]}")

@@ -55,7 +55,7 @@ def _projection(
 
 
 def collector_queries(rules: Ruleset, pool: Pool, slot_documents: bool) -> list[Query]:
-    """Return the queries that between them bring each of a collector's ads once."""
+    """Return the queries that between them bring each of a collector's ads once. The central daemons' is first."""
 
     def query(table: str, constraint: str, definitions: Iterable[Definition], kind: str, *more: str) -> Query:
         base = [*_OF_DAEMONS, *more]
@@ -63,7 +63,9 @@ def collector_queries(rules: Ruleset, pool: Pool, slot_documents: bool) -> list[
             base += rules.constraint.spelled
         document_kinds = [kind] if slot_documents else []
         projection = _projection(definitions, rules, pool, base, *document_kinds)
-        return Query(table, constraint, projection, metrics_only=not slot_documents)
+        # Whole ads come in pages of hosts. The `duplicate` label follows the ads' order, so every poll has that one.
+        sorted_by = "Machine" if pool.whole_interval else None
+        return Query(table, constraint, projection, metrics_only=not slot_documents, sorted_by=sorted_by)
 
     is_slot = 'MyType == "Machine"'
     on_slots = [definition for definition in rules.for_type(MACHINE.key) if rules.per_node or definition.is_aggregate]
@@ -93,6 +95,8 @@ def queue_projection(rules: Ruleset, pool: Pool) -> Projection:
 
 
 def history_projection(rules: Ruleset, pool: Pool) -> Projection:
+    if pool.schedds and pool.schedds.whole_interval:
+        return None
     base = (*_OF_JOBS, "CompletionDate", "EnteredCurrentStatus", "QDate", "ClusterId", "ProcId")
     return _projection(rules.for_type(JOB_HISTORY.key), rules, pool, base, "job")
 

@@ -48,6 +48,12 @@ def in_range(ads: Sequence[Listed], owner_attribute: str, name_attribute: str) -
     return f"strcmp({key}, {quoted(ads[0].key)}) >= 0 && strcmp({key}, {quoted(ads[-1].key)}) <= 0"
 
 
+def is_one_of(ads: Sequence[Listed], name_attribute: str) -> str:
+    """Return a constraint for a few ads. The daemon compares each of its own with each of them."""
+    names = ", ".join(quoted(ad.name) for ad in ads)
+    return f"member({name_attribute}, {{{names}}})"
+
+
 def describe_skipped(skipped: Sequence[Listed]) -> str:
     names = ", ".join(ad.name for ad in skipped[:_NAMED_IN_LOG])
     if len(skipped) > _NAMED_IN_LOG:

@@ -276,6 +276,9 @@ class Snapshot:
             if missing:
                 self.blind[definition] = missing
                 continue
+            # The few whole jobs at the end of a projected queue must not pass for all of them.
+            if ad_type == JOB.key and definition in self.blind:
+                continue
             for readings in self._readers.get(definition, header).read(applicable):
                 kept = self._within_series_limit(readings)
                 if kept is None:

@@ -142,8 +142,8 @@ def test_a_hung_collector_is_given_up_and_then_tried_last(condor, silent, caplog
     north = source(RUNNING, silent, condor.address, timeout=2)
     assert north.poll(60).summary.answered == (condor.address,)
     assert "it accepts connections, but: no answer within 2 s" in caplog.text
-    asked, ask = [], north.collectors._ask
-    north.collectors._ask = lambda address, *rest: asked.append(address) or ask(address, *rest)
+    asked, ask = [], north.collectors.ask_only
+    north.collectors.ask_only = lambda address, *rest: asked.append(address) or ask(address, *rest)
     north.poll(120)
     north.poll(60 * 11)
     assert asked == [condor.address, silent, condor.address]
