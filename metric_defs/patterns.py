@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from poolstream.metric_defs.expressions import library
+from poolstream.metric_defs.expressions import regexes
 from poolstream.metric_defs.expressions.values import Context, LimitExceeded, Value
 
 _MACRO = re.compile(r"\\(?:(\d+)|(.?))", re.DOTALL | re.ASCII)
@@ -11,7 +11,7 @@ _MACRO = re.compile(r"\\(?:(\d+)|(.?))", re.DOTALL | re.ASCII)
 
 def _call(function: str, *arguments: str) -> Value:
     try:
-        return library.call(function, list(arguments), Context(0))
+        return regexes.call(function, list(arguments), Context(0))
     except LimitExceeded:
         return None
 

@@ -16,6 +16,7 @@ from poolstream.metric_defs.expressions.values import Context, LimitExceeded, Sc
 
 _OVER_BUDGET = object()  # stands for a value
 _STEPS_PER_TRY = 40  # what it takes to begin an evaluation, and to give it up
+_FEWEST_STEPS = 2 * _STEPS_PER_TRY  # that are worth a try
 
 
 def _takes_work(held: Any) -> bool:
@@ -64,9 +65,12 @@ class _Account:
         # From here on the order is fixed, so a text need be paid for only once.
         waiting = self._waiting()
         share = self._left // len(waiting)
-        for spelling in waiting:
-            self._try(spelling, share, self._parsed)
+        if share >= _FEWEST_STEPS:
+            for spelling in waiting:
+                self._try(spelling, share, self._parsed)
         for spelling in self._waiting():
+            if self._left < _FEWEST_STEPS:
+                break
             self._try(spelling, self._left, self._parsed)
 
     def _waiting(self) -> list[str]:
@@ -74,7 +78,7 @@ class _Account:
 
     def _try(self, spelling: str, steps: int, parsed: set[str]) -> None:
         self._values[spelling] = _OVER_BUDGET
-        if steps < 2 * _STEPS_PER_TRY:
+        if steps < _FEWEST_STEPS:
             return
         context = Context(self._now, self._budget, steps, parsed)
         context.steps = _STEPS_PER_TRY
@@ -84,7 +88,7 @@ class _Account:
             self.most_steps = self._budget.steps
         self._left -= context.steps
         self._parsed |= parsed
-        self.most_steps = max(self.most_steps, context.steps, 2 * _STEPS_PER_TRY)
+        self.most_steps = max(self.most_steps, context.steps, _FEWEST_STEPS)
 
 
 class DaemonAccounts:

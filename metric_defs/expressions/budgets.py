@@ -4,11 +4,18 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
+CHARACTERS_PER_TOKEN = 24  # so many take as long to search for tokens as one token takes to parse
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Budget:
     steps: int
     steps_per_token: int  # for parsing, which is charged even if the text is in a cache
+
+    @property
+    def longest_source(self) -> int:
+        """No longer text can be paid for, whatever it holds."""
+        return (self.steps + 1) * CHARACTERS_PER_TOKEN // self.steps_per_token
 
 
 # Users write job ads, and can make each one's texts its own. The attributes of one job that definitions
@@ -51,16 +58,22 @@ _TOKEN = re.compile(
 )
 
 
-def _price(source: str) -> int:
+def _price(source: str, most: int) -> int:
     """In tokens. An escape in a string takes a quarter of a token's time."""
     if source in _HTCONDOR_DEFAULTS:
         return 0
-    return _TOKENS_TO_BEGIN + len(_TOKEN.findall(source)) + source.count("\\") // 4
+    for_escapes = source.count("\\") // 4
+    if for_escapes > most:
+        return for_escapes
+    _, tokens = _TOKEN.subn("", source, count=most + 1)
+    return _TOKENS_TO_BEGIN + tokens + for_escapes
 
 
 _price_of_short = lru_cache(maxsize=4096)(_price)
 _price_of_long = lru_cache(maxsize=32)(_price)
 
 
-def tokens_to_parse(source: str) -> int:
-    return _price_of_short(source) if len(source) < SHORT_SOURCE else _price_of_long(source)
+def tokens_to_parse(source: str, most: int) -> int:
+    """Counting stops once the price is over `most`, which is all that can be paid."""
+    most = min(most, len(source))
+    return _price_of_short(source, most) if len(source) < SHORT_SOURCE else _price_of_long(source, most)

@@ -25,6 +25,8 @@ _AS_OF_NOW = {
 }
 _SPECIAL = {"ifthenelse", "eval", "debug", "unparse", "unresolved", "evalineachcontext", "countmatches"}
 _STEPS_PER_REFERENCE = 6  # to an attribute that holds an expression
+_STEPS_PER_LIST = 20
+_STEPS_PER_ITEM = 5  # of a list that an ad holds; a document converts each one too
 _NOT_FOUND = object()  # None would be an attribute that holds `undefined`
 FUNCTIONS = library.FUNCTIONS.union(_AS_OF_NOW, _SPECIAL)
 
@@ -56,7 +58,8 @@ def _compile_source(source: str) -> _Compiled:
     return _Compiled(compile_node(node), steps, depth)
 
 
-_compile_short = lru_cache(maxsize=4096)(_compile_source)
+# Users can make every text new. A large cache would then only keep the garbage collector busy.
+_compile_short = lru_cache(maxsize=1024)(_compile_source)
 _compile_long = lru_cache(maxsize=32)(_compile_source)
 
 
@@ -88,6 +91,8 @@ def _run(source: str, scope: Scope) -> Value:
     context = scope.context
     if context.budget is None:
         return _run_for_definition(source, scope)
+    if len(source) > context.budget.longest_source:  # before it is hashed
+        raise LimitExceeded
     if source not in context.parsed:
         context.spend_on_parsing(source)
         context.parsed.add(source)
@@ -109,10 +114,10 @@ def resolve(held: Any, scope: Scope, nesting: int = 0) -> Value:
     if kind is dict:
         return scope.nested(held)
     if kind is list:
-        scope.context.spend(4 + len(held))
-        scope.context.depth += 1
+        scope.context.spend(_STEPS_PER_LIST + _STEPS_PER_ITEM * len(held))
         if nesting > ads.MAX_NESTING:
             raise LimitExceeded
+        scope.context.depth += 1
         items = [resolve(item, scope, nesting + 1) for item in held]
         scope.context.depth -= 1
         return items

@@ -15,7 +15,6 @@ import classad2
 
 from poolstream.core.ads import EXPRESSION
 from poolstream.core.ads.syntax import ERROR, ParseError, parse
-from poolstream.metric_defs.expressions import regex_costs
 from poolstream.metric_defs.expressions.values import MAX_TEXT, Context, LimitExceeded, Moment, Scope, Value
 
 _TIME_FUNCTIONS = frozenset(
@@ -35,7 +34,7 @@ _TIME_FUNCTIONS = frozenset(
         "getseconds",
     ]
 )
-_REGEX_FUNCTIONS = frozenset(["regexp", "regexps", "regexpmember", "replace", "replaceall", "stringlist_regexpmember"])
+REGEX_FUNCTIONS = frozenset(["regexp", "regexps", "regexpmember", "replace", "replaceall", "stringlist_regexpmember"])
 # Those whose result can be as long as two arguments multiplied, or whose work can.
 _MULTIPLYING = frozenset(
     ["regexps", "replace", "replaceall", "join", "stringlistsintersect", "stringlistsubsetmatch"]
@@ -101,18 +100,12 @@ FUNCTIONS = frozenset(
         "listtoargs",
         "argstolist",
     ]
-).union(_TIME_FUNCTIONS, _REGEX_FUNCTIONS, _MULTIPLYING)
+).union(_TIME_FUNCTIONS, REGEX_FUNCTIONS, _MULTIPLYING)
 
-# PCRE2 counts these steps anew at each place in the text, and by default allows ten million.
-_REGEX_STEPS = 20_000
-_REGEX_OVERRIDE = re.compile(r"\(\*LIMIT_")
-# With \K in a lookaround a match can end before it starts, and the library then aborts the process.
-_LOOKAROUND = re.compile(r"\(\?<?[=!*]|\(\*[a-z]")
-_FIRST_REGEX_STEPS = 4  # for an ad's own pattern, which gets more as it needs them
 _SHORT_TEXT = 500
 # What a call costs an ad's own expression, in steps. A definition's limit is coarser, and has its own prices.
-_CALL_STEPS = 40
-_TIMED_CALL_STEPS = 160
+CALL_STEPS = 40
+_TIMED_CALL_STEPS = 320
 _SPLITTING = ("split(", "argstolist(", "envv1tov2(", "mergeenvironment(")  # these take a step for each character
 
 
@@ -214,7 +207,7 @@ def _remembered(template: str, timed: bool, *arguments: Value) -> Value:
     return _evaluate(template, arguments, timed)
 
 
-def _size(value: Any, room: int = MAX_TEXT) -> int:
+def size_of(value: Any, room: int = MAX_TEXT) -> int:
     """Roughly how long a value is as text. Counting stops past `room`, since lists can share their items."""
     if type(value) is str:
         return len(value) + 1
@@ -226,7 +219,7 @@ def _size(value: Any, room: int = MAX_TEXT) -> int:
         return 1
     size = 1
     for item in value:
-        size += 8 + _size(item, room - size - 8)
+        size += 8 + size_of(item, room - size - 8)
         if size > room:
             break
     return size
@@ -235,7 +228,7 @@ def _size(value: Any, room: int = MAX_TEXT) -> int:
 def spend_on_size(value: Value, context: Context, characters_per_step: int) -> int:
     """Pay for a value by its size, and return that."""
     room = (context.limit - context.steps + 1) * characters_per_step
-    size = _size(value, room)
+    size = size_of(value, room)
     context.spend(size // characters_per_step)
     return size
 
@@ -260,10 +253,10 @@ def _apply(template: str, arguments: Sequence[Value], context: Context, timed: b
     kinds = set(map(type, arguments))
     timed = timed or Moment in kinds
     if context.budget:
-        context.spend(_TIMED_CALL_STEPS if timed else _CALL_STEPS)
+        context.spend(_TIMED_CALL_STEPS if timed else CALL_STEPS)
         size = spend_on_size(list(arguments), context, 1 if template.startswith(_SPLITTING) else 3)
     else:
-        size = _size(list(arguments))
+        size = size_of(list(arguments))
         if size > MAX_TEXT:
             raise LimitExceeded
         context.spend(20 + size // 16)
@@ -289,89 +282,21 @@ def operate(operator: str, operands: Sequence[Value], context: Context) -> Value
     return _apply(template, operands, context)
 
 
-def _template(function: str, arguments: list[Value]) -> str:
+def call_as_given(function: str, arguments: list[Value], context: Context) -> Value:
+    """Apply a function, and pay for the call alone. The caller must have bounded the function's own work."""
     placeholders = ",".join(f"a{number}" for number in range(len(arguments)))
-    return f"{function}({placeholders})"
+    return _apply(f"{function}({placeholders})", arguments, context, function in _TIME_FUNCTIONS)
 
 
-def _match(function: str, arguments: list[Value], turns: int, context: Context) -> Value:
-    limited = [f"(*LIMIT_MATCH={turns}){arguments[0]}", *arguments[1:]]
-    return _apply(_template(function, limited), limited, context)
-
-
-def _is_faulty(function: str, arguments: list[Value], context: Context) -> bool:
-    """Tell an invalid pattern or argument from a match that was given up. The library says `error` for both."""
-    pattern, _, *rest = arguments
-    if not all(type(argument) is str for argument in rest):
-        return True
-    if pattern.startswith("(*"):  # such a setting must come first, so the test below would fail it
-        return False
-    options = rest if function == "regexp" else rest[1:]
-    context.spend(regex_costs.steps_for(pattern, "", 1, every_match=False))
-    # This matches at once if it compiles.
-    return _match("regexp", [f"|{pattern}", "", *options], _FIRST_REGEX_STEPS, context) is ERROR
-
-
-def _metered_match(function: str, arguments: list[Value], context: Context) -> tuple[Value, int]:
-    """Match with ever more turns, paying for each try beforehand. Return the result, and the turns that sufficed."""
-    pattern, subject, *rest = arguments
-    every_match = function == "replaceall" or (function != "regexp" and len(rest) > 1)  # the options may ask for that
-    spend_on_size([pattern, subject], context, 16)  # for working out the price
-    turns = _FIRST_REGEX_STEPS
-    while True:
-        context.spend(_CALL_STEPS // 2)
-        context.spend(regex_costs.steps_for(pattern, subject, turns, every_match))
-        result = _match(function, arguments, turns, context)
-        if result is not ERROR:
-            return result, turns
-        if turns == _FIRST_REGEX_STEPS and _is_faulty(function, arguments, context):
-            return ERROR, turns
-        if turns >= _REGEX_STEPS:
-            raise LimitExceeded
-        turns *= 4
-
-
-def _subjects(function: str, arguments: list[Value]) -> tuple[list[str], list[Value]]:
-    """Return the strings that a function of a list matches in turn, and its options."""
-    listed = arguments[1]
-    if function == "regexpmember":
-        strings = [item for item in listed if type(item) is str] if type(listed) is list else []
-        return strings, arguments[2:]
-    delimiters = arguments[2] if len(arguments) > 2 else " ,"
-    if type(listed) is not str or type(delimiters) is not str:
-        return [], []
-    pieces = listed.translate(dict.fromkeys(map(ord, delimiters), "\0")).split("\0")
-    return [piece.strip() for piece in pieces if piece.strip()], arguments[3:]
-
-
-def _match_for_ad(function: str, arguments: list[Value], context: Context) -> Value:
-    if function not in ("regexpmember", "stringlist_regexpmember"):
-        if type(arguments[1]) is not str:
-            return _match(function, arguments, _FIRST_REGEX_STEPS, context)
-        return _metered_match(function, arguments, context)[0]
-    # These take a match that was given up for no match. So first find out how many turns the items need.
-    spend_on_size(arguments, context, 3)
-    subjects, options = _subjects(function, arguments)
-    before = context.steps
-    enough = _FIRST_REGEX_STEPS
-    for subject in subjects:
-        found, turns = _metered_match("regexp", [arguments[0], subject, *options], context)
-        enough = max(enough, turns)
-        if found is True:
-            break
-    context.spend((context.steps - before) // 4)
-    return _match(function, arguments, enough, context)
-
-
-def _call_regex(function: str, arguments: list[Value], context: Context) -> Value:
-    pattern = arguments[0]
-    context.spend(len(pattern) // 16)
-    if _REGEX_OVERRIDE.search(pattern) or ("\\K" in pattern and _LOOKAROUND.search(pattern)):
-        return ERROR
-    if context.budget:
-        return _match_for_ad(function, arguments, context)
-    context.spend(_size(arguments[1]) * 4)
-    return _match(function, arguments, _REGEX_STEPS, context)
+def spend_on_product(function: str, arguments: list[Value], context: Context) -> None:
+    """Pay beforehand for a function whose work can be that of two arguments multiplied."""
+    if function not in _MULTIPLYING or len(arguments) < 2:
+        return
+    spend_on_size(arguments, context, 16)
+    *_, second, first = sorted(map(size_of, arguments))
+    if first * second > 16 * MAX_TEXT:
+        raise LimitExceeded
+    context.spend(first * second // 100)
 
 
 def _may_overflow_format_time(layout: str) -> bool:
@@ -381,15 +306,8 @@ def _may_overflow_format_time(layout: str) -> bool:
 
 
 def call(function: str, arguments: list[Value], context: Context) -> Value:
-    """Apply one of FUNCTIONS. A record in the result is a dict."""
-    if function in _MULTIPLYING and len(arguments) > 1:
-        spend_on_size(arguments, context, 16)
-        *_, second, first = sorted(map(_size, arguments))
-        if first * second > 16 * MAX_TEXT:
-            raise LimitExceeded
-        context.spend(first * second // 100)
-    if function in _REGEX_FUNCTIONS and len(arguments) > 1 and type(arguments[0]) is str:
-        return _call_regex(function, arguments, context)
+    """Apply one of FUNCTIONS; those that match a pattern go through `regexes`. A record in the result is a dict."""
+    spend_on_product(function, arguments, context)
     if function in ("int", "real"):
         arguments = [_emptied(argument) for argument in arguments]
     if function == "formattime" and len(arguments) == 2 and type(arguments[1]) is str:
@@ -399,12 +317,12 @@ def call(function: str, arguments: list[Value], context: Context) -> Value:
             return ""
         if _may_overflow_format_time(layout):
             return ERROR
-    return _apply(_template(function, arguments), arguments, context, function in _TIME_FUNCTIONS)
+    return call_as_given(function, arguments, context)
 
 
 def describe(function: str, held: Any, context: Context) -> Value:
     """Apply unparse() or unresolved() to an attribute as it is written. Neither evaluates it."""
-    context.spend(_CALL_STEPS)
+    context.spend(CALL_STEPS)
     spend_on_size(held, context, 3 if context.budget else 16)
     _spend_on_expressions(held, context)
     return _from_library(_tree(f"{function}(a0)").eval(classad2.ClassAd({"a0": _stored(held)})))

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable
 
 from poolstream.core.ads.syntax import ERROR, Error
-from poolstream.metric_defs.expressions import library
+from poolstream.metric_defs.expressions import library, regexes
 from poolstream.metric_defs.expressions.values import MAX_TEXT, Context, LimitExceeded, Value
 
 Binary = Callable[[Value, Value, Context], Value]
@@ -122,4 +122,6 @@ def call(function: str, arguments: list[Value], context: Context) -> Value:
             return int(value)
         if function in ("int", "real") and type(value) in (int, float, bool) and math.fabs(value) < EXACT_IN_REAL:
             return int(value) if function == "int" else float(value)
+    if regexes.has_pattern(function, arguments):
+        return regexes.call(function, arguments, context)
     return library.call(function, arguments, context)

@@ -59,8 +59,9 @@ class Context:
 
     def spend_on_parsing(self, source: str) -> None:
         steps_per_token = (self.budget or budgets.JOB).steps_per_token
-        self.spend(len(source) * steps_per_token // 24)  # for counting the tokens, which must be bounded too
-        self.spend(budgets.tokens_to_parse(source) * steps_per_token)
+        self.spend(len(source) * steps_per_token // budgets.CHARACTERS_PER_TOKEN)
+        affordable = (self.limit - self.steps) // steps_per_token
+        self.spend(budgets.tokens_to_parse(source, affordable) * steps_per_token)
 
 
 Spellings = dict[str, tuple[str, ...]]

@@ -173,3 +173,15 @@ def test_real_ads_lose_no_value(shared):
             for name in table.spellings:
                 table.attribute(name)
             assert not table.drops, path
+
+
+def test_the_tokens_of_a_text_are_counted_no_further_than_can_be_paid():
+    text = "+".join("1" * 3000)
+    assert budgets.tokens_to_parse(text, most=10_000) == 8 + 5999
+    assert 100 < budgets.tokens_to_parse(text, most=100) < 120
+
+
+def test_a_job_may_list_some_hundred_strings_but_not_thousands():
+    table = table_of([job(X=[f"T2_XX_Site{n}" for n in range(count)]) for count in (500, 1000)])
+    fitting, long = table.attribute("x")
+    assert (len(fitting), long) == (500, ERROR)
