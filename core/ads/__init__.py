@@ -26,8 +26,13 @@ _LONGEST_NAME = 200  # characters of an ad's name that are logged
 
 # These find the strings "\/Expr(SOURCE)\/" and "\u0000SOURCE". Each starts at the backslash, which is far rarer than
 # a quote and so quicker to search for, and then looks back for an opening quote that is not itself escaped.
-_JSON_EXPRESSION = re.compile(rb'\\/Expr\((?<="\\/Expr\()(?<!\\"\\/Expr\()((?:[^"\\)]++|\\.|\)(?!\\/"))*+)\)\\/"')
-_MARKED_EXPRESSION = re.compile(rb'\\u0000(?<="\\u0000)(?<!\\"\\u0000)((?:[^"\\]++|\\.)*+)"')
+# The first alternative is for a source with no quote in it. Searching for one character is five times as quick.
+_JSON_EXPRESSION = re.compile(
+    rb"""\\/Expr\( (?<="\\/Expr\() (?<!\\"\\/Expr\()
+    ( (?=[^"]*+(?<=\)\\/)) [^"]* | (?:[^"\\)]++|\\.|\)(?!\\/"))*+ ) \)\\/" """,
+    re.VERBOSE,
+)
+_MARKED_EXPRESSION = re.compile(rb'\\u0000(?<="\\u0000)(?<!\\"\\u0000)([^"]*+(?<!\\)|(?:[^"\\]++|\\.)*+)"')
 _TIME_ATTRIBUTES = {
     "lastheardfrom",
     "mycurrenttime",

@@ -98,7 +98,8 @@ class _Redactor:
 
 def _kinds_to_clean(encoded: bytes, ad_count: int) -> tuple[type, ...]:
     """Return the types of value that can hold a secret in some ads, going by every byte of their JSON."""
-    if _EXPRESSION_WITH_BRACKET.search(encoded) or any(telltale.search(encoded) for telltale in _TELLTALES):
+    may_have_record = encoded.find(b"[", 1) != -1 and _EXPRESSION_WITH_BRACKET.search(encoded)  # `find` is far quicker
+    if may_have_record or any(telltale.search(encoded) for telltale in _TELLTALES):
         return (list, dict, str)
     has_records = encoded.count(b"{") > ad_count
     return (list, dict) if has_records else ()
