@@ -25,6 +25,11 @@ def config_of(tmp_path, text):
     ("before", "after", "edits"),
     [
         (NORTH, NORTH + 'attributes = "all"', ["pools.north.attributes"]),
+        (
+            NORTH + '[pools.north.schedds]\nwhole_interval = "1h"',
+            NORTH + 'whole_interval = "15m"\n[pools.north.schedds]\nwhole_interval = "2h"',
+            ["pools.north.whole_interval (added)", "pools.north.schedds.whole_interval"],
+        ),
         (NORTH, NORTH + "[pools.south]", ["pools.south (added)"]),
         (NORTH + "[pools.north.schedds]", NORTH, ["pools.north.schedds (removed)"]),
         (NORTH, NORTH.replace('"cm"', '"cm", "cm2"'), ["pools.north.collectors"]),
