@@ -23,6 +23,9 @@ PRE_TRANSFORMATION = "dagman::pre"
 POST_TRANSFORMATION = "dagman::post"
 DAGMAN_TRANSFORMATION = "condor::dagman"
 SUB_WORKFLOW_TYPES = ("dax", "dag")
+# An end of an edge whose name begins so, and which is no declared job, is a join: each job before it is a parent of
+# each job after it. That takes as many edges as there are jobs, and not one for each pair.
+JOIN_PREFIX = "+join"
 
 
 class _Event(msgspec.Struct, frozen=True, omit_defaults=True, tag_field="event", gc=False):
@@ -53,9 +56,12 @@ class Started(_Event, frozen=True, tag="started"):
 
 
 class Ended(_Event, frozen=True, tag="ended"):
+    """With `events_missing`, the run's events stop before its end, which is known from another file."""
+
     time: Time
     restarts: Number
     status: Number | None = None
+    events_missing: bool = False
 
 
 class JobDeclared(_Event, frozen=True, tag="job"):

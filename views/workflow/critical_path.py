@@ -98,8 +98,8 @@ def _chain(workflow: Workflow, tries: dict[str, list[_Try]]) -> list[_Try]:
     parents = defaultdict(list)
     for parent, child in workflow.job_edges:
         parents[child].append(parent)
-    # DAGMan waits for no SERVICE node, and starts the FINAL one after all others.
-    awaited_jobs = [name for name in tries if workflow.jobs[name].type != "service"]
+    # No job waits for the end of a SERVICE or PROVISIONER node. DAGMan starts the FINAL one after all others.
+    awaited_jobs = [name for name in tries if workflow.jobs[name].type not in ("service", "provisioner")]
     candidates = []
     for name in awaited_jobs:
         candidates.extend(tries[name])
@@ -112,6 +112,21 @@ def _chain(workflow: Workflow, tries: dict[str, list[_Try]]) -> list[_Try]:
         chain.append(last_to_end)
         candidates = _awaited_by(last_to_end, tries, parents)
     return chain[::-1]
+
+
+def _with_provisioner(workflow: Workflow, tries: dict[str, list[_Try]], chain: list[_Try]) -> list[_Try]:
+    """DAGMan waits for a PROVISIONER node that outlasts the others, before it starts the FINAL one or ends."""
+    position = len(chain)
+    while position > 0 and workflow.jobs[chain[position - 1].job].type == "final":
+        position -= 1
+    others_end = chain[position - 1].end if position > 0 else 0
+    for name, job_tries in tries.items():
+        if workflow.jobs[name].type != "provisioner":
+            continue
+        last = max(job_tries, key=lambda one: one.start_order)
+        if last.end > others_end and "JOB_ABORTED" not in last.attempt.states:
+            return [*chain[:position], last, *chain[position:]]
+    return chain
 
 
 def _phases(job_try: _Try) -> Iterator[tuple[float, str]]:
@@ -197,7 +212,7 @@ def _critical_path(workflow: Workflow, now: float, paths_below: dict[str, list[S
         return []
     end = workflow.ending.time if workflow.ending else now
     path = _Path(min(starts), end, _stops(workflow))
-    chain = _chain(workflow, tries)
+    chain = _with_provisioner(workflow, tries, _chain(workflow, tries))
     for index, job_try in enumerate(chain):
         is_retry = index > 0 and chain[index - 1].job == job_try.job
         was_retried = index + 1 < len(chain) and chain[index + 1].job == job_try.job

@@ -2,10 +2,12 @@
 
 import math
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from itertools import product
 from typing import NamedTuple
 
+from poolstream.core.workflows.events import JOIN_PREFIX
 from poolstream.core.workflows.model import Workflow
 
 MOST_ROWS = 30
@@ -67,7 +69,7 @@ def _parents_first(children: dict[str, list[str]]) -> list[str]:
     return order[::-1]
 
 
-def _levels(children: dict[str, list[str]]) -> tuple[dict[str, int], list[Edge]]:
+def _levels(children: dict[str, list[str]], joins: set[str]) -> tuple[dict[str, int], list[Edge]]:
     """Return each node's level, which is one more than its deepest parent's, and the edges that close no cycle."""
     levels = dict.fromkeys(children, 0)
     forward_edges = []
@@ -76,9 +78,10 @@ def _levels(children: dict[str, list[str]]) -> tuple[dict[str, int], list[Edge]]
         visited.add(parent)
         for child in children[parent]:
             if child not in visited:
-                levels[child] = max(levels[child], levels[parent] + 1)
+                step = 0 if child in joins else 1  # a join is not drawn, so it takes no level
+                levels[child] = max(levels[child], levels[parent] + step)
                 forward_edges.append((parent, child))
-    return levels, forward_edges
+    return {name: level for name, level in levels.items() if name not in joins}, forward_edges
 
 
 def _collapsed_row(names: list[str], kinds: Mapping[str, str], children: dict[str, list[str]]) -> list[list[str]]:
@@ -127,22 +130,45 @@ def _edges_between(groups: list[NodeGroup], edges: list[Edge]) -> list[tuple[int
         for name in group.members:
             group_of[name] = index
     graph = networkx.DiGraph()
+    before_join = defaultdict(set)
+    after_join = defaultdict(set)
     for parent, child in edges:
-        if group_of[parent] != group_of[child]:
+        if parent in group_of and child in group_of:
             graph.add_edge(group_of[parent], group_of[child])
+        elif parent in group_of:
+            before_join[child].add(group_of[parent])
+        elif child in group_of:
+            after_join[parent].add(group_of[child])
+    for join, parents in before_join.items():
+        graph.add_edges_from(product(parents, after_join[join]))
+    graph.remove_edges_from(list(networkx.selfloop_edges(graph)))
     return sorted(networkx.transitive_reduction(graph).edges)
 
 
-def collapsed(kinds: Mapping[str, str], edges: Iterable[Edge]) -> CollapsedGraph:
+def _joins(kinds: Mapping[str, str], edges: Iterable[Edge]) -> set[str]:
+    return {child for _, child in edges if child not in kinds and child.startswith(JOIN_PREFIX)}
+
+
+def edge_count(kinds: Mapping[str, str], edges: Collection[Edge]) -> int:
+    """Count the edges. A join stands for one from each of its parents to each of its children."""
+    joins = _joins(kinds, edges)
+    parents = Counter(child for _, child in edges if child in joins)
+    children = Counter(parent for parent, _ in edges if parent in joins)
+    plain = len(edges) - parents.total() - children.total()
+    return plain + sum(parents[join] * children[join] for join in joins)
+
+
+def collapsed(kinds: Mapping[str, str], edges: Collection[Edge]) -> CollapsedGraph:
     """Reduce a graph to at most MOST_ROWS rows of MOST_IN_A_ROW groups. `kinds` gives each node's kind."""
-    children: dict[str, list[str]] = {name: [] for name in sorted(kinds)}
+    joins = _joins(kinds, edges)
+    children: dict[str, list[str]] = {name: [] for name in sorted([*kinds, *joins])}
     dangling = 0
     for parent, child in sorted(edges):
-        if parent in kinds and child in kinds:
+        if parent in children and child in children:
             children[parent].append(child)
         else:
             dangling += 1
-    levels, forward_edges = _levels(children)
+    levels, forward_edges = _levels(children, joins)
     cyclic = sum(len(names) for names in children.values()) - len(forward_edges)
     groups = _groups(levels, kinds, children)
     return CollapsedGraph(groups, _edges_between(groups, forward_edges), dangling, cyclic)

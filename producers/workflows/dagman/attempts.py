@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from poolstream.core.workflows import events
 from poolstream.core.workflows.events import Event
-from poolstream.producers.workflows.dagman.dag_file import Node
+from poolstream.producers.workflows.dagman.dag_file import Node, Tolerance
 from poolstream.producers.workflows.dagman.job_log import ProcUsage
 from poolstream.producers.workflows.dagman.log import LogEntry
 from poolstream.producers.workflows.dagman.submit import NOOP_TRANSFORMATION, Description
@@ -46,6 +46,11 @@ class _NodeAttempt:
     end: int | None = None
     status: int | None = None
     verdict: int | None = None
+    dismissed: bool = False  # it served the other nodes, and DAGMan removed it once they were over
+
+    @property
+    def serves_others(self) -> bool:
+        return self.node is not None and self.node.command in ("SERVICE", "PROVISIONER")
 
     @property
     def is_over(self) -> bool:
@@ -61,6 +66,8 @@ class Attempts:
         self.describe: Callable[[Node], Description] = lambda _: Description()
         self.by_cluster: dict[int, _NodeAttempt] = {}
         self.lacks_events = False
+        self.tolerance = Tolerance(0)  # of the nodes that have none of their own
+        self._is_stopping = False  # from then on, DAGMan may remove its jobs
         self._count = 0
         self._latest: dict[str, _NodeAttempt] = {}
         self._by_job: dict[tuple[str, int, int], _NodeAttempt] = {}
@@ -71,6 +78,7 @@ class Attempts:
 
     def resume(self, recovers: bool, stopped: int) -> None:
         """A new DAGMan takes over from one that was last heard of at `stopped`."""
+        self._is_stopping = False
         if not recovers:
             self.abandon(stopped)
             self._by_job.clear()
@@ -96,7 +104,7 @@ class Attempts:
     def abandon(self, time: int) -> None:
         """DAGMan removes its jobs and kills its scripts as it exits, and logs no end for them."""
         for attempt in [attempt for attempt in self._latest.values() if not attempt.is_over]:
-            status = 0 if attempt.node and attempt.node.command in ("SERVICE", "PROVISIONER") else _ABORTED
+            status = 0 if attempt.serves_others else _ABORTED
             if attempt.status is None:
                 for proc in attempt.procs.values():
                     proc.end = proc.end or time
@@ -109,6 +117,8 @@ class Attempts:
 
     def add(self, entry: LogEntry, time: int) -> None:
         match entry.kind:
+            case "stopping":
+                self._is_stopping = True
             case "event":
                 self._event(entry, time)
             case "proc_result":
@@ -177,6 +187,8 @@ class Attempts:
         return attempt.description
 
     def _assign(self, attempt: _NodeAttempt, entry: LogEntry) -> None:
+        if attempt.node and attempt.node.command == "FINAL":
+            self._is_stopping = True
         cluster = entry.job[0]
         attempt.cluster = cluster
         self._by_job[_job_key(entry._replace(node=attempt.job))] = attempt
@@ -192,10 +204,11 @@ class Attempts:
         self._add_state(attempt, "JOB_FAILURE" if status else "JOB_SUCCESS", time)
 
     def _set_verdict(self, attempt: _NodeAttempt, time: int, status: int) -> None:
-        attempt.verdict = status
+        # A script may well object to its job's removal, but that was DAGMan's doing.
+        attempt.verdict = 0 if attempt.dismissed and not attempt.failure else status
         self._changed[attempt] = None
         self._add_state(attempt, "POST_SCRIPT_FAILED" if status else "POST_SCRIPT_SUCCESS", time)
-        self._events.append(events.Judged(*self._ids(attempt), status))
+        self._events.append(events.Judged(*self._ids(attempt), attempt.verdict))
 
     def _submit_failed(self, attempt: _NodeAttempt, time: int, for_good: bool) -> None:
         self._add_state(attempt, "SUBMIT_FAILED", time)
@@ -291,7 +304,8 @@ class Attempts:
             running.discard(number)
             proc.end = time
             if what == "JOB_ABORTED":
-                self._proc_ended(attempt, proc, time, _ABORTED)
+                attempt.dismissed = attempt.serves_others and self._is_stopping
+                self._proc_ended(attempt, proc, time, 0 if attempt.dismissed else _ABORTED)
         elif what in _PLAIN_STATES:
             if what == "JOB_HELD":
                 running.discard(number)
@@ -316,10 +330,17 @@ class Attempts:
             return
         end = max((proc.end or time for proc in attempt.procs.values()), default=time)
         status = attempt.failure if attempt.procs else _ABORTED
-        self._add_state(attempt, "JOB_ABORTED" if status == _ABORTED else "JOB_TERMINATED", end)
-        self._set_job_status(attempt, time, status)
+        was_removed = status == _ABORTED or attempt.dismissed
+        self._add_state(attempt, "JOB_ABORTED" if was_removed else "JOB_TERMINATED", end)
+        self._set_job_status(attempt, time, 0 if self._tolerates(attempt) else status)
         attempt.awaits_post = bool(attempt.node and attempt.node.has_post)
         attempt.running = None
+
+    def _tolerates(self, attempt: _NodeAttempt) -> bool:
+        """Say whether some of a job's procs have failed, and few enough for DAGMan to take it as a success."""
+        failed = sum(1 for proc in attempt.procs.values() if proc.status)
+        own = attempt.node.tolerance if attempt.node else None
+        return failed > 0 and (own or self.tolerance).allows(failed, len(attempt.procs))
 
     def _placed(self, attempt: _NodeAttempt, used: list[ProcUsage]) -> list[Event]:
         """Return the host of the latest start. Of procs that start in one second, the first in the log counts."""

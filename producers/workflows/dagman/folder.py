@@ -81,7 +81,11 @@ class Folder:
         launch = self._launch
         paths = [self.beside(""), *(self.locate(self._workdir_now, name) for name in self._names[1:])]
         files = [(path, path.parent if launch.uses_dag_dirs else self._workdir_now) for path in paths]
-        return SubmissionLayout(files, len(files) > 1 and launch.renames_nodes, launch.first_join)
+        return SubmissionLayout(files, len(files) > 1 and launch.renames_nodes, launch.new_parser)
+
+    @property
+    def appends_variables(self) -> bool:
+        return self._launch.appends_variables
 
     def submit_host(self) -> str:
         for path in (self.beside(".dagman.log"), self.node_log):

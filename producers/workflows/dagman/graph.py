@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 
-from poolstream.core.workflows.events import Event, JobDeclared, JobEdge
+from poolstream.core.workflows.events import JOIN_PREFIX, Event, JobDeclared, JobEdge
 from poolstream.producers.workflows.dagman import LOG_SUFFIX
-from poolstream.producers.workflows.dagman.dag_file import Node, logical_lines, read_dag
+from poolstream.producers.workflows.dagman.dag_file import Node, read_dag
+from poolstream.producers.workflows.dagman.dag_text import logical_lines
 from poolstream.producers.workflows.dagman.folder import Folder
 from poolstream.producers.workflows.dagman.log import Launch
 from poolstream.producers.workflows.dagman.pegasus import Planning, tries_of
@@ -14,6 +15,7 @@ from poolstream.producers.workflows.dagman.submit import Descriptions
 from poolstream.producers.workflows.reader import Warn, signature_of
 
 _MOST_EDGES = 2_000_000
+_MOST_PAIRS = 100  # of one line's parents and children, beyond which they are linked through a join
 _SUBMIT_SUFFIX = ".condor.sub"
 
 
@@ -28,7 +30,8 @@ class DagGraph:
         self._sub_dags = {name: node for name, node in self.dag.nodes.items() if self._type(node) in ("dag", "dax")}
 
     def is_of(self, folder: Folder) -> bool:
-        return folder.layout == self.folder.layout and signature_of(self.dag.files) == self._signature
+        same_reading = (folder.layout, folder.appends_variables) == (self.folder.layout, self.folder.appends_variables)
+        return same_reading and signature_of(self.dag.files) == self._signature
 
     def matches(self, launch: Launch) -> bool:
         return launch.total_nodes in (None, self._counted, self._counted + len(self._joins))
@@ -59,13 +62,26 @@ class DagGraph:
         return found
 
     def _edge_groups(self, has_join_nodes: bool) -> Iterator[tuple[list[str], list[str]]]:
-        """Yield parents and children, of which each pair is an edge. DAGMan may put a join node between them."""
-        for parents, children, join in self.dag.dependencies:
-            if join and has_join_nodes:
+        """Yield parents and children, of which each pair is an edge. A join may stand between two such groups."""
+        for number, (parents, children, join) in enumerate(self.dag.dependencies):
+            if not has_join_nodes:
+                join = None
+            is_dense = min(len(parents), len(children)) > 1 and len(parents) * len(children) > _MOST_PAIRS
+            if join is None and is_dense:
+                join = f"{JOIN_PREFIX}{number}"
+            if join is None:
+                yield parents, children
+            else:
                 yield parents, [join]
                 yield [join], children
-            else:
-                yield parents, children
+        yield from self._edges_to_final_sub_dag()
+
+    def _edges_to_final_sub_dag(self) -> Iterator[tuple[list[str], list[str]]]:
+        """A FINAL node that runs a DAG has the type of a sub-DAG, so only edges can show that it comes last."""
+        for name, node in self._sub_dags.items():
+            if node.command == "FINAL":
+                others = [other.name for other in self.dag.nodes.values() if other.command in ("JOB", "NODE", "SUBDAG")]
+                yield others, [name]
 
     def done_nodes(self, launch: Launch) -> list[str]:
         rescue = self.folder.rescue_file(launch.rescued_from) if launch.rescued_from else ""

@@ -25,6 +25,9 @@ _ENTRIES = {
     "PRE_SKIP": {"skip": rf"return value .* with node {_NODE}"},
     "Submitting": {"submitting": rf"\w*Condor Node {_NODE} job"},
     "assigned": {"assigned": rf"\w*Condor ID {_ID}"},
+    "Aborting": {"stopping": r"DAG"},
+    "Received": {"stopping": r"SIGUSR1"},  # DAGMan's own job has been removed
+    "Running:": {"stopping": r"\S*condor_rm .{0,200} -reason Removed' 'by' 'DAGMan"},
     "ERROR:": {"submitting": rf"condor_submit_dag -no_submit failed for node {_NODE}\."},
     "Job": {"submit_failed": _SUBMIT_FAILED},
 }
@@ -39,7 +42,10 @@ _HEADING = re.compile(
     r"|(?P<recovery>Lock file .* detected|Running in recovery mode because)"
     r'|(?P<dag_dirs>(?i:argv\[\d+\] == "-UseDagDir"))'
     r"|(?P<own_names>DAGMAN_MUNGE_NODE_NAMES setting: False)"
-    r"|(?P<new_parser>DAGMAN_USE_OLD_FILE_PARSER setting: False)"
+    r"|\*\* \$CondorVersion: (?P<major>\d{1,3})\.(?P<minor>\d{1,3})"
+    r"|DAGMAN_USE_OLD_FILE_PARSER setting: (?P<old_parser>True|False)"
+    r"|DAGMAN_DEFAULT_APPEND_VARS setting: (?P<appends>True|False)"
+    r"|DAGMAN_NODE_JOB_FAILURE_TOLERANCE setting: (?P<tolerance>\d{1,10})"
     r"|Workflow batch-id: <(?P<batch>\d{1,10})\.\d+>"
     r"|(?P<no_node>Warning: failed to get attribute DAGNodeName)"
     r"|D(?:ag|AG) contains (?P<total>\d{1,9}) total"
@@ -71,7 +77,9 @@ class Launch:
     node_log: str = ""
     uses_dag_dirs: bool = False
     renames_nodes: bool = True
-    first_join: int = 1  # the number in the name of the first node that DAGMan adds
+    new_parser: bool = False
+    appends_variables: bool = False  # whether VARS override a submit description, unless they say PREPEND
+    failure_tolerance: int = 0  # how many of a node's procs may fail
     rescued_from: str | None = None
     recovers: bool = False
     is_sub_dag: bool = False
@@ -95,6 +103,20 @@ def _wait_status(code: int, signal: int) -> int:
         return 0
     low_byte = code & 255
     return (low_byte or 255) << 8
+
+
+def _note_setting(launch: Launch, found: re.Match[str]) -> None:
+    """The version comes first, and stands for the settings that a DAGMan does not have, or does not log."""
+    if found["major"]:
+        version = int(found["major"]), int(found["minor"])
+        launch.new_parser = version >= (25, 7)
+        launch.appends_variables = version < (10, 0)
+    if found["old_parser"]:
+        launch.new_parser = found["old_parser"] == "False"
+    if found["appends"]:
+        launch.appends_variables = found["appends"] == "True"
+    if found["tolerance"]:
+        launch.failure_tolerance = int(found["tolerance"])
 
 
 class DagmanLog:
@@ -132,7 +154,7 @@ class DagmanLog:
         elif word == "****" and (end := _EXIT.match(text)):
             self._exit(int(end[1]) if end[1] else None, int(end[2]))
         elif word in _PATTERNS and (entry := self._entry(word, rest)):
-            if self.starting and not self._running:
+            if self.starting and not self._running and entry.kind != "stopping":
                 self._begin(self.starting)
             if self._running:
                 self._running.entries.append(entry)
@@ -193,8 +215,7 @@ class DagmanLog:
             launch.renames_nodes = False
         if found["batch"] or found["no_node"]:  # a sub-DAG is a node, and has the batch of the DAG above it
             launch.is_sub_dag = not found["no_node"] and launch.cluster not in (None, int(found["batch"]))
-        if found["new_parser"]:
-            launch.first_join = 0
+        _note_setting(launch, found)
         if found["total"]:
             launch.total_nodes = int(found["total"])
         if found["done"]:

@@ -63,7 +63,7 @@ def _parse_braindump(dag: Path, owner: int) -> dict[str, str]:
     return _parse_lines(opening(dag.with_name(TEXT_BRAINDUMP), owner))
 
 
-def _read_braindump(dag: Path, owner: int) -> dict[str, str]:
+def read_braindump(dag: Path, owner: int) -> dict[str, str]:
     """Return the settings that have a value, from the braindump beside a DAG."""
     settings = {}
     for name, quoted in _parse_braindump(dag, owner).items():
@@ -77,7 +77,7 @@ class Planning:
     """The planner's settings and the types of its jobs. It is false for a folder that is not Pegasus's."""
 
     def __init__(self, dag: Path, owner: int) -> None:
-        self._settings = _read_braindump(dag, owner)
+        self._settings = read_braindump(dag, owner)
         self.job_types: dict[str, str] = {}
         if self._settings:
             static_events = opening(dag.with_name(f"{dag.stem}.static.bp"), owner, 2**30)

@@ -14,10 +14,12 @@ from poolstream.core.workflows.events import Event
 from poolstream.producers.workflows.dagman.access import log_tail, open_regular, owner_of
 from poolstream.producers.workflows.dagman.attempts import Attempts
 from poolstream.producers.workflows.dagman.clock import Anchor, Clock, anchor
+from poolstream.producers.workflows.dagman.dag_file import Tolerance
 from poolstream.producers.workflows.dagman.folder import Folder
 from poolstream.producers.workflows.dagman.graph import DagGraph
 from poolstream.producers.workflows.dagman.job_log import JobLog
 from poolstream.producers.workflows.dagman.log import DagmanLog, Launch
+from poolstream.producers.workflows.dagman.own_job import unlogged_ends
 from poolstream.producers.workflows.dagman.submit import Descriptions
 from poolstream.producers.workflows.dagman.survey import logs_from
 from poolstream.producers.workflows.dagman.zone import anchor_of
@@ -243,6 +245,7 @@ class DagRun:
         elif graph.matches(launch):
             found += graph.declarations(workflow, launch, lambda _: None)
         attempts.nodes = graph.dag.nodes
+        attempts.tolerance = Tolerance(launch.failure_tolerance)
         attempts.describe = Descriptions(graph.folder).of
         attempts.mark_done(graph.done_nodes(launch), launch.done_nodes, time)
         return found
@@ -259,12 +262,21 @@ class DagRun:
                 for path in current.graph.logs_of(entry.node):
                     self._sub_dags.setdefault(path, {})[entry.job[0]] = current
         launch.entries.clear()
-        if not launch.is_over:
+        status = self._final_status(current)
+        if status is None:
             return []
         current.ended = True
         time = current.clock.epoch(launch.last)
         current.attempts.abandon(time)
-        return [events.Ended(current.plan.workflow, time, current.restarts, (launch.exit_code or 0) << 8)]
+        return [events.Ended(current.plan.workflow, time, current.restarts, status)]
+
+    def _final_status(self, submission: _Submission) -> int | None:
+        """Return the wait status of a submission's latest launch, if the schedd won't start that DAGMan again."""
+        launch = submission.launch
+        if launch.is_over:
+            return (launch.exit_code or 0) << 8
+        folder = submission.graph.folder
+        return unlogged_ends(folder.beside(".dagman.log"), folder.owner).get(launch.cluster or 0)
 
     def _events_of_sub_dags(self, warn: Warn) -> list[Event]:
         found = list[Event]()

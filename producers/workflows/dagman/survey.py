@@ -32,12 +32,12 @@ def is_sub_dag(log: Path) -> bool:
 
 @lru_cache(maxsize=2**16)
 def _named_by(log: Path, _version: tuple[int, int, str]) -> tuple[list[Path], list[Path]]:
-    """Return a log's node log, once it is known, and the logs of its sub-DAGs."""
+    """Return the job logs that go with a log, once they are known, and the logs of its sub-DAGs."""
     launches = _first_launches(log)
     if not launches:
         return [], []
     graph = DagGraph(Folder(log, launches[0]))
-    return [graph.folder.node_log], list(graph.sub_dag_logs())
+    return [graph.folder.node_log, graph.folder.beside(".dagman.log")], list(graph.sub_dag_logs())
 
 
 def logs_from(top: Path) -> list[Path]:

@@ -16,10 +16,10 @@ import pytest
 
 from poolstream.core.errors import Failure
 from poolstream.core.workflows import statistics
-from poolstream.core.workflows.events import Event
 from poolstream.producers.workflows.finding import run_at, runs_below, runs_in
 from poolstream.streams.workflows.fold import Fold
 from tests.helpers import DATA, cli, write
+from tests.workflows.reading import edit, fed, read
 
 STAMP = re.compile(r"\d\d/\d\d/\d\d \d\d:\d\d:\d\d")
 
@@ -46,17 +46,6 @@ def machine_zone(monkeypatch):
     yield choose
     monkeypatch.undo()
     time.tzset()
-
-
-def fed(fold, reader, warn=pytest.fail):
-    fold.add(msgspec.json.decode(msgspec.json.encode(reader.read(warn)), type=list[Event]))  # as on the bus
-    return fold
-
-
-def read(path, warn=pytest.fail):
-    fold = fed(Fold(), run_at(path), warn)
-    (top,) = fold.tops()
-    return fold.family(top)
 
 
 def watched(folder):
@@ -91,10 +80,6 @@ def everything_in(fold):
 
 def in_utc(stamp):
     return datetime.strptime(stamp, "%m/%d/%y %H:%M:%S").replace(tzinfo=UTC).timestamp()
-
-
-def edit(path, change):
-    path.write_text(change(path.read_text()))
 
 
 @pytest.mark.parametrize(
