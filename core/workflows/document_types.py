@@ -22,7 +22,7 @@ WORKFLOW_TYPES = {
     "workflow": _OWNER
     | _typed(
         string="parent system state submit_hostname submit_dir dag_file_name dax_version planner_version",
-        boolean="is_root",
+        boolean="is_root events_missing",
         time="started ended last_event",
         number=f"{_COUNTS} {' '.join(Times._fields)} restarts progress mean_queue_time",
     ),

@@ -28,6 +28,7 @@ _PHASES = {
     "JOB_HELD": "held",
     **dict.fromkeys(("JOB_TERMINATED", "JOB_ABORTED", "POST_SCRIPT_STARTED", "POST_SCRIPT_TERMINATED"), "post_script"),
 }
+SAME_END_SECONDS = 60  # by which two files may differ over the time of a run's end
 JOB_STATES = ("waiting", "pre_script", "idle", "running", "held", "post_script", "succeeded", "failed")
 
 
@@ -234,6 +235,17 @@ class Workflow:
     def has_kickstart(self) -> bool:
         """Whether kickstart has timed its invocations on the execute hosts."""
         return self.plan.system == "pegasus"
+
+    def add_end(self, end: Ended) -> None:
+        """An end that stood in for missing events gives way to the run's own, if they come after all."""
+        ends = self.ends | {end}
+        last_own = max((one.time for one in ends if not one.events_missing), default=0)
+        self.ends = {one for one in ends if not one.events_missing or one.time > last_own + SAME_END_SECONDS}
+
+    @property
+    def events_missing(self) -> bool:
+        """Whether it is over, and its events stop before that, so that its figures are low."""
+        return self.ending is not None and self.ending.events_missing
 
     @property
     def ending(self) -> Ended | None:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from poolstream.core.errors import Failure
 from poolstream.core.text import decode
+from poolstream.producers.workflows.checked_run import CheckedRun
 from poolstream.producers.workflows.dagman import BRAINDUMPS, LOG_SUFFIX
 from poolstream.producers.workflows.database import MAGIC, Database
 from poolstream.producers.workflows.event_file import EventFile, is_event_file
@@ -58,11 +59,17 @@ def _pegasus_run(folder: Path, names: list[str]) -> list[RunReader]:
     return (_event_files(folder, named + names) or _databases(folder, names))[:1]
 
 
-def runs_in(folder: Path, names: list[str]) -> list[RunReader]:
-    """Return the runs in one folder, given its files' names."""
-    if BRAINDUMPS.intersection(names):
-        return _pegasus_run(folder, names)
-    return _event_files(folder, names) or _databases(folder, names) or _top_dags(folder, names)
+def runs_in(folder: Path, names: list[str], patient: bool = True) -> list[RunReader]:
+    """Return the runs in one folder, given its files' names. `patient` is as for a CheckedRun."""
+    is_submit_folder = BRAINDUMPS.intersection(names)
+    if is_submit_folder:
+        measured = _pegasus_run(folder, names)
+    else:
+        measured = _event_files(folder, names) or _databases(folder, names)
+    if not measured and not is_submit_folder:
+        return _top_dags(folder, names)
+    logs = _regular_files(folder, names, LOG_SUFFIX)
+    return [CheckedRun(run, folder, logs, patient) for run in measured]
 
 
 def runs_below(top: Path, depth: int, problems: list[str]) -> Iterator[RunReader]:
@@ -87,25 +94,30 @@ def _named_dag(path: Path) -> RunReader:
     return _dag_run(path, named=True)
 
 
+def _named_events(run: RunReader, folder: Path) -> RunReader:
+    """It is read once, so it needs no logs for its signature."""
+    return CheckedRun(run, folder, logs=[], patient=False)
+
+
 def _run_of_file(path: Path) -> RunReader:
     opening = _opening(path, 2**12)
     if opening.startswith(MAGIC):
-        return Database(path)
+        return _named_events(Database(path), path.parent)
     if path.name.endswith(LOG_SUFFIX) or b"(CONDOR_DAGMAN) STARTING UP" in opening:
         return _named_dag(path)
     beside = Path(f"{path}{LOG_SUFFIX}")
     if os.path.isfile(beside):
         names = os.listdir(path.parent)
         measured = _pegasus_run(path.parent, names) if BRAINDUMPS.intersection(names) else []
-        return measured[0] if measured else _named_dag(beside)
+        return _named_events(measured[0], path.parent) if measured else _named_dag(beside)
     if path.suffix == ".dag":
         raise Failure(f"{path} has no {beside.name} beside it; if it has been submitted, name DAGMan's log")
-    return EventFile(path)
+    return _named_events(EventFile(path), path.parent)
 
 
 def _run_of_folder(path: Path) -> RunReader:
     names = os.listdir(path)
-    found = runs_in(path, names) or [_dag_run(log) for log in _regular_files(path, names, LOG_SUFFIX)]
+    found = runs_in(path, names, patient=False) or [_dag_run(log) for log in _regular_files(path, names, LOG_SUFFIX)]
     if not found:
         raise Failure(f"{path} holds no event file, Stampede database or DAGMan log; name a run's submit folder")
     if len(found) > 1:

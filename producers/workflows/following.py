@@ -40,7 +40,7 @@ class PollChain:
         if isinstance(event, events.Started) and event.workflow in self._roots:
             self._roots[event.workflow].starts.add(event)
         elif isinstance(event, events.Ended) and event.workflow in self._roots:
-            self._roots[event.workflow].ends.add(event)
+            self._roots[event.workflow].add_end(event)
         if isinstance(event, (events.State, events.Planned, events.Started, events.Ended)):
             self._newest = max(self._newest, event.time)
         return event

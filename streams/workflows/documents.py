@@ -39,6 +39,7 @@ def workflow_document(workflow: Workflow, totals: WorkflowTotals) -> Document:
         **totals.times._asdict(),
         is_root=plan.root == workflow.id,
         state=workflow.state,
+        events_missing=workflow.events_missing or None,
         started=min((start.time for start in workflow.starts), default=None),
         ended=ending.time if ending else None,
         last_event=totals.last_event,

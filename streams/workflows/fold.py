@@ -50,7 +50,7 @@ def _apply_to_workflow(workflow: Workflow, event: Event) -> None:
         case events.Started():
             workflow.starts.add(event)
         case events.Ended():
-            workflow.ends.add(event)
+            workflow.add_end(event)
         case events.Planned():
             workflow.plan = event
 

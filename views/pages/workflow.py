@@ -74,7 +74,7 @@ def _graph(kinds: dict[str, str], edges: set[tuple[str, str]]) -> dict[str, Any]
         "groups": [group._asdict() for group in graph.groups],
         **laid_out(graph)._asdict(),
         "node_count": len(kinds),
-        "edge_count": len(edges),
+        "edge_count": graphs.edge_count(kinds, edges),
     }
 
 
@@ -145,6 +145,8 @@ def _view(workflows: list[Workflow], path: list[Span], views: dict[str, int]) ->
 
 def report(workflows: list[Workflow], warning: str | None = None) -> bytes:
     """Return the page, with a view for each workflow. The first workflow is the top one."""
+    if workflows[0].events_missing:
+        warning = "the events end before the run did, so the figures are low, and the critical path is not the run's"
     by_id = {workflow.id: workflow for workflow in workflows}
     view_numbers = {workflow_id: number for number, workflow_id in enumerate(by_id)}
     paths = critical_paths(workflows)

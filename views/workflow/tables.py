@@ -139,7 +139,8 @@ def _without_empty_columns(heading: list[str], rows: list[list[str]], left_align
 
 def _title(workflow: Workflow) -> str:
     restarts = f", restarts: {workflow.restarts}" if workflow.restarts else ""
-    return printable(f"{workflow.plan.label} ({workflow.id}): {workflow.state}{restarts}".lstrip())
+    missing = ", but its events end early" if workflow.events_missing else ""
+    return printable(f"{workflow.plan.label} ({workflow.id}): {workflow.state}{missing}{restarts}".lstrip())
 
 
 def text_sections(workflows: list[Workflow]) -> Iterator[str]:
@@ -199,6 +200,7 @@ def as_json(workflows: list[Workflow]) -> dict[str, Any]:
         "id": top.id,
         "label": top.plan.label,
         "state": top.state,
+        "events_missing": top.events_missing,
         **_totals(workflows),
         "workflows": [_workflow_json(workflow) for workflow in workflows],
     }
