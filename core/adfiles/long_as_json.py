@@ -5,6 +5,7 @@ The `history` benchmark needs this. Reading line by line takes over four times a
 
 import re
 from functools import lru_cache
+from itertools import repeat
 
 import orjson
 
@@ -34,7 +35,7 @@ def _is_plain_record(shape: bytes) -> bool:
 
 
 @lru_cache(maxsize=20000)
-def _as_json(source: bytes) -> bytes:
+def _as_json(source: bytes, lenient: bool) -> bytes:
     """Return `= ` and the value in JSON. The JSON has no line break and no `=`, which `read_ad` would replace."""
     if len(source) > LONGEST_CACHED:
         raise ValueError("too long for the cache")  # the ad is then read line by line
@@ -42,7 +43,7 @@ def _as_json(source: bytes) -> bytes:
         fields = source.removeprefix(b"[ ").removesuffix(b" ]")
         members = fields.replace(b"; ", b',"').replace(b" = ", b'":')
         return b'= {"%b}' % members
-    value = read_value(source.decode().strip())
+    value = read_value(source.decode().strip(), lenient)
     return b"= " + orjson.dumps(value).replace(b"=", b"\\u003d")
 
 
@@ -53,7 +54,7 @@ def _are_plain_and_distinct(names: tuple[str, ...]) -> bool:
     return len({name.lower() for name in names}) == len(names)
 
 
-def read_ad(lines: str) -> Ad | None:
+def read_ad(lines: str, lenient: bool) -> Ad | None:
     """Read an ad whose every line gives a new attribute, as nearly all do. Return None for any other text.
 
     Each line must have a line break before it, and none after the last.
@@ -63,7 +64,7 @@ def read_ad(lines: str) -> Ad | None:
         unchanged = b"".join(pieces[::2])
         if b":" in unchanged or b"\\" in unchanged:  # a name with one could mean something else in JSON
             return None
-        pieces[1::2] = map(_as_json, pieces[1::2])
+        pieces[1::2] = map(_as_json, pieces[1::2], repeat(lenient))
         with_json_values = b"".join(pieces)
         members = with_json_values.replace(b"\n", b',"').replace(b" = ", b'": ')
         ad: Ad = orjson.loads(b"{%b}" % members[1:])  # without the first comma

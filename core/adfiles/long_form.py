@@ -76,7 +76,7 @@ def _rejoined(blocks: list[_Block]) -> list[_Block]:
     return whole
 
 
-def _add_line(block: _Block, line: str, number: int, may_repeat: bool) -> None:
+def _add_line(block: _Block, line: str, number: int, may_repeat: bool, lenient: bool) -> None:
     match = _ASSIGNMENT.fullmatch(line)
     if not match:
         raise FormatError(number, f"expected `Name = value`, found {line[:60]!r}")
@@ -85,7 +85,7 @@ def _add_line(block: _Block, line: str, number: int, may_repeat: bool) -> None:
     if not may_repeat and name.lower() in _ONCE_IN_AN_AD and name.lower() in block.spellings:
         raise FormatError(number, f"a second {name} in one ad: a blank line must come between two ads")
     try:
-        block.put(name, read_value(source))
+        block.put(name, read_value(source, lenient))
     except ParseError as error:
         raise FormatError(number, f"in the value of {name}: {error}") from None
 
@@ -98,7 +98,7 @@ def _line_by_line(lines: str, first_number: int, may_repeat: bool, warn: Callabl
         if not line or line.startswith(_COMMENTS):
             continue
         try:
-            _add_line(block, line, number, may_repeat)
+            _add_line(block, line, number, may_repeat, lenient=warn is not None)
         except FormatError as error:
             if warn is None:
                 raise
@@ -118,7 +118,8 @@ def _add_from_banner(block: _Block, banner: str) -> None:
 def read(text: str, warn: Callable[[str], None], lenient: bool = False) -> list[Ad]:
     """Return the ads in the text. Banners end them if there are any, and otherwise blank lines separate them.
 
-    If `lenient`, a line that can't be read is a warning, and costs its ad just that attribute.
+    If `lenient`, a line that can't be read is a warning, and costs its ad just that attribute. A long
+    expression is then taken unchecked, and is `error` if it is invalid.
     """
     text = "\n" + text  # so that the first line, too, has a line break before it
     pieces_and_banners = _BANNER.split(text)
@@ -136,7 +137,7 @@ def read(text: str, warn: Callable[[str], None], lenient: bool = False) -> list[
     blocks = []
     separator_line = 0  # the number of the line before the piece
     for lines, banner in zip_longest(pieces, banners, fillvalue=""):
-        ad = long_as_json.read_ad(lines)
+        ad = long_as_json.read_ad(lines, lenient)
         if ad is None:
             block = _line_by_line(lines, separator_line, may_repeat=has_banners, warn=warn if lenient else None)
             separator_line += lines.count("\n") + 1

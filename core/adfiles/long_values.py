@@ -29,11 +29,11 @@ _JSON_ITEM = r' *+(?:-?[1-9][0-9]{0,17}+(?:\.[0-9]++)?+|0(?:\.[0-9]++)?+|"[ !#-\
 _PLAIN_LIST = re.compile(rf"\{{{_JSON_ITEM}(?:,{_JSON_ITEM})*+\}}")
 
 
-def _is_long_expression(source: str) -> bool:
+def _is_long_expression(source: str, lenient: bool) -> bool:
     """Return True if the text is surely an expression. False only means that the parser must decide."""
     if len(source) < _SHORTEST_WORTH_IT or "\0" in source or not _EXPRESSION_START.match(source):
         return False
-    if len(source) > LONGEST_CHECKED:
+    if lenient or len(source) > LONGEST_CHECKED:
         return True
     if ";" in source:  # the library would stop reading there
         return False
@@ -46,10 +46,10 @@ def _is_long_expression(source: str) -> bool:
     return True
 
 
-def _parse(source: str) -> Any:
+def _parse(source: str, lenient: bool) -> Any:
     if "\\" in source:
         source = _PLAIN_BACKSLASH.sub(r"\\\\", source)
-    if _is_long_expression(source):
+    if _is_long_expression(source, lenient):
         return ads.EXPRESSION + source
     if _PLAIN_LIST.fullmatch(source):  # JSON spells its items alike
         return orjson.loads(f"[{source[1:-1]}]")
@@ -62,8 +62,11 @@ def _parse(source: str) -> Any:
 _parse_cached = lru_cache(maxsize=20000)(_parse)
 
 
-def read_value(source: str) -> Any:
-    """Return what an ad holds for the text after the `=`, or raise ParseError."""
+def read_value(source: str, lenient: bool = False) -> Any:
+    """Return what an ad holds for the text after the `=`, or raise ParseError.
+
+    If `lenient`, no long expression is checked. That is for a schedd's own files, since it has parsed each already.
+    """
     if source.isdigit() and source.isascii() and len(source) <= _MOST_DIGITS:
         return int(source)
     if len(source) > 1 and source[0] == source[-1] == '"':
@@ -73,5 +76,5 @@ def read_value(source: str) -> Any:
     if _REAL.fullmatch(source):
         return ads.from_real(float(source))
     if len(source) > LONGEST_CACHED:
-        return _parse(source)
-    return _parse_cached(source)
+        return _parse(source, lenient)
+    return _parse_cached(source, lenient)

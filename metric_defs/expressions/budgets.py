@@ -56,17 +56,19 @@ _TOKEN = re.compile(
     | =[?!]= | [=!<>]= | && | \|\| | \S """,
     re.VERBOSE | re.DOTALL,
 )
+_CALL_OR_RECORD = re.compile(r"\w\(|\[")
 
 
 def _price(source: str, most: int) -> int:
-    """In tokens. An escape in a string takes a quarter of a token's time."""
+    """In tokens. An escape in a string takes a quarter of a token's time, and a call or a record two more."""
     if source in _HTCONDOR_DEFAULTS:
         return 0
     for_escapes = source.count("\\") // 4
     if for_escapes > most:
         return for_escapes
     _, tokens = _TOKEN.subn("", source, count=most + 1)
-    return _TOKENS_TO_BEGIN + tokens + for_escapes
+    for_nesting = len(_CALL_OR_RECORD.findall(source)) if tokens <= most else 0
+    return _TOKENS_TO_BEGIN + tokens + for_escapes + 2 * for_nesting
 
 
 _price_of_short = lru_cache(maxsize=4096)(_price)

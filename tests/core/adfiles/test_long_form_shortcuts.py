@@ -79,7 +79,7 @@ def test_what_only_looks_like_json_reads_as_it_does_line_by_line(text):
 @given(VALUES)
 def test_any_value_reads_as_the_parser_reads_it(source):
     try:
-        wanted = repr([{"A": long_values._parse(source), "B": 1}]), []
+        wanted = repr([{"A": long_values._parse(source, lenient=False), "B": 1}]), []
     except ParseError as error:
         wanted = 1, f"in the value of A: {error}"
     assert outcome(f"A = {source}\nB = 1", False) == wanted
@@ -102,3 +102,9 @@ def test_a_fault_after_ads_that_were_read_at_once_has_its_line():
     assert outcome("A = 1\nB = 2\n\n\nA = 3\n\nA = 4\nstray\n", False)[0] == 8
     _, warnings = outcome("A = 1\n***\nA = 2\nB = 3\n***\nA = 4\n", True)
     assert warnings == ["the ad after line 5 has no closing banner yet, and is left out"]
+
+
+def test_a_schedds_own_long_expressions_are_taken_unchecked_and_no_others():
+    cut_short = "Cpus + " * 10
+    assert outcome(f"A = {cut_short}", lenient=True) == (repr([{"A": "\0" + cut_short.strip()}]), [])
+    assert "the text ends" in outcome(f"A = {cut_short}", lenient=False)[1]
