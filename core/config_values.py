@@ -3,6 +3,7 @@
 The table of a source or a sink is built from these. It can't import `core.config`, which imports that table.
 """
 
+import json
 import os
 import re
 import ssl
@@ -68,7 +69,9 @@ def check_url(text: str) -> str:
 
 
 def expression_text(value: Any) -> Any:
-    """A number or a boolean in TOML is an expression too."""
+    """A number, a boolean or a list of strings in TOML is an expression too."""
+    if type(value) is list and all(type(item) is str for item in value):
+        return "{" + ", ".join(json.dumps(item, ensure_ascii=False) for item in value) + "}"
     return str(value) if type(value) in (int, float, bool) else value
 
 

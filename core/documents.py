@@ -16,7 +16,7 @@ VERSION_WITH_LACKING = 2
 HISTORY_GAP = "history_gap"  # finished jobs may be missing
 EPOCH_GAP = "epoch_gap"  # attempts and transfers may be missing
 
-# The types of what is worked out for a job, and of a gap's attributes.
+# The types of what is worked out for an ad, and of a gap's attributes.
 DERIVED_TYPES = {
     "status": "string",
     "hold_reason": "string",
@@ -31,6 +31,19 @@ DERIVED_TYPES = {
     "cpu_efficiency_all_attempts": "number",
     "memory_efficiency": "number",
     "queue_seconds": "number",
+    "is_mirror": "boolean",
+    "runs_on": "string",
+    "outcome": "string",
+    "gpus": "number",
+    "memory_mib": "number",
+    "memory_used_mib": "number",
+    "impossible": "string",
+    "state": "string",
+    "has_hardware": "boolean",
+    "slot_cores": "number",
+    "slot_memory_mib": "number",
+    "slot_gpus": "number",
+    "submitter_group": "string",
 }
 _ATTEMPT_TYPES = {
     "start": "time",

@@ -111,6 +111,7 @@ class Chunk:
     body: bytes
     metrics_only: bool = False
     trimmed: int = 0  # as in Header
+    goes_first: bool = False  # the engine must see these ads before the others of their snapshot
     # A shortcut for an engine in the same process, which then need not unpack the body. That saves a tenth of the
     # work of reading a history file. Drop it if you change the body, or keep the chunk for long: it is much larger.
     contents: Contents | None = field(default=None, compare=False, repr=False)
@@ -223,7 +224,8 @@ def snapshot(
     """Return a poll's messages: one for each chunk, and then the summary."""
     parts: list[Part] = []
     chain: dict[str, Any] = link._asdict() if link else {}
-    for number, chunk in enumerate(body, first_part):
+    in_order = sorted(body, key=lambda chunk: not chunk.goes_first)
+    for number, chunk in enumerate(in_order, first_part):
         projection = None if chunk.projection is None else ",".join(sorted(chunk.projection))
         optional: dict[str, Any] = chain | {"metrics_only": chunk.metrics_only, "trimmed": chunk.trimmed}
         header = Header(pool, source, name, time, number, False, chunk.ad_type, projection, **optional)

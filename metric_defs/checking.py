@@ -53,6 +53,7 @@ class Checker:
         self._own_ad = ads.from_syntax(record, "")
         self._title = self._make_title()
         self._expand_names()
+        self._prometheus_labels = self._take_prometheus_record()
 
     def definition(self) -> Definition:
         """Return the definition, which is of no use if there are faults among the findings."""
@@ -60,6 +61,8 @@ class Checker:
         self._check_ad_keywords()
         self._check_missing_quotes()
         fields = self._fields()
+        fields["prometheus_labels"] = frozenset(self._prometheus_labels.keys() - fields["labels"].keys())
+        fields["labels"] = self._prometheus_labels | fields["labels"]
         definition = Definition(file=self._file, line=self._line, title=self._title, digest=self._digest(), **fields)
         self._check_combination(definition)
         return definition
@@ -93,7 +96,8 @@ class Checker:
         self.findings.warnings.append(self._diagnostic(keyword, problem))
 
     def _digest(self) -> str:
-        content = repr(sorted((key, expression.key) for key, expression in self._given.items()))
+        labels = {f"label {name}": expression for name, expression in self._prometheus_labels.items()}
+        content = repr(sorted((key, expression.key) for key, expression in (self._given | labels).items()))
         return hashlib.blake2b(content.encode(), digest_size=8).hexdigest()
 
     def _fields(self) -> dict[str, Any]:
@@ -144,10 +148,23 @@ class Checker:
         if not isinstance(record, RecordOf):
             self._fault("Labels", "Labels must be a record, as in Labels = [site = GLIDEIN_Site]")
             return {}
+        return self._labels_in("Labels", record)
+
+    def _take_prometheus_record(self) -> dict[str, Expression]:
+        """Return the members of a PrometheusLabels that is a record. One that is a string stays among the keywords."""
+        if "prometheuslabels" not in self._given:
+            return {}
+        record = parse(self._given["prometheuslabels"].source)
+        if not isinstance(record, RecordOf):
+            return {}
+        del self._given["prometheuslabels"]
+        return self._labels_in("PrometheusLabels", record)
+
+    def _labels_in(self, keyword: str, record: RecordOf) -> dict[str, Expression]:
         reserved = (DUPLICATE, "le") if "buckets" in self._given else (DUPLICATE,)
         for name, _ in record.fields:
             if name in reserved or not (name.isidentifier() and name.isascii()):
-                self._fault("Labels", f"{name!r} is reserved, or is not a name of letters, digits and '_'")
+                self._fault(keyword, f"{name!r} is reserved, or is not a name of letters, digits and '_'")
         return {name: self._names.compiled(member.text, member.node) for name, member in record.fields}
 
     def _check_combination(self, definition: Definition) -> None:

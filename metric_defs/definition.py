@@ -22,11 +22,8 @@ NOT_OF_A_COLLECTOR = JOB_TYPES | CCTOOLS_TYPES  # which "Any" and the constraint
 ITEM = "item"  # what ForEach calls each element
 LATE_FINISH = 600  # a poll for the time T can bring jobs that finished a little after it
 
-# The shipped packs read these where a snapshot has them. Producers of an earlier release did not ask for them, and
-# without this their snapshots would give no cores at all, during an upgrade and in a replay.
-_OPTIONAL_IN_PACKS = frozenset({"healthy"})
-
 REPORTING = Expression.parse("silent =!= true")
+PRESENT = Expression.parse("Absent =!= true")
 FIRST_SLOT = Expression.parse("SlotID == 1 && DynamicSlot =!= true")
 
 
@@ -66,6 +63,8 @@ class Definition:
     window: int
     max_series: int
     store: str = ""  # the only one that it is for, if overrides such as Ganglia_Name have split it in two
+    optional: frozenset[str] = frozenset()  # attributes that it reads only where a snapshot has them
+    prometheus_labels: frozenset[str] = frozenset()  # those of `labels` that a PrometheusLabels record gave
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}: {self.title}"
@@ -98,6 +97,11 @@ class Definition:
     @cached_property
     def sees_silent(self) -> bool:
         return any("silent" in expression.attributes for expression in self.expressions)
+
+    @cached_property
+    def sees_absent(self) -> bool:
+        """As with a query to a collector, only a definition that mentions Absent gets the absent slots."""
+        return any("absent" in expression.attributes for expression in self.expressions)
 
     @cached_property
     def look_back(self) -> int:
@@ -233,6 +237,4 @@ class Ruleset:
         needed = self.needs(definition)
         if needed is None:
             return ["all attributes"]
-        if definition.file.startswith(BUILTIN):
-            needed -= _OPTIONAL_IN_PACKS
-        return sorted(needed - projection)
+        return sorted(needed - definition.optional - projection)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from poolstream.core.ads.types import ad_type_named
-from poolstream.metric_defs.derived import FOR_AUTOCLUSTERS, WHILE_QUEUED
+from poolstream.metric_defs.derived import OF_KIND
 from poolstream.metric_defs.expressions.expression import Expression
 
 
@@ -19,8 +19,7 @@ class DocumentRules:
     slot_interval: int = 900
 
     def derived_for(self, kind: str) -> dict[str, Expression]:
-        names = {"job": self.derived, "queued_job": WHILE_QUEUED, "autocluster": FOR_AUTOCLUSTERS}.get(kind, ())
-        return {name: self.derived[name] for name in names}
+        return {name: self.derived[name] for name in OF_KIND.get(kind, ()) if name in self.derived}
 
     def needs(self, kind: str) -> list[str] | None:
         """Return the attributes that a kind reads, or None for all."""

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import resources
 from pathlib import Path
 from typing import Self
@@ -16,6 +16,7 @@ from poolstream.metric_defs import back_ends, file_text
 from poolstream.metric_defs.checking import Checker
 from poolstream.metric_defs.definition import BUILTIN as BUILTIN
 from poolstream.metric_defs.definition import Definition, Ruleset
+from poolstream.metric_defs.derived import NOT_IN_OLD_SNAPSHOTS
 from poolstream.metric_defs.diagnostics import Diagnostic, Diagnostics
 from poolstream.metric_defs.document_rules import DocumentRules
 from poolstream.metric_defs.expressions.expression import Expression
@@ -38,10 +39,14 @@ class _FileReader:
         self._verbosity = verbosity
         self._findings = findings
         self._names = names
+        self._is_pack = file.startswith(BUILTIN)
+        # A site's file can't do without an attribute that it names itself.
+        named = set() if self._is_pack else set(re.findall(r"\w+", text.lower()))
+        self._optional = NOT_IN_OLD_SNAPSHOTS - named
         self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
 
     def definitions(self) -> list[Definition]:
-        self._names.begin_file()
+        self._names.begin_file(self._is_pack)
         definitions = []
         for start, record in self._records():
             if [name.lower() for name, _ in record.fields] == ["let"]:
@@ -108,7 +113,7 @@ class _FileReader:
     def _check(self, record: RecordOf, start: int, store: str) -> Definition | None:
         """Return the definition if it is sound. `store` is the only one that it is for, if any."""
         checker = Checker(record, self._file, start, self._line_at, self._names)
-        definition = checker.definition()
+        definition = replace(checker.definition(), optional=self._optional)
         _add_findings(self._findings.warnings, checker.findings.warnings, store)
         if checker.findings.faults:
             # condor_gangliad does not look at a definition that is too verbose, so a fault there may be years old.
@@ -199,10 +204,7 @@ def _names(overrides: dict[str, str]) -> Names:
             parse(source)
         except ParseError as error:
             raise SetupError(f"definitions.let.{name}: {error}") from None
-    try:
-        return Names(overrides)
-    except ParseError as error:  # JobSite is the only name that is declared before any file is read
-        raise SetupError(f"definitions.let.JobSite: {error}") from None
+    return Names(overrides)
 
 
 def _constraint(source: str, findings: Diagnostics) -> Expression | None:

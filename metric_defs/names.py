@@ -1,15 +1,19 @@
 """Names that stand for expressions: `derived.NAME`, and those that a file declares with `Let`."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import lru_cache
 from typing import NamedTuple
 
 from poolstream.core.ads.syntax import Node, ParseError, Parser, parse
-from poolstream.core.errors import nearest
-from poolstream.metric_defs.derived import DERIVED, JOB_SITE
+from poolstream.core.errors import SetupError, nearest
+from poolstream.metric_defs.derived import GROUPS, OWN_SCHEDDS, REPLACED_BY, SETTINGS, derived_sources
 from poolstream.metric_defs.expressions.expression import Expression
 
 _WORD = re.compile(r"[a-z_]\w*", re.ASCII)
+_LISTED = re.compile(r"[\w.@-]{1,100}", re.ASCII)
+_LONGEST_LIST = 15_000  # characters; its names are spelled out in several expressions
 _LONGEST = 100_000  # characters: names that each use the one before twice would grow without end
 
 
@@ -29,24 +33,61 @@ def _tokens(source: str) -> list[_NameToken]:
     return tokens
 
 
+@contextmanager
+def _blaming(setting: str) -> Iterator[None]:
+    try:
+        yield
+    except ParseError as error:
+        raise SetupError(f"definitions.let.{setting}: {error}") from None
+
+
+_parsed = lru_cache(maxsize=100)(Expression.parse)
+
+
 class Names:
     """The names in force while files are read. Those of a `Let` last to the end of its file."""
 
     def __init__(self, overrides: Mapping[str, str]) -> None:
-        """`overrides` are a site's own values, which win over those that are declared."""
+        """`overrides` are a site's own values, which win over the declared ones. Raise SetupError for a bad one."""
         self._overrides = {name.lower(): source for name, source in overrides.items()}
-        self.declared = {"JobSite"}
+        self.declared = {GROUPS, OWN_SCHEDDS, *REPLACED_BY.values()}
         self._compiled: dict[str, Expression] = {}
-        self._built_in: dict[str, str] = {}
-        self._sources = self._built_in
-        self.declare("JobSite", JOB_SITE)
-        for name, source in DERIVED.items():
-            self._sources[f"derived.{name}"] = self.expand(source)
-        del self._sources["jobsite"]  # in a site's old files, that may be an attribute
-        self.derived = {name: Expression.parse(self._sources[f"derived.{name}"]) for name in DERIVED}
+        self._sources: dict[str, str] = {}
+        self.derived: dict[str, Expression] = {}
+        sources = derived_sources(self._listed(GROUPS), self._listed(OWN_SCHEDDS))
+        self._derived_names = list(sources)
+        for name, source in SETTINGS.items():
+            with _blaming(name):
+                self.declare(name, source)
+        for name, source in sources.items():
+            self._derive(name, source)
+        self._for_packs = dict(self._sources)
+        # In a site's own files, a setting's name may be an attribute.
+        self._for_own_files = {name: source for name, source in self._sources.items() if name.startswith("derived.")}
 
-    def begin_file(self) -> None:
-        self._sources = dict(self._built_in)
+    def _listed(self, setting: str) -> list[str]:
+        """Return the names in a setting, which is a list of strings or one string."""
+        with _blaming(setting):
+            value = Expression.parse(self._overrides.get(setting.lower(), "{}")).of({})
+        names = value.replace(",", " ").split() if type(value) is str else value
+        if type(names) is not list or not all(type(name) is str and _LISTED.fullmatch(name) for name in names):
+            wanted = """a list of names of letters, digits, '.', '_', '-' and '@', as in ["a", "b.c"]"""
+            raise SetupError(f"definitions.let.{setting}: must be {wanted}")
+        if len(", ".join(names)) > _LONGEST_LIST:
+            raise SetupError(f"definitions.let.{setting}: the list is over the limit of {_LONGEST_LIST} characters")
+        return list({name.lower(): name for name in names}.values())
+
+    def _derive(self, name: str, source: str) -> None:
+        key = f"derived.{name}"
+        self._sources[key] = self.expand(source)
+        setting = REPLACED_BY.get(name, "")
+        if setting.lower() in self._overrides:
+            with _blaming(setting):
+                self._sources[key] = self.expand(self._overrides[setting.lower()])
+        self.derived[name] = _parsed(self._sources[key])
+
+    def begin_file(self, is_pack: bool = False) -> None:
+        self._sources = dict(self._for_packs if is_pack else self._for_own_files)
 
     def declare(self, name: str, source: str) -> None:
         self.declared.add(name)
@@ -80,7 +121,7 @@ class Names:
                 tail = source[tokens[last_index].end :]
                 source = f"{head}({self._sources[name]}\n){tail}"  # the line break ends any comment
             elif is_derived and before != ".":
-                close = nearest(member, DERIVED)
+                close = nearest(member, self._derived_names)
                 hint = f"; did you mean derived.{close}?" if close else ""
                 raise ParseError(f"there is no {name}{hint}", 0)
             if len(source) > _LONGEST and name in self._sources:

@@ -81,12 +81,32 @@ def _by_type(some: list[ads.Ad]) -> dict[str, list[ads.Ad]]:
     return by_type
 
 
+def _backfill_and_others(some: list[ads.Ad], names: set[str]) -> tuple[list[ads.Ad], list[ads.Ad]]:
+    """The engine needs a host's backfill slots before its primary ones, to count their hardware once."""
+    spellings = [name for name in names if name.lower() == "backfillslot"]
+    if not spellings:
+        return [], some
+    backfill = []
+    others = []
+    for ad in some:
+        if any(ad.get(spelling) is True for spelling in spellings):
+            backfill.append(ad)
+        else:
+            others.append(ad)
+    return backfill, others
+
+
 def pack(some: list[ads.Ad], projection: frozenset[str] | None, redacted: Sequence[str] = ()) -> list[raw.Chunk]:
-    """Redact ads, in place, and pack them by type, in the order in which they came."""
+    """Redact ads, in place, and pack them by type, in the order in which they came, but backfill slots first."""
     chunks: list[raw.Chunk] = []
     for ad_type, alike in _by_type(some).items():
-        plain_json = redact(alike, redacted)
-        chunks += raw.chunks(ad_type, projection, alike, plain_json)
+        names: set[str] = set().union(*alike)
+        backfill, others = _backfill_and_others(alike, names)
+        if backfill:
+            packed = raw.chunks(ad_type, projection, backfill, redact(backfill, redacted, names))
+            chunks += [replace(chunk, goes_first=True) for chunk in packed]
+        if others:
+            chunks += raw.chunks(ad_type, projection, others, redact(others, redacted, names))
     return chunks
 
 

@@ -12,6 +12,7 @@ POOLS = "pool:${pools:lucene}"
 POOL = 'pool:"${pool:lucene}"'
 MANAGER = 'machine:"${manager:lucene}"'
 WORKFLOW = '"${workflow:lucene}"'
+IS_COUNTED = "NOT derived.is_mirror:true"  # a routed job counts as its copy
 SLOT_STATES = "claimed backfill matched draining retiring owner offline unhealthy stranded free"
 WHILE_THERE = "Each line is the mean of the polls that had it."
 ONCE = "As the schedds report them. One that flocks counts once, with all its jobs."
@@ -34,7 +35,7 @@ def answered(source: str, scope: str) -> Json:
 
 def site() -> Json:
     cores = points("htcondor.pool.cores", POOLS)
-    finished = documents("job", POOLS)
+    finished = documents("job", POOLS, IS_COUNTED)
     (claimed,) = parts(cores, "state", "claimed", by="pool", top=ALL)
     jobs = {s: points("htcondor.schedd.jobs", POOLS, f"labels.status:{s}") for s in ("running", "idle", "held")}
     stacked = {"style": "stack", "step": "5m"}
@@ -119,12 +120,17 @@ def jobs() -> Json:
         return chart(title, note, *targets, coverage("queue", POOL), step="5m", **how)
 
     queue = points("htcondor.queue.jobs", POOL)
-    finished = documents("job", POOL)
+    finished = documents("job", POOL, IS_COUNTED)
     bad = "(attrs.ExitBySignal:true OR attrs.ExitCode:[* TO 0} OR attrs.ExitCode:{0 TO *])"
+    # Documents of earlier releases have no derived.outcome.
+    by_attributes = {
+        "succeeded": f"attrs.JobStatus:4 AND NOT {bad}",
+        "failed": f"attrs.JobStatus:4 AND {bad}",
+        "removed": "attrs.JobStatus:3",
+    }
     outcomes = {
-        "succeeded": f"{finished} AND attrs.JobStatus:4 AND NOT {bad}",
-        "failed": f"{finished} AND attrs.JobStatus:4 AND {bad}",
-        "removed": f"{finished} AND attrs.JobStatus:3",
+        outcome: f"{finished} AND (derived.outcome:{outcome} OR ({condition} AND NOT derived.outcome:*))"
+        for outcome, condition in by_attributes.items()
     }
     statuses = "running transferring_output suspended idle held completed removed"
     wait = peak(points("htcondor.queue.wait", POOL, 'labels.quantile:"0.95"'), by="labels.group")

@@ -16,6 +16,8 @@ from poolstream.sinks.opensearch.config import OpenSearch
 log = logging.getLogger("poolstream")
 
 _PAGE_ROWS = 1000
+# A routed job has two documents, and counts as its copy. Documents of earlier releases lack the field.
+_IS_COUNTED = {"bool": {"must_not": {"term": {"derived.is_mirror": True}}}}
 
 
 def _field(grouping: Grouping) -> str:
@@ -71,6 +73,7 @@ class OpenSearchUsage:
 
     def _rows_of(self, period: Period, request: UsageRequest) -> Iterator[UsageRow]:
         finished = {"range": {"@timestamp": {"gte": format_time(period.start), "lt": format_time(period.end)}}}
+        conditions = [finished, _IS_COUNTED]
         sources = {
             str(position): {"terms": {"field": _field(grouping), "missing_bucket": True}}
             for position, grouping in enumerate(request.groupings)
@@ -79,7 +82,7 @@ class OpenSearchUsage:
         aggregations = {"groups": {"composite": composite, "aggs": _sum_aggregations()}}
         jobs_in_rows = 0
         while True:
-            answer = self._search("job", request, [finished], size=0, track_total_hits=True, aggs=aggregations)
+            answer = self._search("job", request, conditions, size=0, track_total_hits=True, aggs=aggregations)
             page = answer.get("aggregations", {}).get("groups", {"buckets": []})
             for bucket in page["buckets"]:
                 jobs_in_rows += bucket["doc_count"]

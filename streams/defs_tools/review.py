@@ -103,7 +103,9 @@ def _keyed_expressions(definition: Definition) -> list[tuple[str, Expression]]:
         expression = definition.expression_of(keyword)
         if expression:
             found.append((keyword.key, expression))
-    return found + [("labels", expression) for expression in definition.labels.values()]
+    for name, expression in definition.labels.items():
+        found.append(("prometheuslabels" if name in definition.prometheus_labels else "labels", expression))
+    return found
 
 
 def _attribute_uses(definition: Definition, wording: Wording) -> Iterator[_AttributeUse]:

@@ -378,7 +378,7 @@ class Tracer:
     def _aggregate_step(self, left: int) -> FunnelStep:
         text = f"{self._wrote('Aggregate')} of {counted(left, 'value')}"
         if self.definition.labels:
-            written = members(self._written["labels"].source)
+            written = members(self._written["labels"].source) if "labels" in self._written else {}
             labels = []
             for name, expression in self.definition.labels.items():
                 labels.append(f"{name} = {one_line(written.get(name, expression.source))}")

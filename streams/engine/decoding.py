@@ -14,10 +14,12 @@ from poolstream.core import ads
 from poolstream.core.ads import EXPRESSION, Ad
 from poolstream.core.ads.flat import flat_ads
 from poolstream.core.ads.narrow import narrowed
+from poolstream.core.ads.types import MACHINE
 from poolstream.core.kafka import records
 from poolstream.core.raw import Part
-from poolstream.metric_defs.definition import FIRST_SLOT, NOT_OF_A_COLLECTOR, Definition, Ruleset
+from poolstream.metric_defs.definition import FIRST_SLOT, NOT_OF_A_COLLECTOR, PRESENT, Definition, Ruleset
 from poolstream.metric_defs.expressions.expression import parse_ad_expression
+from poolstream.streams.engine.backfill import NEEDED_FOR_BACKFILL
 
 _FOR_MACHINES = ("name", "machine", "scheddname", "negotiatorname")
 _FOR_RATES = (*_FOR_MACHINES, "lastheardfrom", "mycurrenttime", "daemonstarttime")
@@ -60,6 +62,10 @@ def names_in_use(rules: Ruleset, ad_type: str) -> frozenset[str] | None:
         if read is None:
             return None
         names += read
+    if "BackfillSlot" in names:
+        names += NEEDED_FOR_BACKFILL
+    if ad_type == MACHINE.key:
+        names += PRESENT.spelled
     return frozenset(name.lower() for name in names)
 
 

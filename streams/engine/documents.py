@@ -145,6 +145,9 @@ def _derived_columns(table: AdTable, kind: str, rules: DocumentRules) -> dict[st
         columns[name], misfits = _converted(table.values(expression), DERIVED_TYPES[name])
         if misfits:
             table.drops["wrong_type"] += len(misfits)
+    for reason in columns.get("impossible", ()):
+        if reason:
+            table.drops["impossible"] += 1
     return columns
 
 

@@ -19,6 +19,7 @@ DROP_REASONS = {
     "expression_limit": "an expression was over the limits on work or depth",
     "series_limit": "the definition had more series than its limit",
     "future": "the job claims to have finished long after the poll",
+    "impossible": "a finished job had a value that can't be true, which its document's figures leave out",
     "oversized": "the value was taken out, as its ad was too large for a message",
     "no_type": "the ad had no MyType",
 }

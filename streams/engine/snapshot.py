@@ -14,10 +14,11 @@ from poolstream.core.ads.types import AUTOCLUSTER, JOB, MACHINE, MASTER, ad_type
 from poolstream.core.documents import DocumentBatch
 from poolstream.core.points import Family
 from poolstream.core.raw import CHUNK_BYTES, Header, Part
-from poolstream.metric_defs.definition import FIRST_SLOT, NOT_OF_A_COLLECTOR, REPORTING, Definition, Ruleset
+from poolstream.metric_defs.definition import FIRST_SLOT, NOT_OF_A_COLLECTOR, PRESENT, REPORTING, Definition, Ruleset
 from poolstream.metric_defs.document_rules import DocumentRules, kind_of
 from poolstream.metric_defs.expressions.table import AdTable
 from poolstream.streams.engine.autoclusters import Autoclusters
+from poolstream.streams.engine.backfill import BackfillHosts
 from poolstream.streams.engine.decoding import Decoder
 from poolstream.streams.engine.documents import documents_of
 from poolstream.streams.engine.finished import RecentEvents
@@ -103,6 +104,7 @@ class Snapshot:
         self._slot_hosts: set[str] = set()
         self._central_hosts: set[str] = set()
         self._masters: list[_PendingAds] = []
+        self._backfill = BackfillHosts()
 
     def add(self, part: Part, mode: Mode) -> list[Family]:
         """Take a chunk of anything but events, and return its per-ad points."""
@@ -120,6 +122,8 @@ class Snapshot:
             self.drops["no_type"] += len(table)
         self._group_into_autoclusters(part, table, mode)
         table = self._constrained(part, table)
+        if ad_type == MACHINE.key:
+            table = self._backfill.hold_back(header, part.projection, table)
         self._add_documents(header, table, mode)
         if not self._rules.per_node:
             if ad_type == MASTER.key:
@@ -136,7 +140,7 @@ class Snapshot:
     def finish(self, last: Header, mode: Mode) -> tuple[list[Family], list[Family]]:
         """Return the per-ad points that had to wait for the whole snapshot, and the aggregates."""
         self._evaluate_gathered()
-        per_ad = []
+        per_ad = self._evaluate_backfill_hosts(mode)
         for masters in self._masters:
             per_ad += self._evaluate(masters.header, masters.projection, masters.table, masters.definitions)
         per_ad += self._evaluate_autoclusters(last, mode)
@@ -215,6 +219,15 @@ class Snapshot:
         table = self._tables.of(ads, ad_type, self.time, self.drops)
         self._add_documents(header, table, mode)
         return header, table
+
+    def _evaluate_backfill_hosts(self, mode: Mode) -> list[Family]:
+        families = []
+        for held in self._backfill.settled():
+            header, table = self._take_derived_ads(held.header, held.header.ad_type, held.slots, mode)
+            if not self._rules.per_node:
+                self._note_hosts(MACHINE.key, table)
+            families += self._evaluate(header, held.projection, table, self._definitions(MACHINE.key, mode))
+        return families
 
     def _evaluate_autoclusters(self, last: Header, mode: Mode) -> list[Family]:
         if self._autoclusters is None:
@@ -296,6 +309,8 @@ class Snapshot:
             return table.keeping([window_start < time <= self.time for time in event_times(table, ad_type)])
         if ad_type in CCTOOLS_TYPES:  # a dead manager stays listed for half an hour, with its tasks running
             return table if definition.sees_silent else table.where(REPORTING)
+        if ad_type == MACHINE.key and "absent" in table.spellings and not definition.sees_absent:
+            table = table.where(PRESENT)
         if definition.only_first_slot(ad_type):
             table = table.where(FIRST_SLOT)
         if self._rules.per_node or definition.is_aggregate:

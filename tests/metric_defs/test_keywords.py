@@ -10,7 +10,7 @@ from tests.helpers import rules
 
 
 def test_the_table_and_definition_name_the_same_fields():
-    not_from_one_keyword = {"file", "line", "title", "digest", "texts", "store"}
+    not_from_one_keyword = {"file", "line", "title", "digest", "texts", "store", "optional", "prometheus_labels"}
     declared = {keyword.field for keyword in KEYWORD_TABLE if keyword.field}
     assert declared == {field.name for field in fields(Definition)} - not_from_one_keyword
 

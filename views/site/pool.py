@@ -63,6 +63,14 @@ class Listing:
     def jobs(self, status: str) -> Figure:
         return (self.daemon.jobs or {})[status]
 
+    def leave_out(self, jobs: Jobs) -> None:
+        """Take jobs off its totals. They were counted at another moment, and so may be more than it has."""
+        totals = self.daemon.jobs or {}
+        for (_, status), count in jobs.items():
+            figure = totals.get(status, UNKNOWN)
+            if figure.value is not None:
+                totals[status] = Figure(max(0, figure.value - count), figure.partial, figure.stale)
+
 
 class _DaemonPoints:
     """A collector's points on its daemons, indexed by daemon."""

@@ -74,6 +74,7 @@ class Site:
             self.shares.extend(pool.shares())
         self._negotiated = {share.group.lower(): share.group for share in self.shares}
         self._schedds = self._rank_listings()
+        self._leave_out_routed_jobs()
         self.ungrouped: list[str] = []  # schedds none of whose jobs are known by group
         self.flocking_beyond: list[str] = []  # schedds with jobs in pools that are not shown
 
@@ -91,6 +92,16 @@ class Site:
             home_first = sorted(listings, key=lambda listing: (listing.visits, listing.daemon.pools))
             listings[0].daemon.pools = [listing.daemon.pools[0] for listing in home_first]
         return found
+
+    def _leave_out_routed_jobs(self) -> None:
+        """A schedd's totals have the sources of routed jobs, beside their copies. Only its queue tells them apart."""
+        routed: dict[str, Jobs] = {}
+        for queue in self._queues:
+            if queue.frame and not queue.stale:
+                routed |= jobs_by_schedd(queue.frame, "htcondor.queue.routed_jobs")
+        for name, jobs in routed.items():
+            for listing in self._schedds.get(name, []):
+                listing.leave_out(jobs)
 
     def _unseen(self) -> list[Figure]:
         """A pool that is not current may have schedds that we don't know of."""

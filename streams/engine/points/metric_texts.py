@@ -53,10 +53,9 @@ def _substituted(texts: dict[str, str], match: tuple[str, str]) -> dict[str, str
     pattern, attribute = match
     substituted = {}
     for keyword, text in texts.items():
-        text = patterns.substitute(text, pattern, attribute)
-        if keyword.startswith(LABEL) and not text:
-            text = UNKNOWN
-        substituted[keyword] = text
+        substituted[keyword] = patterns.substitute(text, pattern, attribute)
+        if keyword.startswith(LABEL) and text and not substituted[keyword]:
+            substituted[keyword] = UNKNOWN
     return substituted
 
 
@@ -88,7 +87,8 @@ class MetricTextsCache:
         return found
 
     def _grouping_labels(self, texts: dict[str, str]) -> Labels:
-        return tuple((name, texts[LABEL + name]) for name in sorted(self._definition.labels))
+        names = self._definition.labels.keys() - self._definition.prometheus_labels
+        return tuple((name, texts[LABEL + name]) for name in sorted(names))
 
     def _kind(self, aggregate: str) -> Kind:
         if not self._definition.derivative:
@@ -107,6 +107,9 @@ class MetricTextsCache:
         labels = dict(self._labels)
         if "PrometheusLabels" in texts:
             labels.update(parse_labels(texts["PrometheusLabels"]))
+        for label in self._definition.prometheus_labels:
+            if texts.get(LABEL + label):
+                labels[label] = texts[LABEL + label]
         labels.update(self._grouping_labels(texts))
         return Metric(
             name=name,

@@ -49,23 +49,24 @@ def scaled(value: int | float, scale: int | float) -> int | float:
     return float(result)
 
 
-def _label_value(value: Any) -> str:
+def _label_value(value: Any, missing: str) -> str:
     if type(value) is str and value:
         return value
     if type(value) in (int, float, bool):
         return str(value).lower()
-    return UNKNOWN
+    return missing
 
 
-def _label_values(column: list[Any]) -> list[str]:
+def _label_values(column: list[Any], missing: str) -> list[str]:
     if kinds_of(column) == {str} and all(column):
         return column
-    return [_label_value(value) for value in column]
+    return [_label_value(value, missing) for value in column]
 
 
-def _label_column(table: AdTable, expression: Expression) -> list[str]:
+def _label_column(table: AdTable, expression: Expression, missing: str) -> list[str]:
     """Return a label's value for each ad. Definitions that have the same label share the work."""
-    return table.once(("label", expression.identity), lambda label: _label_values(table.values(label)), expression)
+    key = ("label", expression.identity, missing)
+    return table.once(key, lambda label: _label_values(table.values(label), missing), expression)
 
 
 def _substituted(values: list[Any], match: _Match) -> list[Any]:
@@ -90,9 +91,13 @@ class DefinitionReader:
                 self._constant[keyword] = expression
             else:
                 self._varying[keyword] = expression
+        # What each label is for an ad that has no value for it. To Prometheus, an empty label is none.
+        self._missing = {
+            LABEL + name: "" if name in definition.prometheus_labels else UNKNOWN for name in definition.labels
+        }
         # Definitions with the same key group the ads alike, so a table does that once for all of them.
         self._grouping_key = tuple(
-            (keyword.startswith(LABEL), expression.identity) for keyword, expression in self._varying.items()
+            (self._missing.get(keyword), expression.identity) for keyword, expression in self._varying.items()
         )
         self.metric_texts = MetricTextsCache(definition, ad_type, labels, [*self._constant, *self._varying])
         by_host = ad_type.lower() == MACHINE.key and definition.names_first_slot
@@ -135,7 +140,7 @@ class DefinitionReader:
         for keyword, expression in self._constant.items():
             value = table.constant(expression)
             if keyword.startswith(LABEL):
-                texts.append(_label_value(value))
+                texts.append(_label_value(value, self._missing[keyword]))
             else:
                 texts.append(value if type(value) is str else None)
         return tuple(texts)
@@ -144,7 +149,7 @@ class DefinitionReader:
         columns: list[list[Any]] = []
         for keyword, expression in self._varying.items():
             if keyword.startswith(LABEL):
-                columns.append(_label_column(table, expression))
+                columns.append(_label_column(table, expression, self._missing[keyword]))
             else:
                 columns.append(only_strings(table.values(expression)))
         return columns

@@ -6,8 +6,10 @@ from datetime import UTC, datetime
 
 import pytest
 
+from poolstream.sinks.opensearch import schema
 from poolstream.sinks.opensearch import usage as reader
-from tests.helpers import cli_here, job, write
+from poolstream.sinks.opensearch.config import OpenSearch
+from tests.helpers import cli_here, fault, job, write
 from tests.services.site import write_config
 
 
@@ -85,3 +87,13 @@ def test_every_page_of_rows_is_read_and_a_job_in_two_rows_is_reported(stored, mo
     assert [row["core_hours"] for row in json.loads(by_user.stdout)["rows"]] == [4, 3, 2, 1]
     assert not by_user.stderr
     assert "counts in the row of each item" in usage("--month=2026-03", "--by=LabTag").stderr
+
+
+def test_a_routed_job_counts_once_in_an_index_that_is_older_than_that_field(stored, opensearch, unique):
+    old_mapping = {"dynamic": False, "properties": {"@timestamp": {"type": "date"}}}
+    index = schema.index(OpenSearch(endpoint=opensearch.url, index_prefix=unique), "job", 1700300000)
+    opensearch.call("PUT", index, {"mappings": old_mapping})
+    usage = stored(fault("22-routed-job")[0] / "jobs.ads")
+    [row] = json.loads(usage("--month=2023-11", "--by=user", "--format=json").stdout)["rows"]
+    assert (row["jobs"], row["core_hours"], row["lost_core_hours"]) == (1, 48, 0)
+    assert opensearch.call("GET", f"{index}/_count")["count"] == 2

@@ -9,7 +9,7 @@ from poolstream.core.adfiles.reader import read_ads
 from poolstream.core.config import Documents
 from poolstream.core.config.attribute_lists import attribute_lists
 from poolstream.core.errors import SetupError
-from poolstream.metric_defs.derived import DERIVED
+from poolstream.metric_defs.derived import OF_KIND
 from poolstream.streams.engine import Engine
 from tests.helpers import DATA, cli, documents_in, fault, job, loaded, schedd, snapshot, write
 
@@ -90,7 +90,7 @@ HOUR = {"RemoteWallClockTime": 3600.0, "RequestCpus": 2}
 def test_what_is_derived_and_what_cannot_be_known(attributes, name, value):
     [document] = made(job(1, **attributes), kinds=["job", "queued_job"])
     assert document["derived"].get(name) == value
-    assert DERIVED.keys() == documents.DERIVED_TYPES.keys()
+    assert set().union(*OF_KIND.values()) <= documents.DERIVED_TYPES.keys()
 
 
 def test_a_job_is_one_document_in_any_order_pool_and_repetition():

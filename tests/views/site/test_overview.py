@@ -221,3 +221,10 @@ def test_an_unhealthy_slots_cores_are_not_free():
     view = view_of(snapshot(T, [*cores(1, 8, "ep2"), claimed, unclaimed | {"Healthy": False}]))
     by_state = {state: figure.value for state, figure in view.site.cores_by_state.items()}
     assert by_state == {"claimed": 7, "unhealthy": 2, "free": 8} and view.site.cores.value == 17
+
+
+def test_a_routed_job_counts_once_where_its_queue_is_polled():
+    jobs = [job(1, JobStatus=2, ScheddName="ap1", RoutedToJobId="2.0"), job(2, JobStatus=2, ScheddName="ap1")]
+    collector = snapshot(T, [*cores(1, 7), access_point("ap1", T, running=2)])
+    view = view_of(collector, snapshot(T, jobs, source="queue", answered=("ap1",)))
+    assert jobs_by([*view.pools, view.site, *view.groups]) == {"north": "1 0 0", "site": "1 0 0", "<none>": "1 0 0"}
