@@ -1,4 +1,4 @@
-"""HTCondor's collectors, queues and histories as sources."""
+"""HTCondor's collectors, queues, histories and epoch histories as sources."""
 
 from typing import TYPE_CHECKING
 
@@ -22,6 +22,14 @@ def _history_intervals(pool: "Pool") -> dict[str, int]:
 
 def _history_file_intervals(pool: "Pool") -> dict[str, int]:
     return {HISTORY_FILE.name + schedd: pool.interval for schedd in pool.history_files}
+
+
+def _epoch_intervals(pool: "Pool") -> dict[str, int]:
+    return {EPOCHS.name: pool.schedds.interval} if pool.schedds and pool.schedds.polls_epochs else {}
+
+
+def _epoch_file_intervals(pool: "Pool") -> dict[str, int]:
+    return {EPOCH_FILE.name + schedd: pool.interval for schedd in pool.epoch_files}
 
 
 COLLECTOR = SourceType(
@@ -59,4 +67,30 @@ HISTORY_FILE = SourceType(
     gives="finished job",
     gives_events=True,
     fix="check {table}.history_files; `condor_config_val HISTORY` gives the path on the schedd's host",
+)
+EPOCHS = SourceType(
+    name="epochs",
+    key="schedds",
+    intervals=_epoch_intervals,
+    make="poolstream.producers.htcondor.sources:epochs",
+    asks="schedd",
+    gives="event",
+    gives_events=True,
+    fix="`condor_history -epochs -name SCHEDD` should work from this host; or use {table}.epoch_files, "
+    "or set {table}.schedds.epochs = false",
+)
+EPOCH_FILE = SourceType(
+    name="epochs@",
+    key="epoch_files",
+    intervals=_epoch_file_intervals,
+    make="poolstream.producers.htcondor.sources:epoch_files",
+    asks="schedd",
+    gives="event",
+    gives_events=True,
+    fix="check {table}.epoch_files; `condor_config_val JOB_EPOCH_HISTORY` gives the path on the schedd's host",
+    example="""
+# On a schedd's own host, its attempts can be read from its file instead of being asked for.
+# [{table}.epoch_files]
+# "ap1.example.org" = "/var/lib/condor/spool/epoch_history"
+""",
 )

@@ -13,6 +13,7 @@ from poolstream.core.ads import Ad
 from poolstream.core.config_values import DAY
 from poolstream.producers.htcondor import epoch_records
 from poolstream.producers.htcondor.epoch_records import EpochRecord
+from poolstream.producers.outbox.redaction import redact
 
 # These bound a checkpoint, for each schedd.
 MOST_UNFINISHED_JOBS = 20_000
@@ -106,6 +107,7 @@ class EpochJoiner:
 
     def _keep_transfers(self, record: EpochRecord) -> None:
         if transfers := epoch_records.transfer_ads(record):
+            redact(transfers)  # a checkpoint is to hold no secret either
             self._state.waiting[record.job] = [*self._state.waiting.get(record.job, []), *transfers]
 
     def _previous_attempt_left_no_record(self, record: EpochRecord, last_seen: int | None) -> bool:

@@ -1,4 +1,4 @@
-"""Take from one schedd's history the jobs that are newer than a checkpoint.
+"""Take from one schedd's history the jobs that are newer than a checkpoint. An epoch history's records go alike.
 
 A schedd gives its history newest first, always from the top. It does not say whether it found the job at which it was
 told to stop, or gave up at its limit on the scan (HISTORY_HELPER_MAX_HISTORY). So the scan is stopped one job early,
@@ -13,6 +13,7 @@ from typing import Protocol
 
 import msgspec
 
+from poolstream.core.ads import Ad
 from poolstream.core.points import Time
 from poolstream.core.raw import Chunk
 from poolstream.producers.htcondor.bindings import HistoryPage
@@ -29,6 +30,9 @@ class ScheddPosition(msgspec.Struct, frozen=True):
     finished: Time
     before: str | None = None  # that of the job before it, at which the next scan stops
     oldest: Time = 0  # when the oldest job that was ever delivered had finished
+
+    def rewound(self) -> "ScheddPosition":
+        return ScheddPosition("", self.oldest, oldest=self.oldest)
 
 
 class ScheddHistory(Protocol):
@@ -54,6 +58,11 @@ class Harvest:
     chunks: list[Chunk] = field(default_factory=list)
     gaps: list[tuple[int, int]] = field(default_factory=list)
     skipped: list[Listed] = field(default_factory=list)  # they lie in a gap too
+    records: list[Ad] = field(default_factory=list)
+
+    def add(self, page: HistoryPage) -> None:
+        self.chunks += page.chunks
+        self.records += page.records
 
 
 def _has(jobs: Sequence[Listed], name: str) -> bool:
@@ -77,7 +86,7 @@ def _fetch_in_pages(
     result.skipped = sifted.skipped
     arrived: set[str] = set()
     for page in sifted.answers:
-        result.chunks += page.chunks
+        result.add(page)
         arrived.update(job.name for job in page.jobs)
     # Besides the skipped jobs, these are any that have left the history, or the scan's reach, since they were listed.
     missing = [job.time or now for job in wanted if job.name not in arrived]
@@ -85,24 +94,26 @@ def _fetch_in_pages(
         result.gaps.append((min(missing), max(missing)))
 
 
-def _read(history: ScheddHistory, position: ScheddPosition | None, now: int, result: Harvest) -> list[Listed]:
+def _read(history: ScheddHistory, position: ScheddPosition | None, now: int, reread_last: bool, result: Harvest) -> list[Listed]:
     """Put the new jobs' ads into `result`. Return the jobs that were seen, newest first."""
     last = position.last if position else None
     until = position.before if position else None
-    page = history.newest(until, known=last)
+    page = history.newest(until, known=None if reread_last else last)
     if page is None:
         page = HistoryPage([], [])
     elif len(page.jobs) < history.page_size and (until is None or _has(page.jobs, last or "")):
-        result.chunks += page.chunks
+        result.add(page)
         return page.jobs
 
     listed = history.names(until)
     if until is not None and not _has(listed, last or ""):  # the scan may have stopped at a job recorded twice
         until = None
         listed = history.names(until)
-    result.chunks += page.chunks
+    result.add(page)
     delivered = {job.name for job in page.jobs}
     wanted = [job for job in _newer_than(listed, last) if job.name not in delivered]
+    if reread_last:
+        wanted += [job for job in listed if job.name == last]
     _fetch_in_pages(history, until, wanted, now, result)
     return listed
 
@@ -133,9 +144,10 @@ def _position_after(seen: Sequence[Listed], position: ScheddPosition | None) -> 
     return ScheddPosition(newest.name, newest.time, before, oldest)
 
 
-def harvest(history: ScheddHistory, position: ScheddPosition | None, now: int) -> Harvest:
+def harvest(history: ScheddHistory, position: ScheddPosition | None, now: int, reread_last: bool = False) -> Harvest:
+    """`reread_last` also takes the position's own record, for a history in which a newer one can have its name."""
     result = Harvest()
-    seen = _read(history, position, now, result)
+    seen = _read(history, position, now, reread_last, result)
     if gap := _gap_before(history, seen, position, now):
         result.gaps.insert(0, gap)
     result.position = _position_after(seen, position)

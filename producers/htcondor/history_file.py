@@ -1,14 +1,15 @@
-"""A schedd's history file, tailed on its host across rotations."""
+"""A schedd's history file or epoch history file, tailed on its host across rotations."""
 
 import hashlib
 import os
 import re
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, BinaryIO
+from typing import Annotated, BinaryIO, Generic, Protocol, TypeVar
 
 import msgspec
 
@@ -20,7 +21,7 @@ from poolstream.core.config import Pool
 from poolstream.core.points import Time
 from poolstream.core.raw import HISTORY, Chunk, Gap, Summary
 from poolstream.metric_defs.definition import Ruleset
-from poolstream.producers.htcondor.projection import Projection, history_projection, projected
+from poolstream.producers.htcondor.projection import history_projection, projected
 from poolstream.producers.outbox.checkpoints import Checkpoint
 from poolstream.producers.poll import Poll, join_instalments, pack_jobs
 from poolstream.producers.tail import bytes_before, whole_pieces
@@ -39,6 +40,24 @@ class FilePosition(msgspec.Struct, frozen=True):
     mark: str  # a hash of the bytes before the offset, which hold that job's banner; empty if all is to be read again
     finished: Time
     oldest: Time = 0  # when the oldest job that was ever delivered had finished
+
+
+Position = TypeVar("Position", bound=FilePosition)
+_Saved = TypeVar("_Saved", bound=FilePosition, covariant=True)
+
+
+class RecordPacker(Protocol[_Saved]):
+    """Makes chunks of a file's records, for one poll."""
+
+    def time_of(self, record: ads.Ad) -> int | None: ...
+
+    def pack(self, records: list[ads.Ad]) -> list[Chunk]: ...
+
+    def to_save(self, place: FilePosition) -> _Saved:
+        """Return the position after all that has been packed, which ends at `place`."""
+
+    def start_over(self) -> list[Chunk]:
+        """Forget the records before, and return what was held back of them. Called when no file holds the position."""
 
 
 def _mark(file: BinaryIO, offset: int) -> str:
@@ -112,45 +131,54 @@ class _Piece:
     mark: str
 
 
-class HistoryFileSource(TimedSource):
-    """Each poll brings the jobs that were added since the checkpoint, a few chunks at a time."""
+class TailedHistory(TimedSource, Generic[Position]):
+    """Each poll brings the records that were added since the checkpoint, a few chunks at a time."""
 
     perishable = False
+    source: str  # its name, before the schedd's
+    position_type: type[Position]
+    made_when: str  # completes "a schedd makes it when"
 
     def __init__(self, pool: str, schedd: str, settings: Pool, rules: Callable[[], Ruleset], folder: Path) -> None:
-        super().__init__(pool, f"{HISTORY}@{schedd}", settings.interval, longest_poll=600)
+        super().__init__(pool, f"{self.source}@{schedd}", settings.interval, longest_poll=600)
         self._schedd = schedd
-        self._path = Path(settings.history_files[schedd])
         self._settings = settings
         self._rules = rules
-        self.checkpoint = Checkpoint(folder, pool, self.name, FilePosition)
+        self._path = Path(self._files()[schedd])
+        self.checkpoint = Checkpoint(folder, pool, self.name, self.position_type)
         self._position = self.checkpoint.load()
         self._log = QuietLog(600)
+
+    @abstractmethod
+    def _files(self) -> dict[str, str]:
+        """Return the config's files of this kind, by schedd."""
+
+    @abstractmethod
+    def _packer(self) -> RecordPacker[Position]:
+        """Return a packer that goes on from the current position."""
+
+    @abstractmethod
+    def _summary(self, gaps: tuple[Gap, ...]) -> Summary: ...
 
     def rewind(self) -> None:
         if fallback := self.checkpoint.load_fallback():
             self._position = fallback
         elif self._position:
-            self._position = FilePosition(0, "", self._position.oldest, self._position.oldest)
+            self._position = self.position_type(0, "", self._position.oldest, self._position.oldest)
         self.checkpoint.save_or_raise(self._position)
 
-    def _pieces_from(self, files: _Files, index: int, offset: int, tick: int) -> Iterator[_Piece]:
-        projection = history_projection(self._rules(), self._settings)
+    def _pieces_from(self, files: _Files, index: int, offset: int, tick: int, packer: RecordPacker[Position]) -> Iterator[_Piece]:
         for path in files.paths[index:]:
             with files.open(path) as file:
                 for data, end in _pieces(file, offset):
                     # Not core.text.decode: it would end a line at a carriage return inside a job's own string.
                     text = data.decode(errors="replace")
-                    jobs = long_form.read(text, partial(self._warn, file.name), lenient=True)
-                    first = ads.finish_time(jobs[0]) if jobs else None
-                    last = ads.finish_time(jobs[-1]) if jobs else None
-                    chunks = self._pack(jobs, projection)
+                    records = long_form.read(text, partial(self._warn, file.name), lenient=True)
+                    first = packer.time_of(records[0]) if records else None
+                    last = packer.time_of(records[-1]) if records else None
+                    chunks = packer.pack(records)
                     yield _Piece(chunks, first or tick, last or tick, end, _mark(file, end))
             offset = 0
-
-    def _pack(self, jobs: list[ads.Ad], projection: Projection) -> list[Chunk]:
-        wanted = [projected(job, projection) for job in jobs]
-        return pack_jobs(wanted, JOB_HISTORY.name, self._schedd, projection, self._settings.redact, with_contents=True)
 
     def _gaps(self, lost: FilePosition | None, reached: int) -> tuple[Gap, ...]:
         """`lost` is a position that no file holds, and `reached` is when the oldest job that was read had finished."""
@@ -161,35 +189,37 @@ class HistoryFileSource(TimedSource):
     def _read(self, files: _Files, empty: Poll) -> Iterator[Poll]:
         before = self._position
         tick = empty.time
+        packer = self._packer()
+        chunks: list[Chunk] = []
         index = files.index_of(before) if before else None
         if before and index is not None:
             lost = None
             position = before
-            pieces = self._pieces_from(files, index, before.offset, tick)
+            pieces = self._pieces_from(files, index, before.offset, tick, packer)
         else:
             lost = before
             position = None
-            pieces = self._pieces_from(files, 0, 0, tick)
-        chunks: list[Chunk] = []
+            chunks += packer.start_over()
+            pieces = self._pieces_from(files, 0, 0, tick, packer)
         chunks_sent = 0
         reached = None
         for piece in pieces:
             chunks += piece.chunks
             reached = reached or piece.first_finished
             oldest = before.oldest if before else reached
-            position = FilePosition(piece.end, piece.mark, piece.last_finished, oldest)
+            position = packer.to_save(FilePosition(piece.end, piece.mark, piece.last_finished, oldest))
             if len(chunks) >= _INSTALMENT:
                 # Only the summary tells of a gap. Were the position to move before that, a crash would hide it.
                 acknowledge = empty.acknowledge if lost else self._move_to(position)
                 yield replace(empty, chunks=chunks, acknowledge=acknowledge, first_part=chunks_sent, more=True)
                 chunks_sent += len(chunks)
                 chunks = []
-        summary = Summary(answered=(self._schedd,), gaps=self._gaps(lost, reached or tick))
+        summary = self._summary(self._gaps(lost, reached or tick))
         yield replace(
             empty, chunks=chunks, summary=summary, acknowledge=self._move_to(position), first_part=chunks_sent
         )
 
-    def _move_to(self, position: FilePosition | None) -> Callable[[], None]:
+    def _move_to(self, position: Position | None) -> Callable[[], None]:
         """Make the next read begin at a position, and return the function that saves it as the checkpoint."""
         self._position = position
         return partial(self.checkpoint.save, position)
@@ -204,7 +234,7 @@ class HistoryFileSource(TimedSource):
             with ExitStack() as stack:
                 files = _Files(self._path, stack)
                 if not files.paths:
-                    raise FileNotFoundError(0, "there is no such file; a schedd makes it when its first job finishes")
+                    raise FileNotFoundError(0, f"there is no such file; a schedd makes it when {self.made_when}")
                 for poll in self._read(files, empty):
                     yield poll
                     chunks_sent += len(poll.chunks)
@@ -216,3 +246,38 @@ class HistoryFileSource(TimedSource):
     def poll(self, tick: int) -> Poll:
         instalments = self.instalments(tick)
         return join_instalments(next(instalments), instalments)
+
+
+class _JobPacker:
+    def __init__(self, schedd: str, settings: Pool, rules: Ruleset) -> None:
+        self._schedd = schedd
+        self._redacted = settings.redact
+        self._projection = history_projection(rules, settings)
+
+    def time_of(self, record: ads.Ad) -> int | None:
+        return ads.finish_time(record)
+
+    def pack(self, records: list[ads.Ad]) -> list[Chunk]:
+        jobs = [projected(job, self._projection) for job in records]
+        return pack_jobs(jobs, JOB_HISTORY.name, self._schedd, self._projection, self._redacted, with_contents=True)
+
+    def to_save(self, place: FilePosition) -> FilePosition:
+        return place
+
+    def start_over(self) -> list[Chunk]:
+        return []
+
+
+class HistoryFileSource(TailedHistory[FilePosition]):
+    source = HISTORY
+    position_type = FilePosition
+    made_when = "its first job finishes"
+
+    def _files(self) -> dict[str, str]:
+        return self._settings.history_files
+
+    def _packer(self) -> _JobPacker:
+        return _JobPacker(self._schedd, self._settings, self._rules())
+
+    def _summary(self, gaps: tuple[Gap, ...]) -> Summary:
+        return Summary(answered=(self._schedd,), gaps=gaps)

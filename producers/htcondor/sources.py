@@ -2,6 +2,7 @@
 
 from poolstream.producers.context import SourceContext
 from poolstream.producers.htcondor.collector import CollectorSource
+from poolstream.producers.htcondor.epochs import EpochFileSource, EpochSource
 from poolstream.producers.htcondor.failover import Collectors
 from poolstream.producers.htcondor.history import HistorySource
 from poolstream.producers.htcondor.history_file import HistoryFileSource
@@ -38,4 +39,15 @@ def history_files(context: SourceContext) -> list[Source]:
     return [
         HistoryFileSource(context.pool, schedd, context.settings, context.rules, context.state_folder)
         for schedd in context.settings.history_files
+    ]
+
+
+def epochs(context: SourceContext) -> list[Source]:
+    return [EpochSource(context.pool, context.settings, context.rules, _poller(context), context.state_folder)]
+
+
+def epoch_files(context: SourceContext) -> list[Source]:
+    return [
+        EpochFileSource(context.pool, schedd, context.settings, context.rules, context.state_folder)
+        for schedd in context.settings.epoch_files
     ]
