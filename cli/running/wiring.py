@@ -10,7 +10,7 @@ from pkgutil import resolve_name
 from poolstream.cli.running.runtime import need_central
 from poolstream.core.config import Config
 from poolstream.core.errors import SetupError, nearest
-from poolstream.core.raw import HISTORY
+from poolstream.core.raw import EPOCHS, HISTORY
 from poolstream.core.registry import sink_types, source_types
 from poolstream.metric_defs.definition import Ruleset
 from poolstream.producers import open_files
@@ -85,7 +85,7 @@ def describe_sources(sources: Sequence[Source]) -> str:
 def fit_open_files(sources: Sequence[Source]) -> None:
     """Raise the limit on open files, and allow as many queries at once as fit under it."""
     pools = {source.pool for source in sources}
-    tailed_files = [source for source in sources if source.name.startswith(f"{HISTORY}@")]
+    tailed_files = [source for source in sources if source.name.startswith((f"{HISTORY}@", f"{EPOCHS}@"))]
     limit = open_files.raise_limit()
     limit_children(open_files.queries_that_fit(limit, len(pools), len(tailed_files)))
 

@@ -77,9 +77,10 @@ def _pool(name: str, collectors: list[str], interval: int | None, with_examples:
 # token = {{ file = "pool.token" }}       # an IDTOKEN with READ rights, if the pool asks for one
 # attributes = "all"                    # whole ads, so that any later definition can be replayed
 
-# The queues and the finished jobs. Remove this table to leave the schedds alone.
+# The queues, the finished jobs and their attempts. Remove this table to leave the schedds alone.
 [{table}.schedds]
 # interval = "5m"
+# epochs = false                        # no attempts; a schedd has them if JOB_EPOCH_HISTORY is set there
 # exclude = ["*.elsewhere.org"]         # schedds that flock in, and are polled in their own pool
 """
     if with_examples:

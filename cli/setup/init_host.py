@@ -24,8 +24,8 @@ _LEFT = {
     "GANGLIA_SEND_DATA_FOR_ALL_HOSTS": ("false", "every host's points are always sent"),
     "MONITOR_COLLECTOR": ("", "pools are not discovered; add a [pools.NAME] table for each"),
     "ADSTASH_STARTD_HISTORY": ("false", "startds' histories are not read"),
-    "ADSTASH_SCHEDD_JOB_EPOCH_HISTORY": ("false", "jobs' epochs are not read"),
-    "ADSTASH_SCHEDD_TRANSFER_EPOCH_HISTORY": ("false", "transfers' epochs are not read"),
+    "ADSTASH_SCHEDD_JOB_EPOCH_HISTORY": ("false", "attempts are read without being asked for"),
+    "ADSTASH_SCHEDD_TRANSFER_EPOCH_HISTORY": ("false", "transfers are read without being asked for"),
 }
 
 

@@ -39,7 +39,7 @@ Period = tuple[int, int]
 _BUS_PAUSE = 1.0
 _PROGRESS_FROM = 2000  # messages to read
 # A view needs neither finished jobs nor more attributes than its definitions read.
-_LEAN_POOL: dict[str, object] = {"history_files": {}, "attributes": "needed", "extra_attributes": []}
+_LEAN_POOL: dict[str, object] = {"history_files": {}, "epoch_files": {}, "attributes": "needed", "extra_attributes": []}
 
 
 def _chosen_pools(config: Config, only: tuple[str, ...]) -> dict[str, Pool]:
@@ -130,7 +130,7 @@ class PollingFeed(Feed):
             settings = _LEAN_POOL | changes
             settings["own_topic"] = True  # only such a pool may be left with no source
             if pool.schedds:
-                settings["schedds"] = pool.schedds.model_copy(update={"history": False})
+                settings["schedds"] = pool.schedds.model_copy(update={"history": False, "epochs": False})
             pools[name] = pool.model_copy(update=settings)
         config = self._config.model_copy(update={"pools": pools})
         rules = _view_rules(self._config)

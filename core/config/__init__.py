@@ -124,12 +124,17 @@ class Schedds(Section):
     exclude: list[str] = []
     queue: bool = True
     history: bool = True
+    epochs: bool | None = None  # as `history`
     interval: Seconds = 300
     timeout: Seconds = 60
     concurrency: Annotated[int, Field(ge=1, le=100)] = 8
     max_duty_cycle: Annotated[float, Field(gt=0, le=1)] = 0.95
     history_page: Annotated[int, Field(ge=1)] = 10_000
     whole_interval: Seconds | None = None
+
+    @property
+    def polls_epochs(self) -> bool:
+        return self.history if self.epochs is None else self.epochs
 
 
 class Pool(_SourceTables):
@@ -146,6 +151,7 @@ class Pool(_SourceTables):
     own_topic: bool = False
     schedds: Schedds | None = None
     history_files: dict[DaemonName, LocalPath] = {}
+    epoch_files: dict[DaemonName, LocalPath] = {}
     pseudonym_key: Secret | None = None
 
     @model_validator(mode="after")

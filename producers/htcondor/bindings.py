@@ -13,11 +13,15 @@ from poolstream.core import ads, raw
 from poolstream.core.ads.types import JOB, JOB_HISTORY
 from poolstream.core.errors import Failure
 from poolstream.core.times import valid_time
+from poolstream.producers.htcondor.epoch_records import ATTEMPT_RECORD, TRANSFER_RECORDS
 from poolstream.producers.htcondor.sifting import Listed, Sifter, in_range, quoted
 from poolstream.producers.poll import pack, pack_jobs
 
 _BATCH = 4000  # ads that are held as Python objects at a time
 _NAMES_OF_A_JOB = ["Owner", "GlobalJobId", "EnteredCurrentStatus"]
+# An epoch record has no id. It goes by attributes that the job's owner can't set.
+_NAMES_OF_AN_EPOCH = ["Owner", "ClusterId", "ProcId", "EpochWriteDate", "JobStatus"]
+_EPOCH_NAME = 'strcat(ClusterId, ".", ProcId, "#", EpochWriteDate, isUndefined(JobStatus) ? "#files" : "")'
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,7 @@ class HistoryQuery:
 class HistoryPage:
     jobs: list[Listed]  # newest first
     chunks: list[raw.Chunk]
+    records: list[ads.Ad] = field(default_factory=list)  # an epoch history's, which are not redacted yet
 
 
 def _json(ad: Any) -> bytes:
@@ -287,6 +292,54 @@ def query_history(
 def list_history(schedd: Schedd, tokens: str | None, constraint: str, until: str | None) -> list[Listed]:
     found = _history(schedd, tokens, HistoryQuery(constraint, until), _NAMES_OF_A_JOB)
     return _all_listed(found, "Owner", "GlobalJobId")
+
+
+def epochs_in_range(records: Sequence[Listed]) -> str:
+    return in_range(records, "Owner", _EPOCH_NAME)
+
+
+def _listed_epoch(record: ads.Ad) -> Listed:
+    """The name is what _EPOCH_NAME gives."""
+    owner, cluster, proc, written, status = (ads.lookup(record, name) for name in _NAMES_OF_AN_EPOCH)
+    name = f"{cluster}.{proc}#{written}"
+    if status is None:
+        name += "#files"
+    return Listed(owner if type(owner) is str else "", name, int(valid_time(written) or 0))
+
+
+def _epochs(schedd: Schedd, tokens: str | None, query: HistoryQuery, names: list[str]) -> Iterator[ads.Ad]:
+    constraint = f"isInteger(ClusterId) && isInteger(ProcId) && isInteger(EpochWriteDate) && ({query.constraint})"
+    since = f"{_EPOCH_NAME} =?= {quoted(query.until)}" if query.until else None
+    with _as_failure():
+        daemon = htcondor2.Schedd(_location(schedd, tokens))
+        found = daemon.jobEpochHistory(
+            constraint, names, query.most, since, ad_type=[ATTEMPT_RECORD, *TRANSFER_RECORDS]
+        )
+    for records in _batches(found):
+        yield from records
+
+
+def query_epochs(
+    schedd: Schedd, tokens: str | None, query: HistoryQuery, projection: frozenset[str] | None, redacted: list[str]
+) -> HistoryPage:
+    """Return the records as they are. They are joined first, and redacted then."""
+    page = HistoryPage([], [])
+    for record in _epochs(schedd, tokens, query, sorted(projection or ())):
+        listed = _listed_epoch(record)
+        page.jobs.append(listed)
+        if query.wants(listed.name):
+            page.records.append(record)
+    return page
+
+
+def list_epochs(schedd: Schedd, tokens: str | None, constraint: str, until: str | None) -> list[Listed]:
+    return list(map(_listed_epoch, _epochs(schedd, tokens, HistoryQuery(constraint, until), _NAMES_OF_AN_EPOCH)))
+
+
+def keeps_epochs(schedd: Schedd, tokens: str | None) -> bool:
+    with _as_failure():
+        setting = htcondor2.RemoteParam(_location(schedd, tokens)).get("JOB_EPOCH_HISTORY")
+    return setting not in (None, "", "Not defined")
 
 
 def history_scan_limit(schedd: Schedd, tokens: str | None) -> int:

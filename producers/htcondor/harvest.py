@@ -94,7 +94,9 @@ def _fetch_in_pages(
         result.gaps.append((min(missing), max(missing)))
 
 
-def _read(history: ScheddHistory, position: ScheddPosition | None, now: int, reread_last: bool, result: Harvest) -> list[Listed]:
+def _read(
+    history: ScheddHistory, position: ScheddPosition | None, now: int, reread_last: bool, result: Harvest
+) -> list[Listed]:
     """Put the new jobs' ads into `result`. Return the jobs that were seen, newest first."""
     last = position.last if position else None
     until = position.before if position else None

@@ -167,7 +167,9 @@ class TailedHistory(TimedSource, Generic[Position]):
             self._position = self.position_type(0, "", self._position.oldest, self._position.oldest)
         self.checkpoint.save_or_raise(self._position)
 
-    def _pieces_from(self, files: _Files, index: int, offset: int, tick: int, packer: RecordPacker[Position]) -> Iterator[_Piece]:
+    def _pieces_from(
+        self, files: _Files, index: int, offset: int, tick: int, packer: RecordPacker[Position]
+    ) -> Iterator[_Piece]:
         for path in files.paths[index:]:
             with files.open(path) as file:
                 for data, end in _pieces(file, offset):

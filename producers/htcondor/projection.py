@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from poolstream.core import ads
-from poolstream.core.ads.types import AUTOCLUSTER, JOB, JOB_HISTORY, MACHINE, MASTER, STARTD
+from poolstream.core.ads.types import AUTOCLUSTER, JOB, JOB_HISTORY, MACHINE, MASTER, STARTD, AdType
 from poolstream.core.config import Pool
 from poolstream.metric_defs.definition import FIRST_SLOT, Definition, Ruleset
 from poolstream.producers.htcondor.bindings import Query
@@ -15,6 +15,10 @@ Projection = frozenset[str] | None
 
 _OF_DAEMONS = ("MyType", "Name", "Machine")
 _OF_JOBS = ("MyType", "GlobalJobId", "ScheddName", "JobStatus")
+_OF_EPOCHS = (
+    *("MyType", "GlobalJobId", "ScheddName", "ClusterId", "ProcId", "NumShadowStarts", "JobCurrentStartDate"),
+    *("EpochWriteDate", "AttemptOutcome", "AttemptRebuilt", "TransferClass", "TransferIndex"),
+)
 _FOR_RATES = ("LastHeardFrom", "MyCurrentTime", "DaemonStartTime")
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
@@ -99,6 +103,11 @@ def history_projection(rules: Ruleset, pool: Pool) -> Projection:
         return None
     base = (*_OF_JOBS, "CompletionDate", "EnteredCurrentStatus", "QDate", "ClusterId", "ProcId")
     return _projection(rules.for_type(JOB_HISTORY.key), rules, pool, base, "job")
+
+
+def epoch_projection(rules: Ruleset, pool: Pool, ad_type: AdType) -> Projection:
+    """Return what is published of attempts, or of transfers."""
+    return _projection(rules.for_type(ad_type.key), rules, pool, _OF_EPOCHS, ad_type.document_kind)
 
 
 def projected(ad: ads.Ad, projection: Projection) -> ads.Ad:

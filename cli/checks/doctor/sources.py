@@ -11,19 +11,33 @@ from poolstream.cli.checks.doctor.volume import Volume
 from poolstream.cli.printing import counted
 from poolstream.cli.running import wiring
 from poolstream.core import ads, raw
-from poolstream.core.ads.types import JOB_HISTORY
+from poolstream.core.ads.types import ATTEMPT, JOB_HISTORY, TRANSFER, ad_type_named
 from poolstream.core.config import Config, Pool
 from poolstream.core.config_values import DAY
 from poolstream.core.errors import Failure
 from poolstream.core.findings import Finding
 from poolstream.core.points import Batch
 from poolstream.core.registry import SourceType, source_intervals, source_types
+from poolstream.core.times import valid_time
 from poolstream.metric_defs.definition import Ruleset
 from poolstream.producers.poll import Source
 from poolstream.streams.engine import Engine
 from poolstream.streams.reporting import describe_blind
 
 _JOB_RATE_SECONDS = 7 * DAY  # the most recent stretch of a history from which jobs a day are counted
+
+
+_TURN_ON_EPOCHS = (
+    "to see every attempt of its jobs, set JOB_EPOCH_HISTORY = $(SPOOL)/epoch_history there and run `condor_reconfig`; "
+    "all else works without"
+)
+
+
+def _event_time(ad_type: str, event: ads.Ad) -> int | None:
+    if ad_type == JOB_HISTORY.name:
+        return ads.finish_time(event)
+    written: int | None = valid_time(ads.lookup(event, "EpochWriteDate"))
+    return written
 
 
 @dataclass
@@ -43,12 +57,12 @@ class _TrialPoll:
     def take(self, part: raw.Part, engine: Engine) -> None:
         header = part.header
         output = engine.process(part)
-        is_history = header.ad_type.lower() == JOB_HISTORY.key
+        is_history = ad_type_named(header.ad_type).is_event
         if not header.last:
             found = part.ads()
             self.ads[header.ad_type] += len(found)
             if is_history:
-                finish_times = [ads.finish_time(ad) for ad in found]
+                finish_times = [_event_time(header.ad_type, ad) for ad in found]
                 self.finished += [finished for finished in finish_times if finished]
         volume = self.of_jobs if is_history else self.of_polls
         volume.add_part(part)
@@ -105,11 +119,12 @@ class PoolExamination:
         self.daily = Volume()
         self.estimated: list[str] = []
         self._absent: list[str] = []
+        self._unused: list[str] = []  # sources that have nothing to poll
 
     def left_out(self) -> list[str]:
         """What the estimate lacks, whether it failed, is not done, or has no steady volume."""
         sources = (f"{self._name}/{source}" for source in self._intervals)
-        return [source for source in sources if source not in self.estimated] + self._absent
+        return [source for source in sources if source not in self.estimated + self._unused] + self._absent
 
     def _sources(self, **changes: object) -> list[Source]:
         """With an empty state folder, so that a history is read from its start."""
@@ -134,6 +149,11 @@ class PoolExamination:
         source_type = self._type_of(source)
         answered = sample.summary.answered
         total = len(sample.runs) + sample.ads.total()
+        if source.partition("@")[0] == raw.EPOCHS:
+            events = [counted(sample.ads[ad_type.name], ad_type.document_kind) for ad_type in (ATTEMPT, TRANSFER)]
+            return (
+                f"{' and '.join(events)} from {counted(len(answered) - len(sample.summary.without_epochs), 'schedd')}"
+            )
         if source_type.asks:
             return f"{counted(total, source_type.gives)} from {counted(len(answered), source_type.asks)}"
         if source != raw.COLLECTOR:
@@ -154,6 +174,11 @@ class PoolExamination:
             self._take_warnings(summary.error)
             if not summary.unanswered:
                 yield Finding("failed", subject, summary.error, self._fix(source))
+            return
+        for name in summary.without_epochs:
+            yield Finding("skipped", subject, f"{name} keeps no epoch history", _TURN_ON_EPOCHS)
+        if summary.without_epochs and summary.without_epochs == summary.answered:
+            self._unused.append(subject)
             return
         yield Finding("ok", subject, f"{self._content(source, sample)}, in {sample.seconds:.1f} s")
         if self._repeats_its_work(source) and sample.seconds > interval:
@@ -176,7 +201,7 @@ class PoolExamination:
     def _add_to_estimate(self, source: Source, sample: _TrialPoll) -> None:
         subject = f"{self._name}/{source.name}"
         polls = self._polls_a_day(source.name, sample)
-        if sample.summary.error or source.name == raw.WORKFLOWS or not polls:
+        if sample.summary.error or source.name == raw.WORKFLOWS or not polls or subject in self._unused:
             return
         self.estimated.append(subject)
         if source.name != raw.CATALOG:  # catalogs list the same managers, so one that is down leaves nothing out
