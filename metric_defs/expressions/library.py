@@ -324,5 +324,7 @@ def describe(function: str, held: Any, context: Context) -> Value:
     """Apply unparse() or unresolved() to an attribute as it is written. Neither evaluates it."""
     context.spend(CALL_STEPS)
     spend_on_size(held, context, 3 if context.budget else 16)
+    if function == "unparse" and type(held) is int and abs(held) < 2**63:  # each finished job's RequestMemory
+        return str(held)
     _spend_on_expressions(held, context)
     return _from_library(_tree(f"{function}(a0)").eval(classad2.ClassAd({"a0": _stored(held)})))

@@ -118,6 +118,10 @@ def call(function: str, arguments: list[Value], context: Context) -> Value:
         [value] = arguments
         if function == "isundefined":
             return value is None
+        if function == "string" and type(value) is int:
+            return str(value)
+        if function in ("int", "real") and value is None:
+            return None
         if function == "int" and type(value) is str and len(value) < 16 and value.isascii() and value.isdigit():
             return int(value)
         if function in ("int", "real") and type(value) in (int, float, bool) and math.fabs(value) < EXACT_IN_REAL:
