@@ -10,7 +10,7 @@ from typing import Any
 
 from poolstream.core import ads
 from poolstream.core.ads.syntax import ParseError, RecordOf, parse
-from poolstream.core.ads.types import AUTOCLUSTER, EVENT_TYPES, ad_type_named
+from poolstream.core.ads.types import ATTEMPT, AUTOCLUSTER, EVENT_TYPES, TRANSFER, ad_type_named
 from poolstream.core.errors import nearest
 from poolstream.metric_defs import keywords
 from poolstream.metric_defs.definition import Definition
@@ -75,14 +75,23 @@ class Checker:
 
     def _expand_names(self) -> None:
         """Spell out `derived.NAME` and the names of a `Let` in every field."""
-        for key, expression in self._given.items():
-            try:
-                source = self._names.expand(expression.source)
-                if source != expression.source:
-                    self._given[key] = self._names.compiled(source)
-                    self._own_ad[self._spelled[key]] = ads.EXPRESSION + source
-            except ParseError as error:
-                self._fault(key, str(error))
+        if "targettype" in self._given:  # first, as it decides what `derived` is about
+            self._expand("targettype", "")
+        kinds = {ad_type_named(name).document_kind for name in self._named_types()}
+        kind = kinds.pop() if len(kinds) == 1 else ""
+        for key in self._given:
+            if key != "targettype":
+                self._expand(key, kind)
+
+    def _expand(self, key: str, kind: str) -> None:
+        written = self._given[key].source
+        try:
+            source = self._names.expand(written, kind)
+            if source != written:
+                self._given[key] = self._names.compiled(source)
+                self._own_ad[self._spelled[key]] = ads.EXPRESSION + source
+        except ParseError as error:
+            self._fault(key, str(error))
 
     def _diagnostic(self, keyword: str, problem: str) -> Diagnostic:
         written = self.written.get(keyword.lower())
@@ -132,12 +141,15 @@ class Checker:
             self._warn(keyword.name, f"{keyword.name} is ignored: it must be {keyword.wanted}, and can't read the ad")
         return keyword.default
 
-    def _target_types(self) -> frozenset[str]:
+    def _named_types(self) -> list[str]:
         expression = self._given.get("targettype")
         text = expression.of(self._own_ad) if expression else None
-        types = keywords.split_list(text) if type(text) is str else []
+        return keywords.split_list(text) if type(text) is str else []
+
+    def _target_types(self) -> frozenset[str]:
+        types = self._named_types()
         if not types:
-            problem = "must be a string that names ad types" if expression else "is missing"
+            problem = "must be a string that names ad types" if "targettype" in self._given else "is missing"
             self._fault("TargetType", f'TargetType {problem}, as in TargetType = "Scheduler"')
         return frozenset(types)
 
@@ -176,6 +188,8 @@ class Checker:
         if len(sources) > 1:
             problem = "daemons, queues, histories and catalogs are polled apart, and need a definition each"
             self._fault("TargetType", problem)
+        if {ATTEMPT.key, TRANSFER.key} <= definition.target_types:
+            self._fault("TargetType", "attempts and transfers have different values, and need a definition each")
         if not definition.is_aggregate and (definition.on_history or definition.for_each):
             events = [ad_type.name for ad_type in EVENT_TYPES if ad_type.key in definition.target_types]
             cause = events[0] if events else "ForEach"

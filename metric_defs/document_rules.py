@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from poolstream.core.ads.types import ad_type_named
-from poolstream.metric_defs.derived import OF_KIND
+from poolstream.metric_defs.derived import OF_KIND, OWN_SOURCES
 from poolstream.metric_defs.expressions.expression import Expression
 
 
@@ -19,6 +19,8 @@ class DocumentRules:
     slot_interval: int = 900
 
     def derived_for(self, kind: str) -> dict[str, Expression]:
+        if kind in OWN_SOURCES:
+            return {name: self.derived[f"{kind}.{name}"] for name in OWN_SOURCES[kind]}
         return {name: self.derived[name] for name in OF_KIND.get(kind, ()) if name in self.derived}
 
     def needs(self, kind: str) -> list[str] | None:

@@ -12,15 +12,18 @@ from threading import Event
 import click
 
 from compose.demo import managers
+from compose.demo.attempts import epoch_records
 from compose.demo.pools import NORTH, POOLS, SOUTH, Pool
 from compose.demo.workflows import write_runs
 from poolstream.cli.running.runtime import run_threads, stop_on_signals
+from poolstream.core.ads.types import ATTEMPT, TRANSFER
 from poolstream.core.backoff import Backoff
 from poolstream.core.config.loading import load_config
 from poolstream.core.errors import Failure
 from poolstream.core.health import serve_health
 from poolstream.core.kafka.topics import Topics
-from poolstream.core.raw import CATALOG, COLLECTOR, HISTORY, QUEUE, Chunk, Summary
+from poolstream.core.raw import CATALOG, COLLECTOR, EPOCHS, HISTORY, QUEUE, Chunk, Summary
+from poolstream.producers.htcondor.epoch_join import EpochJoiner
 from poolstream.producers.outbox.checkpoints import Checkpoint
 from poolstream.producers.outbox.shipping import Shipper, problems
 from poolstream.producers.poll import Poll, pack, pack_jobs
@@ -46,6 +49,20 @@ def _from_schedds(pool: Pool, tick: int) -> Iterator[Poll]:
         yield _poll(source, tick, chunks, answered, missing)
 
 
+def _from_epoch_histories(pool: Pool, tick: int) -> Poll:
+    finished = pool.finished(tick - SCHEDD_INTERVAL, tick)
+    chunks = []
+    for name in pool.schedds:
+        records = []
+        for job in finished:
+            if job["ScheddName"] == name:
+                records += epoch_records(job)
+        joined = EpochJoiner().take(records)
+        chunks += pack_jobs(joined.attempts, ATTEMPT.name, name, None, ())
+        chunks += pack_jobs(joined.transfers, TRANSFER.name, name, None, ())
+    return _poll(EPOCHS, tick, chunks, list(pool.schedds))
+
+
 def polls_at(pool: Pool, tick: int) -> Iterator[Poll]:
     if tick % pool.interval == 0:
         flocked = NORTH.schedd_ads(tick)[:1] if pool is SOUTH else []
@@ -55,6 +72,7 @@ def polls_at(pool: Pool, tick: int) -> Iterator[Poll]:
             yield replace(poll, snapshot=f"{poll.snapshot}-again")
     if tick % SCHEDD_INTERVAL == 0:
         yield from _from_schedds(pool, tick)
+        yield _from_epoch_histories(pool, tick)
     if pool is NORTH:
         missing = ("catalog2.example.org",) if tick % 1200 == 0 else ()
         yield _poll(CATALOG, tick, pack(managers.records(tick), None), ["catalog1.example.org"], missing)

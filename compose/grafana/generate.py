@@ -137,7 +137,7 @@ def jobs() -> Json:
     fast = level(points("htcondor.host.fast_failures", POOL), by="labels.host")
     return dashboard(
         "jobs",
-        [pools("(queue OR history*)")],
+        [pools("(queue OR history* OR epochs*)")],
         *(now(q["alias"].title(), "Jobs.", q) for q in parts(queue, "status", "running idle held")),
         answered("queue", POOL),
         queued("Jobs by status", "As condor_q shows them.", *parts(queue, "status", statuses), style="stack"),
@@ -160,7 +160,37 @@ def jobs() -> Json:
         table("Failures by user", "The 25 with most.", outcomes["failed"], "attrs.Owner", {"Jobs": COUNT}),
         usage("group", "derived.group", finished),
         usage("user", "attrs.Owner", finished),
+        *lost_hours(),
+        *transfers(),
     )
+
+
+def lost_hours() -> list[Json]:
+    attempts = documents("attempt", POOL)
+    lost = of("sum", "derived.lost_core_hours")
+    by_cause = target(f"{attempts} AND derived.lost_core_hours:{{0 TO *]", [lost], "derived.cause")
+    columns = {
+        "Lost core hours": lost | HOURS,
+        "Core hours": of("sum", "derived.core_hours") | HOURS,
+        "Attempts": COUNT,
+    }
+    note = "Of the attempts that ended in each bar. It needs the schedds' epoch histories."
+    row = [chart("Lost core hours by cause", note, by_cause, style="bars", step="5m")]
+    for by in ("site", "host"):
+        row.append(table(f"Lost hours by {by}", "The 25 that lost most.", attempts, f"derived.{by}", columns))
+    for panel in row:
+        panel["gridPos"]["w"] = 8
+    return row
+
+
+def transfers() -> list[Json]:
+    moved = documents("transfer", POOL)
+    failed = target(f"{moved} AND derived.failed:true", [COUNT], "derived.endpoint")
+    columns = {"Files": COUNT, "Bytes": of("sum", "derived.bytes") | {"unit": "bytes"}}
+    return [
+        chart("Failed transfers by endpoint", "Files that plugins could not move.", failed, style="bars", step="5m"),
+        table("Transfers by endpoint", "Of attempts that have ended.", moved, "derived.endpoint", columns),
+    ]
 
 
 def managers() -> Json:
@@ -320,6 +350,7 @@ def pipeline() -> Json:
         source("Producers' spools", "", "spool.size", "bytes"),
         source("Ads in a snapshot", "", "source.ads"),
         source("Gaps in histories", "Finished jobs may be missing there.", "history.gaps"),
+        source("Gaps in epoch histories", "Attempts and transfers may be missing there.", "epochs.gaps"),
         chart("Drops", so_far, drops_by_reason),
         chart("Drops by pool", so_far, drops_by_pool),
         chart("Values that gave no point", "In a snapshot, when there were any.", dropped),

@@ -68,6 +68,36 @@ groups:
           summary: '{{ $value }} jobs failed at once on {{ $labels.host }} in ten minutes'
           description: That is over a fifth of its pool's fast failures. Look at the host, or drain it.
 
+      # Some loss is the price of preemption, so it must be large, and a large share of the site's work.
+      - alert: SiteLosesWork
+        expr: |
+          sum by (pool, site) (last_over_time(htcondor_attempts_lost_time_rate_per_second[11m])) > 10
+            > 0.25 * sum by (pool, site) (last_over_time(htcondor_attempts_core_time_rate_per_second[11m]))
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: 'The site {{ $labels.site }} of {{ $labels.pool }} loses the work of {{ $value | printf "%.0f" }} cores'
+          description: That is over a quarter of its attempts' time. The jobs dashboard has the causes.
+
+      # One eviction of a long attempt is over in ten minutes, so `for` passes over it.
+      - alert: HostLosesWork
+        expr: |
+          sum by (pool, host) (last_over_time(htcondor_host_lost_time_rate_per_second[11m])) > 4
+            > on (pool) group_left 0.2 * sum by (pool) (last_over_time(htcondor_host_lost_time_rate_per_second[11m]))
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.host }} loses the work of {{ $value | printf "%.0f" }} cores'
+          description: That is over a fifth of its pool's loss. Look at the host, or drain it.
+
+      - alert: TransfersFailing
+        expr: sum by (pool, endpoint) (last_over_time(htcondor_transfers_failed[11m])) >= 20
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $value }} transfers with {{ $labels.endpoint }} failed in ten minutes'
+          description: The transfer documents have the errors.
+
       - alert: ScheddSaturated
         expr: max by (machine) (htcondor_daemon_duty_cycle_ratio{daemon="schedd"}) > 0.95
         for: 10m

@@ -5,7 +5,7 @@ Each value is an expression. Documents hold it, and a definition reads it as `de
 
 from collections.abc import Sequence
 
-from poolstream.metric_defs.derived import groups, jobs, slots
+from poolstream.metric_defs.derived import epochs, groups, jobs, slots
 
 # The names that these expressions use, with their defaults. A site changes them under [definitions.let].
 SETTINGS = {"JobSite": jobs.SITE, "MaxCpuEfficiency": "32", "MinMemoryMiB": "512", "MinDiskKiB": "102400"}
@@ -21,7 +21,10 @@ def derived_sources(known_groups: Sequence[str] = (), own_schedds: Sequence[str]
     return groups.sources(known_groups) | jobs.sources(own_schedds) | slots.SOURCES
 
 
-# The values that each kind of document holds.
+# These kinds have values of their own, also for a definition on their ads: an attempt's core_hours are not its job's.
+OWN_SOURCES = {"attempt": epochs.OF_AN_ATTEMPT, "transfer": epochs.OF_A_TRANSFER}
+
+# The values that each other kind of document holds.
 OF_KIND = {
     "job": ("group", *jobs.sources(())),
     "queued_job": ("status", "hold_reason", "group", "site", "is_mirror", "runs_on", "queue_seconds"),

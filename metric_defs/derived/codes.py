@@ -12,6 +12,13 @@ _HOLD_REASONS = """Unspecified UserRequest - JobPolicy CorruptedCredential JobPo
     PreScriptFailed PostScriptFailed SingularityTestFailed JobDurationExceeded JobExecuteExceeded
     HookShadowPrepareJobFailure CannotSwitchPrimaryGroup"""
 
+# By VacateReasonCode, from 1000. The lower ones are hold codes.
+_VACATE_REASONS = """JobPolicyVacate SystemPolicyVacate ShadowException JobNotStarted UserVacateJob JobShouldRequeue
+    FailedToActivateClaim StarterError ReconnectFailed ClaimDeactivated StartdVacateCommand StartdPreemptExpression
+    StartdException StartdShutdown StartdDraining StartdCoalesce StartdHibernate StartdReleaseCommand
+    StartdPreemptingClaimRank StartdPreemptingClaimUserPrio VMError ContainerError ScheddVacate JobRemoved
+    ScratchDirError SuccessfulCheckpoint"""
+
 
 def _name_of(code: str, names: str, first: int) -> str:
     """Return an expression for the name of a numeric code. `names` begins with that of the code `first`."""
@@ -26,3 +33,7 @@ def status_name(code: str) -> str:
 
 def hold_reason_name(code: str) -> str:
     return _name_of(code, _HOLD_REASONS, 0)
+
+
+def vacate_reason_name(code: str) -> str:
+    return _name_of(code, _VACATE_REASONS, 1000)

@@ -27,7 +27,7 @@ _SLOT_REFUSED = frozenset({1006, *range(1026, 1037)})
 _OF_THE_JOB = (
     *("GlobalJobId", "ClusterId", "ProcId", "QDate", "JobUniverse", "JobBatchName", "DAGManJobId", "DAGNodeName"),
     *("Owner", "User", "AcctGroup", "AcctGroupUser", "AccountingGroup", "ProjectName"),
-    *("RequestCpus", "RequestMemory", "RequestDisk", "RequestGPUs"),
+    *("RequestCpus", "RequestMemory", "RequestDisk", "RequestGPUs", "MaxHosts", "WantParallelScheduling"),
 )
 # A transfer also has these of its attempt. Sites are named by the attributes that come of a match.
 _OF_THE_ATTEMPT = frozenset(name.lower() for name in (*_OF_THE_JOB, "JobCurrentStartDate", "RemoteHost"))
@@ -175,7 +175,7 @@ def _of_a_file(result: EpochRecord) -> Ad:
     ad = {name: value for name, value in result.some(_OF_A_FILE).items() if type(value) in (str, int, float, bool)}
     url = ad.pop("TransferUrl", None)
     if type(url) is str:
-        query = url.partition("?")[2]
+        query = urls.query_of(url)
         if query and type(ad.get("TransferError")) is str:
             ad["TransferError"] = ad["TransferError"].replace(f"?{query}", "")
         # A URL may have spaces, at which the search of a text would stop.

@@ -26,6 +26,11 @@ def without_loose_queries(text: str) -> str:
     return _LOOSE_QUERY.sub("", text)
 
 
+def query_of(url: str) -> str:
+    """Return the query string of a text that is one URL, spaces and all."""
+    return _CREDENTIALS.sub("://", url).partition("?")[2]
+
+
 def bare(text: str) -> str:
     """Return a text whose URLs have no query string, and nothing before their hosts."""
     text = _CREDENTIALS.sub("://", text)

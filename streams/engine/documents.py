@@ -11,15 +11,15 @@ import msgspec
 from poolstream.core import ads
 from poolstream.core.ads import FINISHED_STATUSES, trimming
 from poolstream.core.ads.syntax import ERROR
-from poolstream.core.ads.types import AUTOCLUSTER, JOB
-from poolstream.core.documents import DERIVED_TYPES, HISTORY_GAP, Document, DocumentBatch, document_id
-from poolstream.core.raw import Header, Summary
+from poolstream.core.ads.types import AUTOCLUSTER, JOB, JOB_HISTORY, ad_type_named
+from poolstream.core.documents import EPOCH_GAP, HISTORY_GAP, Document, DocumentBatch, derived_types, document_id
+from poolstream.core.raw import Gap, Header, Summary
 from poolstream.core.times import LATEST_TIME
 from poolstream.metric_defs.document_rules import DocumentRules, kind_of
 from poolstream.metric_defs.expressions.table import AdTable
 from poolstream.metric_defs.expressions.typed_columns import is_uniform, kinds_of
 from poolstream.metric_defs.expressions.values import Moment, Scope
-from poolstream.streams.engine.identities import finish_times, identities, job_ids
+from poolstream.streams.engine.identities import event_ids, event_times, identities
 from poolstream.streams.engine.whole_ads import whole_ads
 
 MAX_TEXT = 100_000  # characters of a value that are kept
@@ -142,7 +142,7 @@ def _as_mismatched(table: AdTable, index: int, name: str, value: Any) -> Any:
 def _derived_columns(table: AdTable, kind: str, rules: DocumentRules) -> dict[str, list[Any]]:
     columns = {}
     for name, expression in rules.derived_for(kind).items():
-        columns[name], misfits = _converted(table.values(expression), DERIVED_TYPES[name])
+        columns[name], misfits = _converted(table.values(expression), derived_types(kind)[name])
         if misfits:
             table.drops["wrong_type"] += len(misfits)
     for reason in columns.get("impossible", ()):
@@ -176,10 +176,11 @@ def _build(table: AdTable, kind: str, rules: DocumentRules, ids: list[str], time
     return documents
 
 
-def _finished_jobs(table: AdTable, rules: DocumentRules) -> list[Document]:
-    # A job's id has no time in it, so that the job is one document however often it is read.
-    ids = [document_id("job", name) for name in job_ids(table)]
-    return _build(table, "job", rules, ids, finish_times(table))
+def _events(table: AdTable, ad_type: str, rules: DocumentRules) -> list[Document]:
+    kind = kind_of(ad_type)
+    # The id has neither the pool nor the poll's time in it, so that an event is one document however often it is read.
+    ids = [document_id(kind, identity) for identity in event_ids(table, ad_type)]
+    return _build(table, kind, rules, ids, event_times(table, ad_type))
 
 
 def documents_of(table: AdTable, header: Header, rules: DocumentRules, met: Counter[Hashable]) -> list[DocumentBatch]:
@@ -190,14 +191,14 @@ def documents_of(table: AdTable, header: Header, rules: DocumentRules, met: Coun
         finished = [status in FINISHED_STATUSES for status in table.attribute("jobstatus")]
         # The document of a projected job would overwrite the fuller one that the history brings.
         if "job" in rules.lists and header.projection is None:
-            by_kind["job"] = _finished_jobs(table.keeping(finished), rules)
+            by_kind["job"] = _events(table.keeping(finished), JOB_HISTORY.key, rules)
         table = table.keeping([not is_finished for is_finished in finished])
     elif ad_type == AUTOCLUSTER.key:
         table = table.keeping([count != 0 for count in table.attribute("jobcount")])
 
     kind = kind_of(ad_type)
-    if kind == "job" and kind in rules.lists:
-        by_kind[kind] = _finished_jobs(table, rules)
+    if ad_type_named(ad_type).is_event and kind in rules.lists:
+        by_kind[kind] = _events(table, ad_type, rules)
     elif kind in rules.lists:
         ids = [document_id(header.pool, identity, header.time) for identity in identities(table, ad_type, met)]
         by_kind[kind] = _build(table, kind, rules, ids, [header.time] * len(table))
@@ -206,11 +207,16 @@ def documents_of(table: AdTable, header: Header, rules: DocumentRules, met: Coun
     ]
 
 
+def _gap_document(kind: str, gap: Gap) -> Document:
+    time = gap.start or gap.end  # a start of 0 is unknown, and would be filed under 1970
+    attrs = {"ScheddName": gap.schedd, "From": gap.start, "To": gap.end}
+    return Document(document_id(kind, gap.schedd, gap.start), time, attrs)
+
+
 def gap_documents(header: Header, summary: Summary) -> list[DocumentBatch]:
-    """Return a document for each gap that a poll found in a schedd's history."""
-    documents = []
-    for gap in summary.gaps:
-        time = gap.start or gap.end  # a start of 0 is unknown, and would be filed under 1970
-        attrs = {"ScheddName": gap.schedd, "From": gap.start, "To": gap.end}
-        documents.append(Document(document_id(HISTORY_GAP, gap.schedd, gap.start), time, attrs))
-    return [DocumentBatch(header.pool, header.source, HISTORY_GAP, documents)] if documents else []
+    """Return a document for each gap that a poll found in a schedd's history or epoch history."""
+    batches = []
+    for kind, gaps in ((HISTORY_GAP, summary.gaps), (EPOCH_GAP, summary.epoch_gaps)):
+        if gaps:
+            batches.append(DocumentBatch(header.pool, header.source, kind, [_gap_document(kind, gap) for gap in gaps]))
+    return batches

@@ -5,7 +5,7 @@ from collections import Counter
 import msgspec
 
 from poolstream.core.points import SOURCE_UP, Family, Metric
-from poolstream.core.raw import Header, Summary
+from poolstream.core.raw import EPOCHS, Header, Summary
 from poolstream.core.registry import source_type_of, source_types
 
 DROP_REASONS = {
@@ -31,6 +31,7 @@ POLL_METRICS = {
     "poolstream.values.dropped": ("values", "Values of the snapshot that gave no point, by reason"),
     "poolstream.series.duplicates": ("series", "Points that were labelled `duplicate` since their series was taken"),
     "poolstream.history.gaps": ("gaps", "Gaps that the poll found in the schedds' histories"),
+    "poolstream.epochs.gaps": ("gaps", "Gaps that the poll found in the schedds' epoch histories"),
     "poolstream.definitions.blind": ("definitions", "Definitions that need attributes which were not published"),
 }
 for _daemon in filter(None, (source_type.asks for source_type in source_types())):
@@ -59,7 +60,9 @@ def complete_poll(header: Header, summary: Summary, ad_count: int, drops: Counte
         _point(header, "poolstream.definitions.blind", blind),
     ]
     source_type = source_type_of(header.source)
-    if source_type and source_type.gives_events:
+    if header.source.partition("@")[0] == EPOCHS:
+        families.append(_point(header, "poolstream.epochs.gaps", len(summary.epoch_gaps)))
+    elif source_type and source_type.gives_events:
         families.append(_point(header, "poolstream.history.gaps", len(summary.gaps)))
     for reason in DROP_REASONS:
         families.append(_point(header, "poolstream.values.dropped", drops[reason], reason=reason))

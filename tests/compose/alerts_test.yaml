@@ -235,3 +235,60 @@ tests:
             exp_annotations:
               summary: The catalog http://a:9097 of north does not answer
               description: Managers that report only to it are missing. The producer's log says why.
+
+  - name: a site that loses much of its work, one that is just large, one that is small, and a pool without sites
+    interval: 5m
+    input_series:
+      - { series: 'htcondor_attempts_lost_time_rate_per_second{pool="north", site="east", cause="StartdShutdown"}', values: 20x12 }
+      - { series: 'htcondor_attempts_lost_time_rate_per_second{pool="north", site="east", cause="NoRecord"}', values: 20x12 }
+      - { series: 'htcondor_attempts_core_time_rate_per_second{pool="north", site="east"}', values: 100x12 }
+      - { series: 'htcondor_attempts_lost_time_rate_per_second{pool="north", site="large", cause="NoRecord"}', values: 40x12 }
+      - { series: 'htcondor_attempts_core_time_rate_per_second{pool="north", site="large"}', values: 1000x12 }
+      - { series: 'htcondor_attempts_lost_time_rate_per_second{pool="north", site="small", cause="NoRecord"}', values: 4x12 }
+      - { series: 'htcondor_attempts_core_time_rate_per_second{pool="north", site="small"}', values: 4x12 }
+      - { series: 'htcondor_attempts_lost_time_rate_per_second{pool="south", site="unknown", cause="NoRecord"}', values: 30x12 }
+      - { series: 'htcondor_attempts_core_time_rate_per_second{pool="south", site="unknown"}', values: 30x12 }
+    alert_rule_test:
+      - { alertname: SiteLosesWork, eval_time: 25m }
+      - alertname: SiteLosesWork
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: warning, pool: north, site: east }
+            exp_annotations:
+              summary: The site east of north loses the work of 40 cores
+              description: &loses That is over a quarter of its attempts' time. The jobs dashboard has the causes.
+          - exp_labels: { severity: warning, pool: south, site: unknown }
+            exp_annotations: { summary: The site unknown of south loses the work of 30 cores, description: *loses }
+
+  - name: a host that keeps losing work, one that loses its share, and one eviction of a long attempt
+    interval: 5m
+    input_series:
+      - { series: 'htcondor_host_lost_time_rate_per_second{pool="north", host="ep1"}', values: 32x12 }
+      - { series: 'htcondor_host_lost_time_rate_per_second{pool="north", host="ep2"}', values: 5x12 }
+      - { series: 'htcondor_host_lost_time_rate_per_second{pool="south", host="ep3"}', values: 900 900 0 }
+    alert_rule_test:
+      - { alertname: HostLosesWork, eval_time: 25m }
+      - alertname: HostLosesWork
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: warning, pool: north, host: ep1 }
+            exp_annotations:
+              summary: ep1 loses the work of 32 cores
+              description: That is over a fifth of its pool's loss. Look at the host, or drain it.
+
+  - name: an endpoint that fails for two schedds, one that seldom does, and one burst
+    interval: 5m
+    input_series:
+      - { series: 'htcondor_transfers_failed{pool="north", endpoint="cache1", schedd="ap1"}', values: 15x6 }
+      - { series: 'htcondor_transfers_failed{pool="north", endpoint="cache1", schedd="ap2"}', values: 15x6 }
+      - { series: 'htcondor_transfers_failed{pool="north", endpoint="cache2"}', values: 3x6 }
+      - { series: 'htcondor_transfers_failed{pool="north", endpoint="cache3"}', values: 500 500 0 }
+    alert_rule_test:
+      - { alertname: TransfersFailing, eval_time: 9m }
+      - alertname: TransfersFailing
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: { severity: warning, pool: north, endpoint: cache1 }
+            exp_annotations:
+              summary: 30 transfers with cache1 failed in ten minutes
+              description: The transfer documents have the errors.

@@ -14,7 +14,7 @@ from compose.demo.pools import HELD, IDLE, LANE_CORES, LANES, NORTH, POOLS, RUNN
 from compose.grafana import generate, queries
 from poolstream.core.ads.types import DOCUMENT_KIND_NAMES
 from poolstream.core.backoff import Backoff
-from poolstream.core.documents import HISTORY_GAP
+from poolstream.core.documents import EPOCH_GAP, HISTORY_GAP
 from poolstream.core.points import Batch, Family, Metric
 from poolstream.core.workflows.document_types import WORKFLOW_TYPES
 from poolstream.sinks.opensearch.config import OpenSearch
@@ -127,6 +127,19 @@ def test_each_finished_job_has_one_outcome_and_its_hours(show, polls):
     assert sum(row["Core hours"] for row in jobs.table("Usage by group")) == pytest.approx(hours)
 
 
+def test_lost_hours_and_failed_transfers_are_those_of_the_jobs(show, polls):
+    jobs, times = show("jobs", pool=NORTH.name), polls(NORTH, "epochs")
+    finished = NORTH.finished(times[0] - 300, times[-1])
+    kept = {j["GlobalJobId"]: j["CommittedTime"] if j["JobStatus"] == 4 else 0 for j in finished}
+    lost = sum(j["RequestCpus"] * (j["RemoteWallClockTime"] - kept[j["GlobalJobId"]]) for j in finished) / 3600
+    for by in ("site", "host"):
+        assert sum(row["Lost core hours"] for row in jobs.table(f"Lost hours by {by}")) == pytest.approx(lost)
+    assert sum(sum(line.values()) for line in jobs.chart("Lost core hours by cause").values()) == pytest.approx(lost)
+    failed = sum(j["CommittedTime"] < j["RemoteWallClockTime"] and j["QDate"] % 2 for j in finished)
+    assert sum(sum(line.values()) for line in jobs.chart("Failed transfers by endpoint").values()) == failed > 0
+    assert sum(row["Files"] for row in jobs.table("Transfers by endpoint")) == len(finished) + failed
+
+
 def test_a_sub_workflow_is_not_counted_beside_its_root(show, demo, opensearch):
     everything = [document["attrs"] for document in opensearch.documents(f"{demo.prefix}-workflow-*")]
     attempts = [document["attrs"] for document in opensearch.documents(f"{demo.prefix}-workflow_job-*")]
@@ -167,7 +180,7 @@ def test_a_passing_state_a_repeat_an_odd_name_and_a_missing_label(opensearch, un
 def test_there_is_an_index_pattern_for_each_kind(demo, opensearch):
     lines = (COMPOSE / "index-patterns.ndjson").read_text().splitlines()
     titles = [json.loads(line)["attributes"]["title"] for line in lines]
-    kinds = {*DOCUMENT_KIND_NAMES, *WORKFLOW_TYPES, HISTORY_GAP, "metrics"}
+    kinds = {*DOCUMENT_KIND_NAMES, *WORKFLOW_TYPES, HISTORY_GAP, EPOCH_GAP, "metrics"}
     assert sorted(titles) == sorted(f"poolstream-{kind}-*" for kind in kinds)
     for index in opensearch.call("GET", f"{demo.prefix}-*/_alias"):
         assert sum(fnmatch(index.replace(demo.prefix, "poolstream"), title) for title in titles) == 1

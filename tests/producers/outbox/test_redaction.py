@@ -116,3 +116,23 @@ def test_a_secret_is_found_in_any_ad_of_a_chunk(some):
     wanted = [{name: left.get(repr(value), value) for name, value in ad.items()} for ad in some]
     [chunk] = pack(some, None)
     assert ads.from_json(records.decompress(chunk.body)) == wanted
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "left"),
+    [
+        ("TransferInput", "a,https://h/b?sig=1&c=2 d", "a,https://h/b d"),
+        ("Cmd", "https://ghp_1234@h/b", "https://REDACTED@h/b"),
+        ("Cmd", "s3://id:se/cr?et@h/b?x=a@b", "s3://id:REDACTED@h/b"),
+        ("Cmd", "https://h?to=a@b&sig=1", "https://h"),
+        ("Cmd", "https://[::1]:80/a@b", "https://[::1]:80/a@b"),
+        (
+            "LastHoldReason",
+            "no file /dir/b?sig=1 on <10.0.0.1:9618?addrs=x>",
+            "no file /dir/b on <10.0.0.1:9618?addrs=x>",
+        ),
+        ("RemoveReason", "'A =?= 1' is TRUE", "'A =?= 1' is TRUE"),
+    ],
+)
+def test_a_url_loses_what_grants_access(name, value, left):
+    assert published({name: value}) == {name: left}
