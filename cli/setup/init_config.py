@@ -75,11 +75,15 @@ def _pool(name: str, collectors: list[str], interval: int | None, with_examples:
 {_setting("collectors", collectors, None, "redundant ones, in the order to try them")}
 {_setting("interval", interval, 60, "seconds between polls")}
 # token = {{ file = "pool.token" }}       # an IDTOKEN with READ rights, if the pool asks for one
-# attributes = "all"                    # whole ads, so that any later definition can be replayed
+whole_interval = "15m"                  # so that a later definition can read any attribute
+# With that, every attribute of every slot leaves the pool, not only those in use. Claim ids and keys still don't.
+# attributes = "all"                    # whole ads at every poll
 
 # The queues, the finished jobs and their attempts. Remove this table to leave the schedds alone.
 [{table}.schedds]
 # interval = "5m"
+whole_interval = "1h"                   # also makes finished jobs whole, and a few idle ones at each poll
+# With that, users' commands, arguments, paths and own attributes leave the pool. Their environments don't.
 # epochs = false                        # no attempts; a schedd has them if JOB_EPOCH_HISTORY is set there
 # exclude = ["*.elsewhere.org"]         # schedds that flock in, and are polled in their own pool
 """

@@ -192,6 +192,7 @@ def _estimate_row(name: str, store: Figures) -> list[str]:
 
 def _estimate_text(figures: Figures) -> str:
     rows = [_estimate_row("Kafka", figures["kafka"]), _estimate_row("OpenSearch", figures["opensearch"])]
+    rows.append(_estimate_row("Archive", figures["archive"]))
     text = f"\nAbout {figures['points_per_day']:,} points and {figures['documents_per_day']:,} documents a day. "
     text += "For each copy, that is:\n\n" + table(["", "GB A DAY", "GB HELD AFTER A YEAR", "MOSTLY"], rows, (1, 2))
     if figures["left_out"]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from poolstream.cli.checks.doctor.volume import Volume
+from poolstream.cli.checks.doctor.volume import PollKind, Volume, polls_by_kind
 from poolstream.cli.printing import counted
 from poolstream.cli.running import wiring
 from poolstream.core import ads, raw
@@ -51,26 +51,27 @@ class _TrialPoll:
     finished: list[int] = field(default_factory=list)
     runs: set[str] = field(default_factory=set)
     blind: set[str] = field(default_factory=set)
-    of_polls: Volume = field(default_factory=Volume)
+    of_ads: Volume = field(default_factory=Volume)
+    of_results: Volume = field(default_factory=Volume)
     of_jobs: Volume = field(default_factory=Volume)  # finished ones, which come once each and not with each poll
 
     def take(self, part: raw.Part, engine: Engine) -> None:
         header = part.header
         output = engine.process(part)
         is_history = ad_type_named(header.ad_type).is_event
-        if not header.last:
-            found = part.ads()
+        found = [] if header.last else part.ads()
+        if found:
             self.ads[header.ad_type] += len(found)
             if is_history:
                 finish_times = [_event_time(header.ad_type, ad) for ad in found]
                 self.finished += [finished for finished in finish_times if finished]
-        volume = self.of_jobs if is_history else self.of_polls
-        volume.add_part(part)
+        volume = self.of_jobs if is_history else self.of_ads
+        volume.add_part(part, len(found))
         for result in output.results:
-            if isinstance(result, Batch):  # points come with each poll, of a history too
-                self.of_polls.add_result(result)
+            if is_history and not isinstance(result, Batch):  # points come with each poll, of a history too
+                self.of_jobs.add_result(result)
             else:
-                volume.add_result(result)
+                self.of_results.add_result(result)
         if output.complete:
             for definition, missing in output.complete.blind.items():
                 self.blind.add(describe_blind(definition, missing))
@@ -181,7 +182,11 @@ class PoolExamination:
             self._unused.append(subject)
             return
         yield Finding("ok", subject, f"{self._content(source, sample)}, in {sample.seconds:.1f} s")
-        if self._repeats_its_work(source) and sample.seconds > interval:
+        is_slow = self._repeats_its_work(source) and sample.seconds > interval
+        if is_slow and self._whole_interval(source):
+            problem = f"a whole poll takes longer than the interval of {interval} s, so the poll after it is skipped"
+            yield Finding("warning", subject, problem, "raise interval, or whole_interval to skip fewer")
+        elif is_slow:
             yield Finding("warning", subject, f"a poll takes longer than its interval of {interval} s", "raise that")
         for blind in sorted(sample.blind):
             yield Finding("warning", subject, blind)
@@ -198,6 +203,47 @@ class PoolExamination:
             return 0
         return DAY / seconds * (1 - 1 / len(sample.times))  # the sample is all the files, which span one gap fewer
 
+    def _whole_interval(self, source: str) -> int | None:
+        if source == raw.COLLECTOR:
+            return self._pool.whole_interval
+        if source == raw.QUEUE and self._pool.schedds:
+            return self._pool.schedds.whole_interval
+        return None
+
+    def _later_sample(self, source: Source, first: _TrialPoll) -> _TrialPoll:
+        """Return a poll that is not the first of its intervals, or `first` if that fails."""
+        later = _sample(source, self._rules)
+        whole_interval = self._whole_interval(source.name)
+        if whole_interval and len({time // whole_interval for time in first.times + later.times}) > 1:
+            later = _sample(source, self._rules)
+        return first if later.summary.error else later
+
+    def _projected_sample(self, first: _TrialPoll) -> _TrialPoll:
+        """Return a collector's poll that has the slots' documents and is not whole, or `first` if that fails."""
+        changes = {"collectors": self._answering, "timeout": self._timeout(), "whole_interval": None}
+        [source] = self._sources(**changes, **_without_other_sources())
+        sample = _sample(source, self._rules)
+        return first if sample.summary.error else sample
+
+    def _add_polls_of_each_kind(self, source: Source, first: _TrialPoll) -> None:
+        """A source's first poll is whole, if any is, and has the slots' documents. Most later ones are lighter."""
+        whole_interval = self._whole_interval(source.name)
+        documents = self._rules.documents
+        slot_interval = documents.slot_interval if documents and source.name == raw.COLLECTOR else None
+        kinds = polls_by_kind(self._intervals[source.name], whole_interval, slot_interval)
+        kind_of_first = PollKind(is_whole=whole_interval is not None, has_documents=True)
+        later = first if kinds.keys() == {kind_of_first} else self._later_sample(source, first)
+        for kind, polls in kinds.items():
+            if kind.is_whole or kind == kind_of_first:
+                with_its_ads = first
+            elif kind.has_documents and slot_interval:
+                with_its_ads = self._projected_sample(first)
+            else:
+                with_its_ads = later
+            with_its_results = first if kind.has_documents else later
+            self.daily.add(with_its_ads.of_ads, polls)
+            self.daily.add(with_its_results.of_results, polls)
+
     def _add_to_estimate(self, source: Source, sample: _TrialPoll) -> None:
         subject = f"{self._name}/{source.name}"
         polls = self._polls_a_day(source.name, sample)
@@ -206,15 +252,11 @@ class PoolExamination:
         self.estimated.append(subject)
         if source.name != raw.CATALOG:  # catalogs list the same managers, so one that is down leaves nothing out
             self._absent += [f"{subject} of {name}" for name in sample.summary.unanswered]
-        if source.name == raw.COLLECTOR and self._pool.collectors and self._rules.documents:
-            # Only the first poll of each slot_interval brings the slots' documents.
-            full = min(polls, DAY / self._rules.documents.slot_interval)
-            lighter = _sample(source, self._rules) if full < polls else sample
-            if lighter.summary.error:
-                lighter = sample
-            self.daily.add(lighter.of_polls, polls - full)
-            polls = full
-        self.daily.add(sample.of_polls, polls)
+        if source.name == raw.QUEUE or (source.name == raw.COLLECTOR and self._pool.collectors):
+            self._add_polls_of_each_kind(source, sample)
+        else:
+            self.daily.add(sample.of_ads, polls)
+            self.daily.add(sample.of_results, polls)
         if sample.finished:
             now = max(sample.times)
             seconds = min(_JOB_RATE_SECONDS, max(3600, now - min(sample.finished)))
@@ -236,11 +278,25 @@ class PoolExamination:
         """A collector's share of the interval, as a producer gives it."""
         return self._pool.timeout or max(2, round(0.8 * self._pool.interval / len(self._pool.collectors)))
 
+    def _archive_findings(self) -> Iterator[Finding]:
+        pool = self._pool
+        if "archive" not in self._config.sinks.configured() or pool.attributes == "all":
+            return
+        table = f"pools.{self._name}"
+        problem = "the archive gets no whole {}, so a later definition can read only the attributes in use today"
+        if pool.collectors and not pool.whole_interval:
+            yield Finding("warning", self._name, problem.format("slots"), f'set {table}.whole_interval = "15m"')
+        if pool.schedds and not pool.schedds.whole_interval:
+            yield Finding("warning", self._name, problem.format("jobs"), f'set {table}.schedds.whole_interval = "1h"')
+        if pool.history_files and not pool.schedds:
+            yield Finding("warning", self._name, problem.format("jobs"), f'set {table}.attributes = "all"')
+
     def run(self) -> Iterator[Finding]:
         pool = self._pool
         if not self._intervals:
             yield Finding("skipped", self._name, "this config names no source of it")
             return
+        yield from self._archive_findings()
         try:
             yield from self._collectors()
             for source in self._sources(collectors=self._answering or pool.collectors):

@@ -1,9 +1,9 @@
-"""From what one poll gives to what a day of them takes in Kafka and OpenSearch. docs/operating.md has the method."""
+"""From what one poll gives to what a day of them takes in each store. docs/operating.md has the method."""
 
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -23,6 +23,15 @@ _HEADER_BYTES = 2
 _POINT_BYTES = 180
 _DOCUMENT_BYTES = 55
 _BYTES_PER_JSON_BYTE = 0.4
+# In the archive, once it is compacted.
+ARCHIVE_BYTES_PER_WHOLE_AD = 300
+ARCHIVE_BYTES_PER_PROJECTED_AD = 15
+_MOST_TICKS = 100_000
+
+
+class PollKind(NamedTuple):
+    is_whole: bool
+    has_documents: bool
 
 
 def _on_disk(records: Iterable[Record]) -> int:
@@ -49,10 +58,15 @@ def _with_rates(batch: Batch) -> Batch:
 class Volume:
     kafka: Counter[str] = field(default_factory=Counter)  # bytes, by topic
     opensearch: Counter[str] = field(default_factory=Counter)  # bytes, by kind
+    archive: Counter[str] = field(default_factory=Counter)  # bytes, of whole and of projected ads
     counts: Counter[str] = field(default_factory=Counter)  # points and documents
 
-    def add_part(self, part: raw.Part) -> None:
+    def add_part(self, part: raw.Part, ad_count: int) -> None:
         self.kafka["raw"] += _on_disk([raw.encode(part)])
+        if part.header.projection is None:
+            self.archive["whole_ads"] += ARCHIVE_BYTES_PER_WHOLE_AD * ad_count
+        else:
+            self.archive["projected_ads"] += ARCHIVE_BYTES_PER_PROJECTED_AD * ad_count
 
     def add_result(self, result: Result) -> None:
         if isinstance(result, Batch):
@@ -70,9 +84,26 @@ class Volume:
         for ours, theirs in (
             (self.kafka, other.kafka),
             (self.opensearch, other.opensearch),
+            (self.archive, other.archive),
             (self.counts, other.counts),
         ):
             ours.update({name: round(amount * times) for name, amount in theirs.items()})
+
+
+def polls_by_kind(interval: int, whole_interval: int | None, document_interval: int | None) -> dict[PollKind, float]:
+    """Return how many of a day's polls are of each kind. Each kind comes with the first poll of its interval."""
+
+    def begins(period: int, tick: int) -> bool:
+        return tick // period != (tick - interval) // period
+
+    seconds = max(DAY, whole_interval or 0, document_interval or 0)
+    ticks = range(0, seconds, interval)[:_MOST_TICKS]
+    kinds: Counter[PollKind] = Counter()
+    for tick in ticks:
+        is_whole = whole_interval is not None and begins(whole_interval, tick)
+        has_documents = document_interval is None or begins(document_interval, tick)
+        kinds[PollKind(is_whole, has_documents)] += 1
+    return {kind: count / len(ticks) * DAY / interval for kind, count in kinds.items()}
 
 
 def _store(daily: Counter[str], retention: Any) -> dict[str, Any]:
@@ -98,4 +129,5 @@ def estimate(daily: Volume, config: Config) -> dict[str, Any]:
         "documents_per_day": daily.counts["documents"],
         "kafka": _store(daily.kafka, kafka.retention if kafka else TopicRetention()),
         "opensearch": _store(daily.opensearch, opensearch.retention if opensearch else IndexRetention()),
+        "archive": _store(daily.archive, retention=None),
     }
