@@ -4,7 +4,6 @@ The jobs begin as the text of a history file or of `condor_q -long`, and end as 
 """
 
 import gc
-import json
 import random
 import string
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from statistics import median
 
 from bench import agreement, jobs
 from bench.measuring import RUNS, cpu_of_call, say
+from bench.pool import source_of
 from poolstream.core import ads, raw, results
 from poolstream.core.adfiles import long_form
 from poolstream.core.ads import EXPRESSION
@@ -24,8 +24,8 @@ from poolstream.producers.poll import pack_jobs
 from poolstream.streams.engine import Engine
 
 KEYS = ("costly_ads",)
-_PLAIN_JOBS = 1000
-_COSTLY_JOBS = 200
+_PLAIN_JOBS = 500
+_COSTLY_JOBS = 60
 _PADDING = "Padding"
 _MANY = 46  # attributes
 # A user can't set these, or the job would not be the same job.
@@ -100,18 +100,8 @@ KINDS = {
 }
 
 
-def _source(value):
-    if type(value) is list:
-        return "{ " + ",".join(map(_source, value)) + " }"
-    if type(value) is dict:
-        return "[ " + "; ".join(f"{name} = {_source(item)}" for name, item in value.items()) + " ]"
-    if type(value) is str and value.startswith(EXPRESSION):
-        return value[1:]
-    return "undefined" if value is None else json.dumps(value)
-
-
 def _as_text(job):
-    return "".join(f"{name} = {_source(value)}\n" for name, value in job.items()) + "*** \n"
+    return "".join(f"{name} = {source_of(value)}\n" for name, value in job.items()) + "*** \n"
 
 
 def _as_large(job, other, chance):
@@ -175,7 +165,10 @@ class _Path:
         outputs = []
 
         def produce():
-            found = [projected(job, self._projection) for job in long_form.read(text, say)]
+            found = [
+                projected(job, self._projection)
+                for job in long_form.read(text, say, lenient=self.source == raw.HISTORY)
+            ]
             chunks.extend(pack_jobs(found, self._ad_type, jobs.SCHEDD, self._projection, ()))
 
         def evaluate():

@@ -1,12 +1,14 @@
 """A large pool, cloned from the recording of a small one, and a real collector that holds it."""
 
 import gzip
+import json
 import random
 import re
 import time
 from collections import defaultdict
 from itertools import islice
 
+from poolstream.core.ads import EXPRESSION
 from tests.helpers import RECORDINGS
 from tests.services.condor import COMMANDS
 
@@ -20,6 +22,17 @@ _ADS_A_BATCH = 5000
 
 def long_form(ad):
     return "".join(f"{name} = {value}\n" for name, value in ad.items())
+
+
+def source_of(value):
+    """Return a value as the long form spells it."""
+    if type(value) is list:
+        return "{ " + ",".join(map(source_of, value)) + " }"
+    if type(value) is dict:
+        return "[ " + "; ".join(f"{name} = {source_of(item)}" for name, item in value.items()) + " ]"
+    if type(value) is str and value.startswith(EXPRESSION):
+        return value[1:]
+    return "undefined" if value is None else json.dumps(value)
 
 
 def by_type(text):

@@ -11,13 +11,13 @@ import sys
 import time
 from pathlib import Path
 
-from bench import costly_ads, history, otlp, pipeline, startup, whole_ads, workflow
+from bench import bus, costly_ads, history, otlp, pipeline, startup, whole_ads, workflow
 from bench.agreement import Disagreement
 from bench.lab import Lab
 from bench.measuring import say
 from tests.services.fetch import Unavailable
 
-PARTS = (startup, whole_ads, costly_ads, workflow, otlp, history, pipeline)
+PARTS = (startup, whole_ads, costly_ads, workflow, otlp, history, bus, pipeline)
 KEYS = [key for part in PARTS for key in part.KEYS]
 TARGETS = {
     "pipeline_v2": (">=", 7),
@@ -33,6 +33,8 @@ TARGETS = {
     "producer_mb_200k": ("<", 1000),
     "help_s": ("<", 0.3),
     "costly_ads": ("<=", 10),
+    "bus_gb_per_day": ("<=", 4.5),
+    "whole_poll_mb": ("<", 1000),
 }
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, "<": operator.lt}
 

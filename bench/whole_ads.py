@@ -17,7 +17,7 @@ from tests.helpers import RECORDINGS, ROOT
 
 KEYS = ("whole_ads",)
 _SLOTS = 10_000
-_OSPOOL = ROOT.parent / "shared/data/public/ospool-2026-status-any.ads"
+OSPOOL = ROOT.parent / "shared/data/public/ospool-2026-status-any.ads"
 _ATTRIBUTES = 526  # of an OSPool slot, on average
 
 
@@ -34,9 +34,9 @@ def _padded(ad, chance):
     return ad
 
 
-def _templates(chance):
-    if _OSPOOL.exists():
-        return "the OSPool's", _slots_in(_OSPOOL)
+def sample_slots(chance):
+    if OSPOOL.exists():
+        return "the OSPool's", _slots_in(OSPOOL)
     return "generated", [_padded(ad, chance) for ad in _slots_in(RECORDINGS / "collector-1.long.gz")]
 
 
@@ -50,7 +50,7 @@ def _slots(templates, count, chance):
 
 def measure(lab):
     chance = random.Random(1)
-    origin, templates = _templates(chance)
+    origin, templates = sample_slots(chance)
     slots = list(_slots(templates, lab.scaled(_SLOTS), chance))
     count = len(slots)
     moment = ads.newest_time(templates)
