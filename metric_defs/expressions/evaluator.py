@@ -10,10 +10,18 @@ from poolstream.core.ads import syntax
 from poolstream.core.ads.syntax import ERROR, Node
 from poolstream.metric_defs.expressions import budgets, library, operators
 from poolstream.metric_defs.expressions.operators import truth
-from poolstream.metric_defs.expressions.values import MAX_REFERENCE_DEPTH, Context, LimitExceeded, Scope, Value
+from poolstream.metric_defs.expressions.values import (
+    MAX_REFERENCE_DEPTH,
+    CircularMatch,
+    Context,
+    LimitExceeded,
+    Scope,
+    Value,
+)
 
 Evaluator = Callable[[Scope], Value]
 SCOPE_NAMES = frozenset({"my", "self", "parent", "root", "toplevel"})
+_TARGET_NAMES = frozenset({"target", "other"})  # undefined outside a match
 # Without arguments these functions would read the clock. They get the snapshot's time instead.
 _AS_OF_NOW = {
     "time": "CurrentTime",
@@ -135,6 +143,8 @@ def _attribute_value(scope: Scope, spelling: str) -> Value:
     active = context.active
     key = (id(scope.ad), spelling)
     if key in active:
+        if scope.target:
+            raise CircularMatch
         return None  # a cycle
     active.add(key)
     value = resolve(held, scope)
@@ -150,8 +160,11 @@ def own_value(scope: Scope, spelling: str) -> Value:
     return value
 
 
-def look_up(start: Scope, name: str) -> Value:
-    """Return the value of a name, given in lower case, in a scope or those around it."""
+def look_up(start: Scope, name: str, or_in_target: bool = False) -> Value:
+    """Return the value of a name, given in lower case, in a scope or those around it.
+
+    In a match, a name that is written without MY or TARGET is then sought in the other ad: that is `or_in_target`.
+    """
     if name == "currenttime":
         return start.context.now
     scope: Scope | None = start
@@ -162,8 +175,10 @@ def look_up(start: Scope, name: str) -> Value:
         scope = scope.parent
         if scope is not None:
             start.context.spend(1)
+    if name in _TARGET_NAMES:
+        return start.target
     if name not in SCOPE_NAMES:
-        return None
+        return look_up(start.target, name) if or_in_target and start.target else None
     if name == "parent":
         return start.parent
     if name in ("root", "toplevel"):
@@ -215,7 +230,7 @@ def _attribute(name: str) -> Evaluator:
             # A string from "\1" upwards does not begin with the mark of an expression.
             if kind is float or kind is bool or (kind is int and held < 2**63) or (kind is str and held >= "\1"):
                 return held
-        return look_up(scope, name)
+        return look_up(scope, name, or_in_target=True)
 
     return evaluate
 
@@ -295,6 +310,18 @@ def _as_written(node: Node, start: Scope) -> Any:
     return _NOT_FOUND
 
 
+def _named_expression(node: Node, scope: Scope) -> Any:
+    """Like `_as_written`, but the name may also be MY.Name or TARGET.Name, or that of the other ad's attribute."""
+    if isinstance(node, syntax.Select) and isinstance(node.base, syntax.Attribute):
+        base_name = node.base.name.lower()
+        base = look_up(scope, base_name) if base_name == "my" or base_name in _TARGET_NAMES else None
+        return _as_written(syntax.Attribute(node.name), base) if type(base) is Scope else _NOT_FOUND
+    held = _as_written(node, scope)
+    if held is _NOT_FOUND and scope.target:
+        return _as_written(node, scope.target)
+    return held
+
+
 def _describe(function: str, argument: Node) -> Evaluator:
     """Compile unparse() or unresolved()."""
     if not isinstance(argument, syntax.Attribute | syntax.Select):
@@ -322,15 +349,15 @@ def _in_each(counting: bool, expression: Node, records: Evaluator) -> Evaluator:
             return ERROR
         scope.context.spend((steps + 2) * len(items))
         # A name stands for the expression that it holds, such as a job's RequireGPUs.
-        held = _as_written(expression, scope)
+        held = _named_expression(expression, scope)
         values = []
         for item in items:
             if type(item) is not Scope:
                 values.append(_not_a_record(item))
-            elif held is _NOT_FOUND:
-                values.append(direct(item))
-            else:
-                values.append(resolve(held, item))
+                continue
+            if scope.target:  # a GPU's record can then read the job's GPUsMinMemory
+                item.target = item.root().target
+            values.append(direct(item) if held is _NOT_FOUND else resolve(held, item))
         if counting:
             return len([value for value in values if truth(value) is True])
         return values

@@ -19,6 +19,10 @@ class LimitExceeded(Exception):
     """An evaluation was given up. Its value is `error`."""
 
 
+class CircularMatch(LimitExceeded):
+    """An attribute refers to itself. That is `undefined` in one ad, but fails a whole match."""
+
+
 @dataclass(frozen=True, slots=True)
 class Moment:
     """An absolute or relative time, as the library writes it. Only the library computes with these."""
@@ -78,13 +82,14 @@ def spellings_of(names: Any) -> Spellings:
 class Scope:
     """An ad, or a record inside one, as a value and as a place to look names up."""
 
-    __slots__ = ("ad", "context", "parent", "spellings")
+    __slots__ = ("ad", "context", "parent", "spellings", "target")
 
     def __init__(self, ad: Ad, spellings: Spellings, parent: "Scope | None", context: Context) -> None:
         self.ad = ad
         self.spellings = spellings
         self.parent = parent
         self.context = context
+        self.target: Scope | None = None  # in a match, the other ad
 
     def nested(self, record: Ad) -> "Scope":
         self.context.spend(4 + len(record))
