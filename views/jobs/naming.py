@@ -112,7 +112,7 @@ def parse_job_name(text: str, schedd: str | None = None) -> JobName:
 
 def choose_jobs(name: JobName, found: Iterable[Candidate]) -> list[Candidate]:
     """Return the job or the cluster's jobs that the name means, in order, or none. Raise AmbiguousJob if in doubt."""
-    fitting = {(job.pool, job.global_id): job for job in found if name.fits(job)}
+    fitting = {(job.pool, job.global_id, job.proc): job for job in found if name.fits(job)}
     jobs = sorted(fitting.values(), key=lambda job: (job.pool, job.schedd, job.proc, job.global_id))
     named_in_full = [job for job in jobs if job.schedd.lower() == (name.schedd or "").lower()]
     jobs = named_in_full or jobs

@@ -1,0 +1,1 @@
+"""The commands that answer tickets: where their ads come from."""
