@@ -86,7 +86,10 @@ class UsageReader(Protocol):
     """A store of finished jobs. Its calls block, and raise Failure rather than answer in part."""
 
     def rows(self, request: UsageRequest) -> Iterator[UsageRow]:
-        """Yield a row for each period and key that has jobs, in any order."""
+        """Yield a row for each period and key that has jobs, in any order.
+
+        A job whose `is_mirror` is true counts nowhere, since its routed copy does. One that lacks the value counts.
+        """
 
     def gaps(self, request: UsageRequest) -> list[Gap]:
         """Return the gaps in the pools' histories that reach into the request's periods, oldest first."""

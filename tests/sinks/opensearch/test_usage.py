@@ -97,3 +97,20 @@ def test_a_routed_job_counts_once_in_an_index_that_is_older_than_that_field(stor
     [row] = json.loads(usage("--month=2023-11", "--by=user", "--format=json").stdout)["rows"]
     assert (row["jobs"], row["core_hours"], row["lost_core_hours"]) == (1, 48, 0)
     assert opensearch.call("GET", f"{index}/_count")["count"] == 2
+
+
+@pytest.mark.parametrize(
+    ("case", "group", "figures"),
+    [
+        ("21-parallel-universe", None, {"jobs": 2, "core_hours": 40, "cpu_efficiency": (32 * 0.9 + 8 * 0.5) / 40}),
+        ("24-dagman-own-job", None, {"jobs": 3, "core_hours": 6, "cpu_efficiency": 0.9, "jobs_without_hours": 0}),
+        ("25-group-with-user", "optics", {"jobs": 3, "core_hours": 6}),
+        ("29-negative-wall-time", None, {"jobs": 2, "core_hours": 4, "gpu_hours": 2, "jobs_without_hours": 1}),
+    ],
+)
+def test_each_kind_of_job_counts_as_its_documents_do(stored, case, group, figures):
+    usage = stored(fault(case)[0] / "jobs.ads")
+    answer = json.loads(usage("--from=2023", "--to=2023", "--format=json").stdout)
+    assert {name: answer["total"][name] for name in figures} == pytest.approx(figures)
+    if group:
+        assert [row["key"] for row in answer["rows"]] == [{"group": group}]
