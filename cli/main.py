@@ -12,7 +12,7 @@ from contextlib import suppress
 import click
 
 from poolstream.cli import logs
-from poolstream.cli.commands import answers, computing, roles, setting_up, stores, viewing
+from poolstream.cli.commands import answers, archive, computing, roles, setting_up, stores, viewing
 from poolstream.cli.commands.completion import VARIABLE, completion
 from poolstream.cli.commands.dead import dead
 from poolstream.cli.commands.defs import defs
@@ -24,10 +24,10 @@ log = logging.getLogger("poolstream")
 
 _SECTIONS: dict[str, list[click.Command]] = {
     "Look": [*viewing.COMMANDS, computing.eval_command, defs, workflow, stores.usage],
-    "Answer": answers.COMMANDS,
+    "Answer": [*answers.COMMANDS, archive.query],
     "Set up": [*setting_up.COMMANDS, stores.topics, completion],
     "Run": roles.COMMANDS,
-    "Maintain": [computing.replay, dead, stores.opensearch],
+    "Maintain": [computing.replay, archive.archive, dead, stores.opensearch],
 }
 
 

@@ -1,5 +1,6 @@
 """The raw log's message format, version 1: a snapshot is chunks of ads, and then a summary."""
 
+import copy
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Annotated, Any, NamedTuple
@@ -126,21 +127,26 @@ class Part:
     offset: int | None = field(default=None, compare=False)  # on the bus
     received: float | None = field(default=None, compare=False)  # when it entered the log, by the log's clock
     contents: Contents | None = field(default=None, compare=False, repr=False)  # as in Chunk; it is never published
+    # From the archive, in place of a body: the ads with the attributes that the engine needs. They must not be changed.
+    decoded: list[ads.Ad] | None = field(default=None, compare=False, repr=False)
 
     @property
     def projection(self) -> frozenset[str] | None:
         names = self.header.projection
         return None if names is None else frozenset(names.lower().split(","))
 
-    def unpacked(self) -> tuple[bytes, list[ads.Ad]]:
-        """Return the ads as JSON, and decoded. They must not be changed."""
+    def shared_ads(self) -> list[ads.Ad]:
+        """Return the ads, with no work if they are at hand. They must not be changed."""
         if self.contents is not None:
-            return self.contents
-        data = records.decompress(self.body)
-        return data, ads_in(data)
+            return self.contents.ads
+        if self.decoded is not None:
+            return self.decoded
+        return self.ads()
 
     def ads(self) -> list[ads.Ad]:
         """Return the ads, decoded anew, so the caller may change them."""
+        if self.decoded is not None:
+            return copy.deepcopy(self.decoded)
         return ads_in(records.decompress(self.body))
 
     def summary(self) -> Summary:

@@ -23,6 +23,7 @@ _SOURCE_TYPES = (
     "poolstream.producers.htcondor:HISTORY_FILE",
 )
 _SINK_TYPES = (
+    "poolstream.sinks.archive:ARCHIVE",
     "poolstream.sinks.opensearch:OPENSEARCH",
     "poolstream.sinks.otlp:OTLP",
     "poolstream.sinks.prometheus:PROMETHEUS",
@@ -55,7 +56,10 @@ class SinkType:
     store: str | None = None  # which of ExportMetric's stores it is, unless it takes every point
     has_role: bool = True  # it can run on Kafka, as `poolstream sink NAME`
     reads_documents: bool = False  # that role reads the topic of documents too
+    reads_raw: bool = False  # and the raw topics
+    agent: str = "poolstream.sinks.agent:SinkAgent"  # the class that takes that role's messages to the sink
     takes_the_past: bool = True  # a replay can write to it
+    replacer: str = ""  # the class that carries out `replay --replace` in it, if it can delete points
     # For the config that `init` writes: the table's lines, and the help for an option --NAME URL that sets the first.
     example: tuple[str, ...] = ()
     init_option: str | None = None

@@ -24,6 +24,14 @@ def parse_duration(text: str) -> int:
     return int(count) * _SECONDS[unit]
 
 
+def format_duration(seconds: int) -> str:
+    """Write a duration as the config takes it, in the largest unit that divides it."""
+    for unit in "dhm":
+        if seconds and seconds % _SECONDS[unit] == 0:
+            return f"{seconds // _SECONDS[unit]}{unit}"
+    return f"{seconds}s"
+
+
 def parse_time(text: str, now: int | None = None) -> int:
     """Read epoch seconds or ISO 8601; given `now`, also "now" and a duration, which means that long ago."""
     text = text.strip()

@@ -16,3 +16,10 @@ def gigabytes(number: float) -> str:
     """Write a number to two significant digits, since it is an estimate, and with no exponent."""
     rounded = float(f"{number:.2g}")
     return f"{rounded:,.9f}".rstrip("0").rstrip(".")
+
+
+def printed_bytes(count: int) -> str:
+    for unit, size in (("TB", 10**12), ("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if count >= size:
+            return f"{count / size:.1f} {unit}"
+    return f"{count} B"

@@ -1,5 +1,6 @@
 """The Faust app of `poolstream sink`. Each sink is an app of its own, so that one outage holds up no other."""
 
+from pkgutil import resolve_name
 from typing import Any, NoReturn
 
 from poolstream.core.config import Config
@@ -20,7 +21,8 @@ def create_app(worker: Worker, inputs: list[str], agent: SinkAgent) -> Any:
 def run_sink(config: Config, sink_type: SinkType, sink: Sink, name: str, health: str | None) -> NoReturn:
     worker = Worker(config, sink_type.role, name)
     inputs = worker.topics.read_by(sink_type)
-    agent = SinkAgent(worker, sink)
-    worker.start(inputs, health)
+    agent: SinkAgent = resolve_name(sink_type.agent)(worker, sink)
+    sink.start()
+    worker.start(inputs, health, sink.problems)
     agent.fill_memory()
     run_app(lambda: create_app(worker, inputs, agent), worker)

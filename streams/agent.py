@@ -9,13 +9,13 @@ from typing import Any
 
 from poolstream.core.backoff import QuietLog
 from poolstream.core.errors import BadMessage
+from poolstream.core.kafka.admission import admit, admitted
 from poolstream.core.kafka.records import Delivery, source_key
 from poolstream.core.kafka.telemetry import Readings
 from poolstream.core.kafka.watchdog import Partition
 from poolstream.core.kafka.worker import Worker
 from poolstream.core.raw import Header, Part, is_workflow
 from poolstream.metric_defs.definition import Ruleset
-from poolstream.streams.admission import admit, admitted
 from poolstream.streams.engine import Engine, Output, SourceKey
 from poolstream.streams.engine.snapshot import Mode
 from poolstream.streams.lookback import Cadence, Lookback

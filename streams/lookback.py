@@ -7,11 +7,11 @@ from itertools import pairwise
 
 from confluent_kafka import murmur2
 
+from poolstream.core.kafka.admission import admitted
 from poolstream.core.kafka.clients import LogReader
 from poolstream.core.kafka.records import Delivery
 from poolstream.core.kafka.topics import Topics
 from poolstream.core.raw import MAX_AHEAD, Header, Part
-from poolstream.streams.admission import admitted
 
 Message = tuple[Delivery, Part]
 

@@ -104,6 +104,7 @@ def eval_command(
     type=click.Choice([name for name, sink_type in sink_types().items() if sink_type.takes_the_past]),
     help="Only this sink.",
 )
+@click.option("--archive", is_flag=True, help="Read the archive instead of Kafka. Implied without [kafka].")
 @click.option(
     "--files",
     multiple=True,
@@ -115,7 +116,7 @@ def eval_command(
     "--catalog-history", is_flag=True, help="Read the history of the pool's CCTools catalogs instead of Kafka."
 )
 @click.option("--rate", type=click.IntRange(min=1), metavar="N", help="Write at most N points a second.")
-@click.option("--replace", is_flag=True, help="Also remove from OpenSearch what only older definitions wrote.")
+@click.option("--replace", is_flag=True, help="Also remove the stored points that only older definitions wrote.")
 @click.option("--dry-run", is_flag=True, help="Work everything out and report it, but write nothing.")
 def replay(config: str, start: int | None, **options: Any) -> None:
     """Recompute the past with today's definitions.
@@ -124,13 +125,13 @@ def replay(config: str, start: int | None, **options: Any) -> None:
 
     \b
     poolstream replay site.toml --from 7d --defs new.metrics
+    poolstream replay site.toml --archive --from 90d --defs new.metrics
     poolstream replay site.toml --from 2026-03-01 --to 2026-03-08 --metric 'Cores*' --replace
-    poolstream replay site.toml --pool north --files /archive/north
+    poolstream replay site.toml --pool north --files /dumps/north
     """
     from poolstream.cli.replay import replaying
 
-    if start is None and not options["files"]:
-        raise click.UsageError("give --from, such as --from 7d")
-    if options["files"] and options["catalog_history"]:
-        raise click.UsageError("give either --files or --catalog-history")
-    replaying.replay(config, replaying.ReplayOptions(start=start or 0, **options))
+    origins = [f"--{name.replace('_', '-')}" for name in ("archive", "files", "catalog_history") if options[name]]
+    if len(origins) > 1:
+        raise click.UsageError(f"give either {origins[0]} or {origins[1]}")
+    replaying.replay(config, replaying.ReplayOptions(start=start or 0, has_start=start is not None, **options))

@@ -30,6 +30,11 @@ from poolstream.cli.commands.options import config_argument, format_option, pool
     show_default=True,
     help="group, site, user, schedd, pool, status or attributes, parted by commas.",
 )
+@click.option(
+    "--store",
+    type=click.Choice(["opensearch", "archive"]),
+    help="Where to read the jobs.  [default: OpenSearch, if CONFIG has it]",
+)
 @pools_option
 @format_option("table", "csv", "json")
 def usage(config: str, **options: Any) -> None:

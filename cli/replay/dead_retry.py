@@ -14,6 +14,7 @@ from poolstream.cli.running.runtime import load_rules
 from poolstream.core import raw, results
 from poolstream.core.config import Config
 from poolstream.core.errors import BadMessage, Interrupted
+from poolstream.core.kafka.admission import admit
 from poolstream.core.kafka.clients import LogReader, Publisher
 from poolstream.core.kafka.dead import Letter
 from poolstream.core.kafka.records import Delivery, Record
@@ -22,7 +23,6 @@ from poolstream.core.raw import MAX_AHEAD, Header, Part, is_workflow
 from poolstream.core.registry import source_type_of
 from poolstream.core.times import format_time
 from poolstream.core.workflows.messages import events_in
-from poolstream.streams.admission import admit
 from poolstream.streams.replay import LogReplay, Recomputation, ReplayRequest
 
 Outcome = tuple[str, str | BadMessage]  # a letter's name, and what became of it
@@ -91,6 +91,7 @@ class Retrier:
             self._outlets[sink] = Outlet(wiring.make_sink(self._config, sink), self._stopping, PATIENCE)
         if why := self._outlets[sink].deliver(results.decode(message)):
             raise BadMessage("rejected", why)
+        self._outlets[sink].commit()
         return f"delivered to {sink}"
 
     def _recompute(self, request: ReplayRequest) -> Iterator[Header]:

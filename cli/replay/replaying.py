@@ -1,24 +1,22 @@
-"""`poolstream replay`: recompute the past, from the raw topics, saved dumps or a catalog's history, into the sinks."""
+"""`poolstream replay`: recompute the past, from Kafka, the archive, saved dumps or a catalog, into the sinks."""
 
 import logging
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from pkgutil import resolve_name
 
 from poolstream.cli.progress import Progress
+from poolstream.cli.replay.feeds import Feed, from_catalogs, from_files, from_log
 from poolstream.cli.replay.shortfalls import Shortfalls
 from poolstream.cli.running import wiring
 from poolstream.cli.running.outlet import PATIENCE, Outlet
-from poolstream.cli.running.runtime import load_rules, stop_on_signals
-from poolstream.core.backoff import Backoff
-from poolstream.core.config import Config, Pool
+from poolstream.cli.running.runtime import load_rules, need_archive, stop_on_signals
+from poolstream.core.config import Config
 from poolstream.core.config.loading import load_config
 from poolstream.core.errors import Failure, Interrupted, SetupError
-from poolstream.core.kafka.clients import LogReader
-from poolstream.core.kafka.topics import Topics
 from poolstream.core.points import Batch
 from poolstream.core.raw import Part
 from poolstream.core.registry import sink_types
@@ -27,24 +25,16 @@ from poolstream.core.times import format_time
 from poolstream.metric_defs import lineage
 from poolstream.metric_defs.definition import Ruleset
 from poolstream.metric_defs.loading import load
-from poolstream.producers.cctools import CATALOG
-from poolstream.producers.cctools.catalogs import CatalogSource
-from poolstream.producers.files.dumps import FileSource
-from poolstream.producers.outbox.pseudonyms import Pseudonyms
-from poolstream.producers.poll import Poll
-from poolstream.streams.replay import LogReplay, Recomputation, ReplayRequest
-
-if TYPE_CHECKING:
-    from poolstream.sinks.opensearch.replacing import Replacer
+from poolstream.sinks.sink import Replacement, Replacer
+from poolstream.streams.replay import Recomputation, ReplayRequest
 
 log = logging.getLogger("poolstream")
-
-Feed = tuple[int, Iterator[tuple[Part, int]]]  # how many snapshots; each message, and from when rates are sound
 
 
 @dataclass(frozen=True)
 class ReplayOptions:
     start: int
+    has_start: bool
     end: int
     pools: tuple[str, ...]
     metrics: tuple[str, ...]
@@ -52,64 +42,10 @@ class ReplayOptions:
     sinks: tuple[str, ...]
     files: tuple[str, ...]
     catalog_history: bool
+    archive: bool
     rate: int | None
     replace: bool
     dry_run: bool
-
-
-def _from_log(config: Config, rules: Ruleset, request: ReplayRequest, stack: ExitStack, shortfalls: Shortfalls) -> Feed:
-    topics = Topics(config)
-    source = LogReplay(stack.enter_context(closing(LogReader(topics.kafka, "replay"))), topics, rules, request)
-    plan = source.plan()
-    for warning in plan.warnings:
-        log.warning("%s", warning)
-    shortfalls.beyond_retention += plan.beyond_retention
-    return plan.snapshots, stack.enter_context(closing(source.messages(plan)))
-
-
-def _one_pool(config: Config, request: ReplayRequest, option: str) -> tuple[str, Pool]:
-    if len(request.pools) != 1:
-        raise SetupError(f"{option} needs exactly one --pool, to say whose past it is")
-    return request.pools[0], config.pools.get(request.pools[0], Pool())
-
-
-def _parts_of(polls: Iterator[Poll], pool: str, source: str, settings: Pool) -> Iterator[tuple[Part, int]]:
-    if settings.pseudonym_key:
-        polls = map(Pseudonyms(settings.pseudonym_key.read()).hide, polls)
-    return _with_no_warm_up(polls, pool, source)
-
-
-def _with_no_warm_up(polls: Iterator[Poll], pool: str, source: str) -> Iterator[tuple[Part, int]]:
-    for poll in polls:
-        for part in poll.parts(pool, source):
-            yield part, 0
-
-
-def _from_files(config: Config, rules: Ruleset, request: ReplayRequest, patterns: tuple[str, ...]) -> Feed:
-    pool, settings = _one_pool(config, request, "--files")
-    source = FileSource(pool, patterns, settings.redact)
-    earliest = request.start - rules.horizon
-    needed = [(taken, file) for taken, file in source.timeline() if earliest <= taken <= request.end]
-    in_range = [taken for taken, _ in needed if taken >= request.start]
-    polls = (source.poll(taken, file) for taken, file in needed)
-    return len(in_range), _parts_of(polls, pool, source.name, settings)
-
-
-def _from_catalogs(config: Config, rules: Ruleset, request: ReplayRequest) -> Feed:
-    pool, settings = _one_pool(config, request, "--catalog-history")
-    catalogs = settings.table(CATALOG)
-    if catalogs is None:
-        raise SetupError(f"the config has no [pools.{pool}.catalogs] table")
-    source = CatalogSource(pool, catalogs, settings.redact)
-    end = min(request.end, int(time.time()))
-
-    def answered(poll: Poll) -> Poll:
-        if poll.summary.error:  # it is down now, which says nothing about then
-            raise Failure(f"{poll.summary.error}; it is safe to run again")
-        return poll
-
-    polls = map(answered, source.past_polls(request.start - rules.horizon, end))
-    return len(source.ticks_between(request.start, end)), _parts_of(polls, pool, source.name, settings)
 
 
 def _name_globs(rules: Ruleset) -> list[str]:
@@ -122,22 +58,24 @@ def _name_globs(rules: Ruleset) -> list[str]:
     return globs
 
 
-def _replacer(
-    config: Config, rules: Ruleset, options: ReplayOptions, outlets: list[Outlet], backoff: Backoff
-) -> "Replacer":
-    from poolstream.sinks.opensearch.replacing import Replacer
-    from poolstream.sinks.opensearch.sink import OpenSearchSink
-
-    sinks = [outlet.sink for outlet in outlets if isinstance(outlet.sink, OpenSearchSink)]
-    if not sinks:
-        raise SetupError("--replace removes points from OpenSearch, which is not among the sinks")
+def _replacers(config: Config, rules: Ruleset, options: ReplayOptions, outlets: list[Outlet]) -> dict[str, Replacer]:
+    """Return what removes older definitions' points, for each sink that can."""
+    able = [name for name, sink_type in sink_types().items() if sink_type.replacer]
+    chosen = [outlet for outlet in outlets if outlet.sink.name in able]
+    if not chosen:
+        raise SetupError(f"--replace removes points from the sink {' or '.join(able)}, and neither is among the sinks")
     globs = list(options.metrics)
     live = rules
     if options.defs:  # these are only some of the site's definitions, and the others' points must stay
         live = load(config.definitions)
         if not globs:
             globs = _name_globs(rules)
-    return Replacer(sinks[0], globs, lineage.digests_to_keep(rules, live), backoff, options.dry_run)
+    replacement = Replacement(globs, lineage.digests_to_keep(rules, live), options.dry_run)
+    replacers = {}
+    for outlet in chosen:
+        make = resolve_name(sink_types()[outlet.sink.name].replacer)
+        replacers[outlet.sink.name] = make(outlet.sink, replacement, outlet.backoff)
+    return replacers
 
 
 def _sink_names(config: Config, options: ReplayOptions) -> list[str]:
@@ -182,8 +120,7 @@ class _Replay:
         if not names and not options.dry_run:
             raise SetupError("the config has no sink to replay into; --dry-run needs none")
         self._outlets = [Outlet(wiring.make_sink(config, name), stopping, PATIENCE) for name in names]
-        backoff = Backoff("opensearch", stopping, PATIENCE)
-        self._replacer = _replacer(config, self.rules, options, self._outlets, backoff) if options.replace else None
+        self._replacers = _replacers(config, self.rules, options, self._outlets) if options.replace else {}
         self._throttle = _Throttle(options.rate, stopping)
         self._recomputation = Recomputation(self.rules, self.request)
         self.shortfalls = Shortfalls(self.rules, self.request, from_files=bool(options.files))
@@ -217,11 +154,20 @@ class _Replay:
             self.shortfalls.note_left(result, outlet.sink.documents_left - left_before)
         return why_rejected
 
+    def _keep_raw(self, part: Part) -> None:
+        if not (self._options.dry_run or self._options.archive):
+            for outlet in self._outlets:
+                outlet.deliver_raw(part)
+
     def run(self, parts: Iterator[tuple[Part, int]], progress: Progress) -> None:
-        incomplete = set()  # snapshots that OpenSearch lacks new points of, so that their old ones must stay
+        if not self._options.dry_run:
+            for outlet in self._outlets:
+                outlet.sink.start()
+        incomplete = set()  # snapshots that a store lacks new points of, so that their old ones must stay
         for part, warm_from in parts:
             if self._stopping.is_set():
                 raise Interrupted
+            self._keep_raw(part)
             step = self._recomputation.step(part, warm_from)
             if step is None:
                 continue
@@ -229,16 +175,23 @@ class _Replay:
             header = step.header
             place = header.pool, header.source, header.time
             rejecting = self._write(step.results)
-            if "opensearch" in rejecting:
+            if not rejecting.isdisjoint(self._replacers):
                 incomplete.add(place)
             if step.recomputed and place not in incomplete:
                 self._recomputed += 1
-                if self._replacer:
-                    self._replacer.recomputed(*place)
+                for replacer in self._replacers.values():
+                    replacer.recomputed(*place)
             if header.last:
                 progress.advance(f"at {format_time(header.time)}, {self._points} points")
-        if self._replacer:
-            self._replacer.flush()
+        for outlet in self._outlets:
+            outlet.commit()
+
+    def finish(self, is_done: bool) -> None:
+        for outlet in self._outlets:
+            outlet.sink.finish(is_done and not self._options.dry_run)
+        if is_done:
+            for replacer in self._replacers.values():
+                replacer.flush()
 
     def summarise(self, snapshots: int, seconds: float) -> None:
         dry = self._options.dry_run
@@ -252,28 +205,32 @@ class _Replay:
             log.info("%d points and %d documents", self._points, self._documents)
             for outlet in self._outlets:
                 log.info("%s: %d written, %d rejected", outlet.sink.name, outlet.written, outlet.rejected)
-        if self._replacer:
+        for name, replacer in self._replacers.items():
             what = "would be overwritten or removed" if dry else "removed"
-            log.info("opensearch: %d points of older definitions %s", self._replacer.removed, what)
+            log.info("%s: %d points of older definitions %s", name, replacer.removed, what)
         for line in self.shortfalls.lines(self._recomputation.blind):
             log.warning("%s", line)
         if any(outlet.rejected for outlet in self._outlets):
             raise Failure("some points were rejected; once the cause is mended, the same replay can be run again")
 
 
-def replay(config_path: str, options: ReplayOptions) -> None:
-    if options.start > options.end:
-        raise SetupError(f"--from ({format_time(options.start)}) is after --to ({format_time(options.end)})")
-    config = load_config(config_path)
-    began = time.monotonic()
-    job = _Replay(config, options)
+def _feed(config: Config, options: ReplayOptions, job: _Replay, stack: ExitStack) -> Feed:
+    if options.files:
+        return from_files(config, job.rules, job.request, options.files)
+    if options.catalog_history:
+        return from_catalogs(config, job.rules, job.request)
+    if not options.archive:
+        return from_log(config, job.rules, job.request, stack, job.shortfalls)
+    need_archive("a replay from the archive")
+    from poolstream.cli.replay.from_archive import from_archive
+
+    return from_archive(config, job.rules, job.request, stack, job.shortfalls)
+
+
+def _run(config: Config, options: ReplayOptions, job: _Replay) -> int:
+    """Return the number of snapshots."""
     with ExitStack() as stack:
-        if options.files:
-            total, parts = _from_files(config, job.rules, job.request, options.files)
-        elif options.catalog_history:
-            total, parts = _from_catalogs(config, job.rules, job.request)
-        else:
-            total, parts = _from_log(config, job.rules, job.request, stack, job.shortfalls)
+        total, parts = _feed(config, options, job, stack)
         if not total:
             pools = f" of {', '.join(options.pools)}" if options.pools else ""
             raise Failure(
@@ -284,4 +241,30 @@ def replay(config_path: str, options: ReplayOptions) -> None:
             job.run(parts, progress)
         except Interrupted:
             raise Failure(f"stopped after {progress.done} of {total} snapshots; it is safe to run again") from None
-    job.summarise(progress.done, time.monotonic() - began)
+    return progress.done
+
+
+def _with_origin(options: ReplayOptions, config: Config) -> ReplayOptions:
+    """Without Kafka, the archive is where the past is."""
+    is_from_elsewhere = options.files or options.catalog_history
+    if not is_from_elsewhere and config.kafka is None and config.sinks.table("archive"):
+        options = replace(options, archive=True)
+    if not (options.has_start or options.files or options.archive):
+        raise SetupError("give --from, such as --from 7d")
+    return options
+
+
+def replay(config_path: str, options: ReplayOptions) -> None:
+    if options.start > options.end:
+        raise SetupError(f"--from ({format_time(options.start)}) is after --to ({format_time(options.end)})")
+    config = load_config(config_path)
+    options = _with_origin(options, config)
+    began = time.monotonic()
+    job = _Replay(config, options)
+    try:
+        snapshots = _run(config, options, job)
+    except BaseException:
+        job.finish(is_done=False)
+        raise
+    job.finish(is_done=True)
+    job.summarise(snapshots, time.monotonic() - began)

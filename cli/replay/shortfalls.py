@@ -1,7 +1,7 @@
 """What a replay was asked for and could not do. It is said last, where it is seen, and each time with the remedy."""
 
 import fnmatch
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from poolstream.core.ads.catalog_records import CCTOOLS_TYPES
@@ -10,6 +10,7 @@ from poolstream.core.documents import DocumentBatch
 from poolstream.core.errors import BadMessage
 from poolstream.core.raw import Part
 from poolstream.core.results import Result
+from poolstream.core.times import format_duration
 from poolstream.metric_defs.definition import Definition, Ruleset
 from poolstream.metric_defs.loading import BUILTIN
 from poolstream.streams.replay import ReplayRequest, describe_unpublished
@@ -20,8 +21,31 @@ _MOST_DEFINITIONS = 20
 _WHOLE_DUMPS = "`replay --files` with dumps of whole ads (-long)"
 _PUBLISH_MORE = (
     f"for the past, use {_WHOLE_DUMPS}; "
-    'from now on, give the producer the definition, or set extra_attributes or attributes = "all" for the pool'
+    "from now on, give the producer the definition, or set whole_interval or extra_attributes for the pool"
 )
+
+
+class _Spacing:
+    """The times at which a definition gave points in one pool."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._last: int | None = None
+        self._pauses: Counter[int] = Counter()
+
+    def add(self, time: int) -> None:
+        if time == self._last:
+            return
+        if self._last is not None:
+            self._pauses[abs(time - self._last)] += 1
+        self._last = time
+        self.count += 1
+
+    def resolution(self) -> str:
+        if not self._pauses:
+            return "at one time only"
+        [(usual, _)] = self._pauses.most_common(1)
+        return f"at a resolution of {format_duration(usual)}, in {self.count} snapshots"
 
 
 class Shortfalls:
@@ -31,10 +55,12 @@ class Shortfalls:
         self._from_files = from_files
         self._digests: set[str] = set()  # of the definitions that gave points
         self._names: set[str] = set()
+        self._spacings: dict[tuple[str, str], _Spacing] = defaultdict(_Spacing)  # by pool and digest
         self._attributes: dict[str, set[str]] = defaultdict(set)  # that any ad in the files has, by its type
         self._lacking_for_documents: set[str] = set()
         self._expected = [definition for definition in rules.definitions if self._is_expected(definition)]
         self.beyond_retention: list[str] = []
+        self.unreadable: list[str] = []
         self._documents_left = 0
 
     def _is_expected(self, definition: Definition) -> bool:
@@ -52,6 +78,7 @@ class Shortfalls:
             for family in result.families:
                 self._digests.add(family.metric.definition)
                 self._names.add(family.metric.name)
+                self._spacings[result.pool, family.metric.definition].add(result.time)
         if self._from_files and not part.header.last and self._without_points():
             self._note_attributes(part)
 
@@ -75,6 +102,13 @@ class Shortfalls:
     def lines(self, blind: Blind) -> Iterator[str]:
         for warning in self.beyond_retention:
             yield f"{warning}; for that time, use {_WHOLE_DUMPS}"
+        yield from self.unreadable
+        for (pool, definition), (missing, times) in blind.items():
+            if spacing := self._spacings.get((pool, definition.digest)):
+                yield (
+                    f"{definition}: computed for {pool} {spacing.resolution()}; "
+                    f"the other {len(times)} lack {', '.join(missing)}"
+                )
         if self._documents_left:
             lacking = ", ".join(sorted(self._lacking_for_documents))[:300]
             yield (
@@ -91,7 +125,8 @@ class Shortfalls:
         explained = set()
         for (pool, definition), (missing, times) in blind.items():
             explained.add(definition)
-            yield f"{describe_unpublished(pool, definition, missing, times)}; {_PUBLISH_MORE}"
+            if (pool, definition.digest) not in self._spacings:
+                yield f"{describe_unpublished(pool, definition, missing, times)}; {_PUBLISH_MORE}"
         if self._from_files:
             for definition in self._without_points():
                 if why := self._what_the_files_lack(definition):

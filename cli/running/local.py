@@ -37,6 +37,7 @@ from poolstream.streams.reporting import report
 log = logging.getLogger("poolstream")
 
 _WAITING_POLLS = 120  # for each sink; past that, polling waits for it
+_COMMIT_WITHIN = 1.0  # seconds, for a sink that commits in batches
 _CHUNKS_AT_ONCE = 3  # of events; their documents about fill a bulk request
 
 
@@ -73,11 +74,32 @@ class _Work:
         self._sinks_left = sinks
         self._lock = threading.Lock()
 
+    @property
+    def can_wait(self) -> bool:
+        """A source reads on in a long history only when the sinks have the part before."""
+        return bool(self.parts) and self.parts[-1].header.last
+
     def delivered(self) -> None:
         with self._lock:
             self._sinks_left -= 1
             if not self._sinks_left:
                 self._acknowledge()
+
+
+def _more_comes(results: "queue.Queue[_Work | None]", deadline: float) -> bool:
+    """Wait for more work, so that the polls of one tick share a commit."""
+    while time.monotonic() < deadline:
+        if not results.empty():
+            return True
+        time.sleep(0.1)
+    return False
+
+
+def _commit(outlet: Outlet, uncommitted: list[_Work]) -> None:
+    outlet.commit()
+    for work in uncommitted:
+        work.delivered()
+    uncommitted.clear()
 
 
 class LocalPipeline:
@@ -107,6 +129,8 @@ class LocalPipeline:
 
     def problems(self) -> list[str]:
         found = [source.problem() for source in self._sources] + [outlet.backoff.problem for outlet in self._outlets]
+        for outlet in self._outlets:
+            found += outlet.sink.problems()
         return [problem for problem in found if problem]
 
     def _pass_on_polls(self, source: Source, once: bool, wanted: _WantedResults) -> bool:
@@ -220,11 +244,20 @@ class LocalPipeline:
             results.put(None)
 
     def _drain(self, outlet: Outlet, results: "queue.Queue[_Work | None]") -> None:
+        uncommitted: list[_Work] = []
+        commit_by = 0.0
         for work in iter(results.get, None):
+            if not uncommitted:
+                commit_by = time.monotonic() + _COMMIT_WITHIN
+            for part in work.parts:
+                outlet.deliver_raw(part)
             for batch in work.batches:
                 outlet.deliver(batch)
             outlet.sink.flush()
-            work.delivered()
+            uncommitted.append(work)
+            if not (outlet.sink.commits_in_batches and work.can_wait and _more_comes(results, commit_by)):
+                _commit(outlet, uncommitted)
+        _commit(outlet, uncommitted)
 
     def run(self, once: bool) -> None:
         jobs = [partial(self._poll, source, once) for source in self._sources]
@@ -252,6 +285,8 @@ def run(config_path: str, pools: tuple[str, ...], once: bool, health: str | None
     wiring.fit_open_files(sources)
     _lock_pools(folder, sources)
     sinks = [wiring.make_sink(config, name) for name in config.sinks.configured()] or [TableSink()]
+    for sink in sinks:
+        sink.start()
     backlogs = {}
     if any(sink.takes_documents for sink in sinks):
         backlogs = find_backlogs(config, rules, folder, pools)
@@ -265,7 +300,11 @@ def run(config_path: str, pools: tuple[str, ...], once: bool, health: str | None
     if health:
         serve_health(health, pipeline.problems)
     gc.freeze()  # the modules and definitions stay, so searching them for garbage is wasted, at the exit too
-    pipeline.run(once)
+    try:
+        pipeline.run(once)
+    finally:
+        for sink in sinks:
+            sink.finish(is_done=not stopping.is_set())
     rejected = sum(outlet.rejected for outlet in outlets)
     if ends and stopping.is_set():
         raise Failure("stopped before the end")

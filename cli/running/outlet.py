@@ -7,6 +7,7 @@ import orjson
 
 from poolstream.core.backoff import Backoff, QuietLog
 from poolstream.core.errors import Failure
+from poolstream.core.raw import Part
 from poolstream.core.results import Result, as_dicts
 from poolstream.sinks.sink import Sink
 
@@ -24,9 +25,21 @@ class Outlet:
         self.written = 0
         self.rejected = 0
 
+    def commit(self) -> None:
+        """Until this returns, a sink may hold what it was given in memory."""
+        self.sink.commit(self.backoff)
+
+    def deliver_raw(self, part: Part) -> None:
+        if self.sink.takes_raw:
+            self.sink.send_raw(part)
+        if self.sink.is_full:
+            self.commit()
+
     def deliver(self, batch: Result) -> str | None:
         """Return why points or documents were rejected, if any were."""
         written, rejections = self.sink.deliver(batch, self.backoff)
+        if self.sink.is_full:
+            self.commit()
         rejected = sum(rejection.count for rejection in rejections)
         self.written += written
         self.rejected += rejected

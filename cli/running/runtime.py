@@ -47,6 +47,10 @@ def need_central(what: str, libraries: Sequence[str] = _CENTRAL) -> None:
         raise SetupError(f"{what} needs the extra `central`; {how_to_add_central()}")
 
 
+def need_archive(what: str) -> None:
+    need_central(what, sink_types()["archive"].libraries)
+
+
 def load_rules(settings: Definitions, documents: Documents | None, partial: bool = False) -> Ruleset:
     rules = load(settings, documents, partial)
     for warning in rules.warnings:

@@ -1,4 +1,4 @@
-"""`poolstream usage` and `poolstream opensearch prune`: commands on what OpenSearch holds."""
+"""`poolstream usage` and `poolstream opensearch prune`: commands on what the stores hold."""
 
 import logging
 import time
@@ -9,12 +9,14 @@ from dataclasses import dataclass
 import msgspec
 
 from poolstream.cli.printing import json_text
+from poolstream.cli.running.runtime import need_archive
 from poolstream.core.config import Config
 from poolstream.core.config.attribute_lists import attribute_lists
 from poolstream.core.config.loading import load_config
 from poolstream.core.errors import Failure, SetupError, nearest
 from poolstream.core.periods import Calendar, Unit, chosen_period, time_zone
 from poolstream.core.usage import NAMED_GROUPINGS, Grouping, UsageReader, UsageRequest
+from poolstream.sinks.archive.config import archive_settings, needed_archive
 from poolstream.sinks.opensearch.client import Client
 from poolstream.sinks.opensearch.config import OpenSearch, opensearch_settings
 from poolstream.sinks.opensearch.retention import expired
@@ -67,9 +69,21 @@ def _grouping(name: str, config: Config) -> Grouping:
 
 
 @contextmanager
-def _usage_reader(config: Config) -> Iterator[UsageReader]:
-    with _opensearch(config) as settings:
-        yield OpenSearchUsage(settings)
+def _usage_reader(config: Config, store: str | None) -> Iterator[UsageReader]:
+    """A config with both stores reads OpenSearch, which may reach further back than an archive that was added."""
+    if store is None:
+        has_only_archive = archive_settings(config) and not opensearch_settings(config)
+        store = "archive" if has_only_archive else "opensearch"
+    if store == "opensearch":
+        with _opensearch(config) as settings:
+            yield OpenSearchUsage(settings)
+        return
+    need_archive("`poolstream usage`")
+    from poolstream.sinks.archive.reading import open_archive
+    from poolstream.sinks.archive.usage import ArchiveUsage
+
+    with open_archive(needed_archive(config)) as archive:
+        yield ArchiveUsage(archive, attribute_lists(config.documents))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +98,7 @@ class UsageOptions:
     by: str = "group"
     pools: tuple[str, ...] = ()
     form: str = "table"
+    store: str | None = None
 
 
 def usage(config_path: str, options: UsageOptions) -> None:
@@ -95,7 +110,7 @@ def usage(config_path: str, options: UsageOptions) -> None:
     names = [name.strip() for name in options.by.split(",")]
     groupings = tuple(_grouping(name, config) for name in names)
     request = UsageRequest(calendar.boundaries(whole, options.every), groupings, options.pools)
-    with _usage_reader(config) as reader:
+    with _usage_reader(config, options.store) as reader:
         rows = list(reader.rows(request))
         gaps = reader.gaps(request)
 

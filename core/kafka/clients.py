@@ -5,7 +5,7 @@ import logging
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -331,7 +331,7 @@ class LogReader:
 
         return self._about_partition(topic, ask)
 
-    def read(self, topic: str, partition: int, start: int, end: int) -> Iterator[Delivery]:
+    def read(self, topic: str, partition: int, start: int, end: int) -> Generator[Delivery, None, None]:
         """Yield what is left of the offsets from `start` up to, and not including, `end`."""
         if start >= end:
             return

@@ -75,7 +75,12 @@ class Topics:
         return self._of_kind("workflows", pools)
 
     def read_by(self, sink_type: SinkType) -> list[str]:
-        return [self.metrics, self.documents] if sink_type.reads_documents else [self.metrics]
+        topics = [self.metrics]
+        if sink_type.reads_documents:
+            topics.append(self.documents)
+        if sink_type.reads_raw:
+            topics += self.raw() + self.workflows()
+        return topics
 
     def topic_for(self, pool: str, source: str) -> str:
         """Return the one topic in which a source's messages count."""

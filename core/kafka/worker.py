@@ -78,6 +78,10 @@ class Worker:
     def owns(self, partition: Partition) -> bool:
         return self._watchdog.owns(partition)
 
+    def progressed(self) -> None:
+        """Say that a handler which takes long is not stuck."""
+        self._watchdog.progressed()
+
     def publish(self, topic: str, record: Record) -> None:
         self._publisher.publish_with_retry(topic, record, self._bus_backoff)
 
@@ -190,13 +194,13 @@ class Worker:
             log.error("%s", str(error) or repr(error), exc_info=not isinstance(error, Failure))
             exit_now(1)
 
-    def start(self, inputs: list[str], health: str | None) -> None:
-        """Check that the topics can be used, and start the watch on the worker's progress."""
+    def start(self, inputs: list[str], health: str | None, problems: Callable[[], list[str]] = list) -> None:
+        """Check that the topics can be used, and start the watch on the worker's progress and on other `problems`."""
         self._inputs = inputs
         for topic in (*inputs, self.topics.metrics, self.topics.dead):
             self.reader.partitions(topic)  # Faust would retry a wrong address, password or topic in silence
         self.reader.committed(inputs[0], 0)
         if health:
-            serve_health(health, lambda: self._waits() + self._watchdog.problems())
+            serve_health(health, lambda: self._waits() + self._watchdog.problems() + problems())
         threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
         threading.Thread(target=self._keep_positions, name="positions", daemon=True).start()

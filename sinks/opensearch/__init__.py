@@ -9,6 +9,7 @@ OPENSEARCH = SinkType(
     check="poolstream.sinks.opensearch.checks:check",
     libraries=("httpx",),
     store="opensearch",
+    replacer="poolstream.sinks.opensearch.replacing:OpenSearchReplacer",
     reads_documents=True,
     example=(
         'endpoint = "http://localhost:9200"',

@@ -1,6 +1,5 @@
 """Remove the points that older definitions left where a replay has worked everything out anew."""
 
-import fnmatch
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -9,7 +8,7 @@ from poolstream.core.backoff import Backoff
 from poolstream.core.times import format_time
 from poolstream.sinks.opensearch import schema
 from poolstream.sinks.opensearch.sink import OpenSearchSink
-from poolstream.sinks.sink import TryLater
+from poolstream.sinks.sink import Replacement, TryLater
 
 _TIMES_A_REQUEST = 200
 _NAMES_A_REQUEST = 5000
@@ -25,16 +24,16 @@ def _partial_failure(answer: dict[str, Any]) -> str | None:
     return None
 
 
-class Replacer:
-    """Removes points whose name fits `globs` (any, if there are none) and whose digest is not in `keep`."""
+class OpenSearchReplacer:
+    """A Replacer."""
 
-    def __init__(self, sink: OpenSearchSink, globs: list[str], keep: set[str], backoff: Backoff, dry_run: bool) -> None:
+    def __init__(self, sink: OpenSearchSink, replacement: Replacement, backoff: Backoff) -> None:
         self._client = sink.client
         self._indices = schema.pattern(sink.settings, "metrics")
-        self._globs = globs
-        self._keep = sorted(keep)
+        self._is_chosen = replacement.chooses
+        self._keep = sorted(replacement.digests_to_keep)
         self._backoff = backoff
-        self._dry_run = dry_run
+        self._dry_run = replacement.dry_run
         self._times: dict[tuple[str, str], list[int]] = defaultdict(list)
         self.removed = 0
 
@@ -56,9 +55,6 @@ class Replacer:
             return answer
 
         return self._backoff.retry(attempt, on=TryLater)
-
-    def _is_chosen(self, name: str) -> bool:
-        return not self._globs or any(fnmatch.fnmatchcase(name, glob) for glob in self._globs)
 
     def _names(self, query: dict[str, Any]) -> Iterator[list[str]]:
         """The globs are matched here, so that they mean just what they mean for the points that are written."""

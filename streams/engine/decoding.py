@@ -6,14 +6,14 @@ core/ads/narrow.py and core/ads/flat.py say which benchmark needs each.
 
 from collections.abc import Sequence
 from itertools import chain
-from typing import Any
 
 import orjson
 
 from poolstream.core import ads
-from poolstream.core.ads import EXPRESSION, Ad
+from poolstream.core.ads import Ad
 from poolstream.core.ads.flat import flat_ads
 from poolstream.core.ads.narrow import narrowed
+from poolstream.core.ads.references import expression_sources
 from poolstream.core.ads.types import MACHINE
 from poolstream.core.kafka import records
 from poolstream.core.raw import Part
@@ -27,14 +27,18 @@ _MOST_NAMES = 64  # each key in the chunk is compared with each of them
 _MOST_ROUNDS = 4  # of decoding a chunk again, with the attributes that its expressions refer to
 _MOST_PARSED = 20_000  # characters of a chunk's expressions; parsing them counts against no ad's limits
 _MOST_FLAT_NAMES = 128
+_BYTES_OF_A_NARROW_AD = 200  # a guess, which only decides how many are evaluated together
 
 
-def _read_by(definition: Definition, ad_type: str) -> list[str] | None:
-    """Return the attributes that are read for one definition, or None if that depends on the ads."""
-    name = definition.constant_text("Name")  # an undefined Value falls back on the attribute of that name
-    if name is None or definition.attributes is None:
+def names_read_by(definition: Definition, ad_type: str) -> list[str] | None:
+    """Return the attributes that are read for one definition, or None if it may read any.
+
+    An undefined Value falls back on the attribute of the point's name, which is among them only if it is constant.
+    """
+    if definition.attributes is None:
         return None
-    names = [name]
+    name = definition.constant_text("Name")
+    names = [] if name is None else [name]
     for expression in definition.expressions:
         names += expression.spelled
     if definition.only_first_slot(ad_type):
@@ -43,6 +47,10 @@ def _read_by(definition: Definition, ad_type: str) -> list[str] | None:
         names += _FOR_RATES
     elif not definition.always_aggregates:
         names += _FOR_MACHINES
+    if "BackfillSlot" in names:
+        names += NEEDED_FOR_BACKFILL
+    if ad_type == MACHINE.key:
+        names += PRESENT.spelled
     return names
 
 
@@ -58,35 +66,16 @@ def names_in_use(rules: Ruleset, ad_type: str) -> frozenset[str] | None:
             return None
         names += rules.constraint.spelled
     for definition in rules.for_type(ad_type):
-        read = _read_by(definition, ad_type)
-        if read is None:
+        read = names_read_by(definition, ad_type)
+        if read is None or definition.constant_text("Name") is None:
             return None
         names += read
-    if "BackfillSlot" in names:
-        names += NEEDED_FOR_BACKFILL
-    if ad_type == MACHINE.key:
-        names += PRESENT.spelled
     return frozenset(name.lower() for name in names)
-
-
-def _expression_sources(found: list[Ad]) -> set[str]:
-    """Return the source of each expression in the ads, at any depth."""
-    sources = set()
-    waiting: list[Any] = list(found)
-    while waiting:
-        value = waiting.pop()
-        if type(value) is dict:
-            waiting += value.values()
-        elif type(value) is list:
-            waiting += value
-        elif type(value) is str and value.startswith(EXPRESSION):
-            sources.add(value[1:])
-    return sources
 
 
 def _referred_to(found: list[Ad]) -> set[str] | None:
     """Return the attributes that the ads' own expressions read, in lower case, or None if that is unknown."""
-    sources = _expression_sources(found)
+    sources = expression_sources(found)
     if sum(len(source) for source in sources) > _MOST_PARSED:
         return None
     names: set[str] = set()
@@ -111,6 +100,8 @@ class Decoder:
 
         Chunks of one projection have the same names, so those after the first can be decoded as flat ads.
         """
+        if part.decoded is not None:
+            return part.decoded
         projection = part.header.projection
         if projection is None or not self._may_be_flat:
             return part.ads()
@@ -128,6 +119,8 @@ class Decoder:
 
     def narrow(self, part: Part) -> tuple[list[Ad], int] | None:
         """Return the ads with just the attributes in use, and their size as JSON; or None if all must be decoded."""
+        if part.decoded is not None:
+            return part.decoded, _BYTES_OF_A_NARROW_AD * len(part.decoded)
         if self._names is None:
             return None
         data = records.decompress(part.body)

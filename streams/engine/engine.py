@@ -160,7 +160,7 @@ class SourceState:
         self, part: Part, snapshot: Snapshot | None, document_rules: DocumentRules | None
     ) -> list[DocumentBatch]:
         ad_type = part.header.ad_type.lower()
-        _, events = part.unpacked()
+        events = part.shared_ads()
         drops = snapshot.drops if snapshot else Counter()
         table = self._tables.of(events, ad_type, part.header.time, drops)
         self._events.add(ad_type, table, part.projection)

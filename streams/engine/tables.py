@@ -26,7 +26,7 @@ _READ_BY_THE_ENGINE = (
 )
 
 
-def _named_of_jobs(rules: Ruleset) -> frozenset[str]:
+def named_of_jobs(rules: Ruleset) -> frozenset[str]:
     """Return the attributes of jobs that the engine, the definitions and the documents name, in lower case."""
     names = list(_READ_BY_THE_ENGINE)
     expressions = [rules.derived["site"]]
@@ -47,7 +47,7 @@ class Tables:
     """Makes one source's tables, and collects the names of the ads that were over the limits."""
 
     def __init__(self, rules: Ruleset) -> None:
-        self._named_of_jobs = _named_of_jobs(rules)
+        self._named_of_jobs = named_of_jobs(rules)
         self._over_limit: set[str] = set()
 
     def of(self, ads: Sequence[Ad], ad_type: str, now: int, drops: Counter[str]) -> AdTable:

@@ -9,13 +9,13 @@ from functools import lru_cache
 
 from poolstream.core.config_values import FOREVER
 from poolstream.core.errors import BadMessage
+from poolstream.core.kafka.admission import admitted
 from poolstream.core.kafka.clients import LogReader
 from poolstream.core.kafka.topics import Topics
 from poolstream.core.raw import MAX_AHEAD, Part, is_workflow
 from poolstream.core.times import format_time
 from poolstream.metric_defs.definition import FIRST_SLOT, Definition, Ruleset
 from poolstream.metric_defs.expressions.table import AdTable
-from poolstream.streams.admission import admitted
 from poolstream.streams.replay.request import ReplayRequest
 
 _READ_AT_ONCE = 50  # messages of each partition, while partitions are read side by side

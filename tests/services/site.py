@@ -13,6 +13,7 @@ from poolstream.core.kafka import dead
 from poolstream.core.kafka.clients import Publisher
 from poolstream.core.kafka.records import Delivery, record_from_client
 from poolstream.core.kafka.topics import Topics
+from poolstream.core.registry import sink_types
 from tests.helpers import PROGRAM, cli, cli_here, pool_points
 from tests.services.process import PATIENCE, Process, wait_for
 
@@ -107,8 +108,9 @@ class Site:
             self.send(raw.encode(part), topic)
 
     def lag(self, role):
-        topics = self.topics.raw() + self.topics.workflows() if role == "stream" else [self.topics.metrics]
-        topics += [self.topics.documents] * (role == "sink-opensearch")
+        topics = self.topics.raw() + self.topics.workflows()
+        if role != "stream":
+            topics = self.topics.read_by(sink_types()[role.removeprefix("sink-")])
         return sum(self.kafka.lag(f"{self.prefix}.{role}", topic) for topic in topics)
 
     def logs(self):

@@ -14,11 +14,11 @@ from poolstream.cli.running.runtime import has_central, need_central
 from poolstream.core.config import Config
 from poolstream.core.errors import SetupError
 from poolstream.core.kafka import positions
+from poolstream.core.kafka.admission import admitted
 from poolstream.core.kafka.clients import TIMEOUT, Connection, LogReader
 from poolstream.core.kafka.topics import Topics
 from poolstream.core.registry import sink_types
 from poolstream.sinks.opensearch.config import OpenSearch, opensearch_settings
-from poolstream.streams.admission import admitted
 
 
 @dataclass

@@ -12,8 +12,9 @@ from poolstream.core.errors import BadMessage, Failure
 from poolstream.core.kafka.records import Record
 from poolstream.producers.htcondor import projection
 from poolstream.sinks.opensearch.config import OpenSearch
-from poolstream.sinks.opensearch.replacing import Replacer
+from poolstream.sinks.opensearch.replacing import OpenSearchReplacer
 from poolstream.sinks.opensearch.sink import OpenSearchSink
+from poolstream.sinks.sink import Replacement
 from poolstream.streams.replay import Recomputation, ReplayRequest
 from tests.helpers import DATA, cli_here, job, loaded, schedd, snapshot, write
 from tests.services.gate import HttpGate
@@ -133,7 +134,9 @@ def test_replace_gives_up_on_what_keeps_failing_in_part(opensearch, unique, path
         sink = OpenSearchSink(OpenSearch(endpoint=gate.url, index_prefix=unique))
         sink.send(old, Waits())
         gate.decide = fail
-        replacer = Replacer(sink, [], {"new"}, Backoff("opensearch", stopping, patience=0.1), dry_run=False)
+        replacer = OpenSearchReplacer(
+            sink, Replacement([], {"new"}, dry_run=False), Backoff("opensearch", stopping, patience=0.1)
+        )
         replacer.recomputed("north", "collector", NOW)
         with pytest.raises(Failure, match=r"failed in part.*gave up"):
             replacer.flush()

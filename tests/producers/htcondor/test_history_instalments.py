@@ -109,4 +109,4 @@ def test_with_pseudonyms_a_name_is_hidden_in_the_jobs_before_its_own(tmp_path):
     path.write_text('Iwd = "/home/carol/run"\n' + path.read_text().replace("u9", "carol"))
     [poll] = Pseudonymous(started(tmp_path), Pseudonyms("k" * 32)).polls(Event(), once=True)
     assert numbers_in([poll]) == list(range(10))
-    assert "carol" not in repr([part.unpacked() for part in poll.parts("north", "history@ap1")[:-1]])
+    assert "carol" not in repr([(part.contents, part.shared_ads()) for part in poll.parts("north", "history@ap1")[:-1]])

@@ -86,7 +86,7 @@ def test_a_job_of_countless_tiny_attributes_keeps_those_that_say_who_it_is(small
     jobs = [job(1, **{f"Tiny{n:06}": 1 for n in range(160_000)})]
     [chunk] = pack_jobs(jobs, "JobHistory", "ap1", None, (), with_contents)
     [part, _] = raw.snapshot("north", "history", "s", NOW, [chunk], raw.Summary())
-    assert part.unpacked()[1] == part.ads()
+    assert part.shared_ads() == part.ads()
     [kept] = part.ads()
     assert (kept["GlobalJobId"], kept["CompletionDate"], kept["ScheddName"]) == ("ap1#1.0#1", NOW, "ap1")
     assert chunk.trimmed == len(jobs[0].keys() - kept.keys()) > 0

@@ -1,0 +1,180 @@
+"""A pool's ads as they were at a past moment."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+
+import pyarrow as pa
+
+from poolstream.core import ads
+from poolstream.core.ads import Ad
+from poolstream.core.errors import BadMessage
+from poolstream.core.raw import Header, Part, Summary
+from poolstream.sinks.archive.database import parquet, registered
+from poolstream.sinks.archive.days import day_of
+from poolstream.sinks.archive.raw_log.day import Entry, InboxReader, RawDay
+from poolstream.sinks.archive.raw_log.layout import CHANGES, holding
+from poolstream.sinks.archive.raw_log.messages import StoredMessage, stored_messages
+from poolstream.sinks.archive.raw_log.restoring import MEMBERS, Needs, among, keys_to_read
+from poolstream.sinks.archive.reading import Archive
+
+# Of one query. DuckDB builds the ads' JSON in memory.
+_MOST_VALUES = 1_000_000
+_VALUES_IN_A_WHOLE_AD = 1000
+
+
+def _is_whole(headers: list[Header]) -> bool:
+    return all(header.projection is None for header in headers)
+
+
+@dataclass
+class PastPoll:
+    """A poll that succeeded, and of which no part is missing."""
+
+    _archive: Archive
+    _day: RawDay
+    _entries: list[Entry]  # its chunks
+    summary: Summary
+    time: int
+
+    @property
+    def source(self) -> str:
+        return self._day.source_day.source
+
+    @property
+    def ad_types(self) -> list[str]:
+        return list(dict.fromkeys(entry.header.ad_type for entry in self._entries))
+
+    def _of_type(self, ad_type: str | None) -> list[Entry]:
+        if ad_type is None:
+            return self._entries
+        return [entry for entry in self._entries if entry.header.ad_type.lower() == ad_type.lower()]
+
+    def is_whole(self, ad_type: str | None = None) -> bool:
+        """Whether its ads of a type, or all its ads, were published with all their attributes."""
+        return _is_whole([entry.header for entry in self._of_type(ad_type)])
+
+    @cached_property
+    def _stored(self) -> dict[Header, StoredMessage]:
+        return {message.header: message for message in stored_messages(self._day.files, self.time)}
+
+    def _restore(self, numbers: list[int], keys: list[str] | None) -> dict[int, Ad]:
+        database = self._archive.database
+        changes = holding(CHANGES, self._day.files)
+        if not changes:
+            return {}
+        wanted = registered(database, pa.table({"ad": pa.array(numbers, pa.int32())}))
+        query = f"""
+            WITH newest AS (
+                SELECT ad, attribute, arg_max_null(value, time) AS value
+                FROM {parquet(changes)} SEMI JOIN {wanted} USING (ad)
+                WHERE time <= to_timestamp({self.time}) AND {among(keys)} GROUP BY ad, attribute
+            )
+            SELECT ad, {MEMBERS} FROM newest GROUP BY ad"""
+        rows = database.execute(query, keys or []).fetchall()
+        database.unregister(wanted)
+        decoded = ads.from_json(("[" + ",".join([json for _, json in rows]) + "]").encode())
+        return {number: ad for (number, _), ad in zip(rows, decoded)}
+
+    def _numbers(self, entry: Entry) -> list[int] | None:
+        return None if entry.inbox_file else self._stored[entry.header].numbers
+
+    def _batches(self, entries: list[Entry], most_ads: int) -> Iterator[list[Entry]]:
+        batch: list[Entry] = []
+        count = 0
+        for entry in entries:
+            batch.append(entry)
+            count += len(self._numbers(entry) or ())
+            if count >= most_ads:
+                yield batch
+                batch = []
+                count = 0
+        if batch:
+            yield batch
+
+    def chunks(
+        self, ad_type: str | None = None, needs: Needs | None = None, having: Callable[[Header], bool] | None = None
+    ) -> Iterator[tuple[Header, list[Ad]]]:
+        """Yield its ads of one type, or of all, in their order. With `needs`, they may lack any other attribute.
+
+        `having` chooses chunks by their headers. A header's `projection` is None if the ads were published whole.
+        """
+        entries = [entry for entry in self._of_type(ad_type) if having is None or having(entry.header)]
+        is_compacted = any(entry.inbox_file is None for entry in entries)
+        keys = keys_to_read(self._archive.database, self._day.files, needs) if is_compacted else None
+        values_in_an_ad = _VALUES_IN_A_WHOLE_AD if keys is None else max(1, len(keys))
+        reader = InboxReader()
+        for batch in self._batches(entries, _MOST_VALUES // values_in_an_ad):
+            numbers = list(chain.from_iterable(self._numbers(entry) or () for entry in batch))
+            restored = self._restore(numbers, keys) if numbers else {}
+            for entry in batch:
+                if entry.inbox_file:
+                    yield entry.header, reader.part(entry).ads()
+                elif (chunk_numbers := self._numbers(entry)) is None:
+                    yield entry.header, Part(entry.header, self._stored[entry.header].body or b"").ads()
+                else:
+                    yield entry.header, [restored.get(number, {}) for number in chunk_numbers]
+
+    def ads(self, ad_type: str | None = None, needs: Needs | None = None) -> Iterator[Ad]:
+        """Like `chunks`, an ad at a time. 20,000 whole slots take gigabytes, so keep only what you need of them."""
+        for _, some in self.chunks(ad_type, needs):
+            yield from some
+
+
+def _summary(day: RawDay, last: Entry) -> Summary | None:
+    if last.inbox_file:
+        part = InboxReader().part(last)
+    else:
+        stored = stored_messages(day.files, last.header.time)
+        part = Part(last.header, next(message.body or b"" for message in stored if message.header == last.header))
+    try:
+        return part.summary()
+    except BadMessage:
+        return None
+
+
+def _snapshots(day: RawDay, until: int) -> list[list[Entry]]:
+    """Return the snapshots that have all their parts, newest first; of one time, in the order in which they came."""
+    by_snapshot = defaultdict(list)
+    for entry in day.entries:
+        if entry.header.time <= until:
+            by_snapshot[entry.header.time, entry.header.snapshot].append(entry)
+    complete = [parts for parts in by_snapshot.values() if parts[-1].header.last]
+    complete = [parts for parts in complete if parts[-1].header.part == len(parts) - 1]
+    return sorted(complete, key=lambda parts: -parts[0].header.time)
+
+
+def polls_until(
+    archive: Archive,
+    pool: str,
+    source: str,
+    time: int,
+    since: int = 0,
+    is_wanted: Callable[[list[Header]], bool] = lambda _: True,
+) -> Iterator[PastPoll]:
+    """Yield a source's polls at or before a time, newest first. `is_wanted` sees the headers of a poll's chunks."""
+    for source_day in reversed(archive.source_days([pool])):
+        if source_day.source != source or not day_of(since) <= source_day.day <= day_of(time):
+            continue
+        day = archive.raw_day(source_day)
+        last_given = None
+        for *chunks, last in _snapshots(day, time):
+            taken = last.header.time
+            if taken < since or taken == last_given or not is_wanted([entry.header for entry in chunks]):
+                continue
+            summary = _summary(day, last)
+            if summary is not None and summary.error is None:
+                last_given = taken
+                yield PastPoll(archive, day, chunks, summary, taken)
+
+
+def last_poll(archive: Archive, pool: str, source: str, time: int, since: int = 0) -> PastPoll | None:
+    """Return the last poll at or before a time, whole or projected. `source` is such as "collector" or "queue"."""
+    return next(polls_until(archive, pool, source, time, since), None)
+
+
+def last_whole_poll(archive: Archive, pool: str, source: str, time: int, since: int = 0) -> PastPoll | None:
+    """Return the last poll at or before a time whose ads are all whole."""
+    return next(polls_until(archive, pool, source, time, since, _is_whole), None)
