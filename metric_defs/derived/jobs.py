@@ -70,8 +70,10 @@ _REQUEST_IS_EXPRESSION = "unparse(RequestMemory) =!= string(RequestMemory)"
 _REQUEST_FOLLOWS_USAGE = f"""({_REQUEST_IS_EXPRESSION} && (RequestMemory =?= MemoryUsage
     || regexp("(?i)MemoryUsage|ResidentSetSize|ImageSize", unparse(RequestMemory)) =?= true))"""
 _MEMORY_ASKED = f"({_REQUEST_FOLLOWS_USAGE} ? undefined : {_SOME_MEMORY.first_of('RequestMemory')})"
-# After the job, an expression may no longer give what it gave when the job was matched.
-_MEMORY_WANTED = f"""(WantWholeNode =?= true || {_REQUEST_IS_EXPRESSION} ? ({_MEMORY_GIVEN} ?: {_MEMORY_ASKED})
+# After the job, an expression may no longer give what it gave when the job was matched. The first test is the cheap
+# one, and settles the jobs that were given just what they asked for.
+_MEMORY_WANTED = f"""(RequestMemory =?= MemoryProvisioned || WantWholeNode =?= true || {_REQUEST_IS_EXPRESSION}
+    ? ({_MEMORY_GIVEN} ?: {_MEMORY_ASKED})
     : ({_SOME_MEMORY.first_of("RequestMemory")} ?: {_MEMORY_GIVEN}))"""
 # The schedd rounds ResidentSetSize up, and MemoryUsage with it. A job that ends before it is measured has 0.
 _MEMORY_MEASURED = "((ResidentSetSize_RAW / 1024.0) ?: MemoryUsage)"
@@ -104,7 +106,7 @@ def _is_possible_cpu_time(cpu: str, wall: str) -> str:
 
 def _cpu_efficiency(cpu: str, wall: str) -> str:
     is_known = f"!{_LACKS_CPU_TIME} && {_SOME_TIME.has(wall)} && {_is_possible_cpu_time(cpu, wall)} =?= true"
-    return f"{is_known} ? real({cpu}) / ({_CORES} * {wall}) : undefined"
+    return f"{is_known} ? 1.0 * {cpu} / ({_CORES} * {wall}) : undefined"
 
 
 def _has_impossible_cpu_time(cpu: str, wall: str) -> str:
@@ -154,7 +156,7 @@ def sources(own_schedds: Sequence[str]) -> dict[str, str]:
         "gpu_hours": _hours(_GPUS),
         "cpu_efficiency": _cpu_efficiency(_LAST_CPU, _LAST_WALL),
         "cpu_efficiency_all_attempts": _cpu_efficiency(_ALL_CPU, "RemoteWallClockTime"),
-        "memory_efficiency": f"{_HOLDS_NOTHING} ? undefined : real({_NODE_MEMORY_USED}) / {_MEMORY_WANTED}",
+        "memory_efficiency": f"{_HOLDS_NOTHING} ? undefined : 1.0 * {_NODE_MEMORY_USED} / {_MEMORY_WANTED}",
         "queue_seconds": f"derived.is_mirror ? undefined : {SECONDS.first_of('JobStartDate - QDate')}",
         "impossible": _IMPOSSIBLE,
     }

@@ -74,12 +74,17 @@ def collector_queries(rules: Ruleset, pool: Pool, slot_documents: bool) -> list[
     is_slot = 'MyType == "Machine"'
     on_slots = [definition for definition in rules.for_type(MACHINE.key) if rules.per_node or definition.is_aggregate]
     on_every_slot = [definition for definition in on_slots if not definition.only_first_slot(MACHINE.key)]
-    all_slots = query("Startd", is_slot, on_slots, "startd", *FIRST_SLOT.spelled)
+    of_slots = []
+    if any(definition.sees_absent for definition in on_slots):
+        # A collector gives its absent ads only to a query that mentions the attribute.
+        is_slot += " && (Absent =?= true || Absent =!= true)"
+        of_slots.append("Absent")
+    all_slots = query("Startd", is_slot, on_slots, "startd", *FIRST_SLOT.spelled, *of_slots)
     # Many definitions are about hosts, whose attributes every slot repeats. Only the first slots need bring those.
     first_slots = replace(all_slots, constraint=f"{is_slot} && ({FIRST_SLOT.source}) =?= true")
     # With its SlotID or without, none of these can pass for a first slot.
     is_other_slot = f"{is_slot} && ({FIRST_SLOT.source}) =!= true"
-    other_slots = query("Startd", is_other_slot, on_every_slot, "startd", "DynamicSlot")
+    other_slots = query("Startd", is_other_slot, on_every_slot, "startd", "DynamicSlot", *of_slots)
 
     queries = [Query("Any", 'MyType =!= "Machine" && MyType =!= "StartD" && MyType =!= "DaemonMaster"', None)]
     if other_slots.projection is None or all_slots.projection == other_slots.projection | set(FIRST_SLOT.spelled):

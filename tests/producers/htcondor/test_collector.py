@@ -11,9 +11,23 @@ from poolstream.core import ads
 from poolstream.core.config import Pool
 from poolstream.core.config_values import Secret
 from poolstream.core.errors import Failure
+from poolstream.core.points import as_dicts
 from poolstream.producers.child import in_child
 from poolstream.producers.htcondor.collector import CollectorSource
-from tests.helpers import DATA, PROGRAM, cli, evaluated, loaded, parse_points, points_of, rules, values, write
+from poolstream.streams.engine import Engine
+from tests.helpers import (
+    DATA,
+    PROGRAM,
+    batches_of,
+    cli,
+    evaluated,
+    loaded,
+    parse_points,
+    points_of,
+    rules,
+    values,
+    write,
+)
 from tests.services.process import free_port, wait_for
 from tests.services.site import write_config
 
@@ -200,3 +214,18 @@ def test_a_child_that_crashes_or_overruns_is_a_failure():
         in_child(20, os._exit, 3)
     with pytest.raises(Failure, match=r"no answer within 0\.2 s"):
         in_child(0.2, time.sleep, 600)
+
+
+def test_absent_and_backfill_slots_come_so_that_the_hardware_adds_up(condor):
+    gone = 'MyType = "Machine"\nName = "slot1@gone"\nMachine = "gone"\nState = "Claimed"\nCpus = 64\nAbsent = true'
+    with condor.scratch_collector(ABSENT_REQUIREMENTS="true") as scratch:
+        scratch.advertise(gone, wait=False)
+        scratch.advertise((DATA / "universes/slots.ads").read_text())
+        wait_for(lambda: scratch.status("-absent", "-af", "Name").split() == ["slot1@gone"], "the absent ad")
+        parts = polled(source(loaded(), scratch.address))
+        unasked = polled(source(RUNNING, scratch.address))
+    points = [point for batch in batches_of(Engine(loaded()), parts) for point in as_dicts(batch)]
+    cores = {point["labels"].get("state"): point["value"] for point in points if point["unit"] == "cores"}
+    assert (cores["claimed"], cores["free"]) == (6, 10)
+    assert [point["value"] for point in points if point["name"] == "htcondor.pool.absent_cores"] == [64]
+    assert "slot1@gone" not in [ad["Name"] for ad in all_ads(unasked)]
