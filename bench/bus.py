@@ -20,7 +20,7 @@ _ID = re.compile(r"(?<![\d.])\d{4,}")
 _SLOTS_A_BATCH = 1000
 
 
-class _Glideins:
+class Glideins:
     """Each host is cloned from one slot of a sample, and each job from another, with ids and measurements redrawn."""
 
     def __init__(self, sample):
@@ -68,7 +68,7 @@ class _Glideins:
             yield host | self._clone(self._of_a_job) | own
 
 
-def _sample():
+def dynamic_slots():
     """Return dynamic slots, with their values as the long form spells them, and where they are from."""
     if whole_ads.OSPOOL.exists():
         origin = "the OSPool's"
@@ -80,7 +80,7 @@ def _sample():
 
 
 def _fill(collector, sample, hosts):
-    glideins = _Glideins(sample)
+    glideins = Glideins(sample)
     words = [*collector.env_words, "condor_advertise", "-tcp", "-multiple", COMMANDS["Machine"]]
     batch = []
     for number in range(hosts):
@@ -112,7 +112,7 @@ def _next_poll(records, slots):
 
 
 def measure(lab):
-    origin, sample = _sample()
+    origin, sample = dynamic_slots()
     hosts = lab.scaled(SLOTS // SLOTS_A_HOST)
     say(f"{hosts * SLOTS_A_HOST} whole slots, {origin}, in a real collector")
     with lab.condor.scratch_collector() as collector:

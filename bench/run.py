@@ -11,13 +11,13 @@ import sys
 import time
 from pathlib import Path
 
-from bench import bus, costly_ads, history, otlp, pipeline, startup, whole_ads, workflow
+from bench import bus, costly_ads, history, otlp, pipeline, startup, whole_ads, why, workflow
 from bench.agreement import Disagreement
 from bench.lab import Lab
 from bench.measuring import say
 from tests.services.fetch import Unavailable
 
-PARTS = (startup, whole_ads, costly_ads, workflow, otlp, history, bus, pipeline)
+PARTS = (startup, whole_ads, costly_ads, workflow, otlp, history, why, bus, pipeline)
 KEYS = [key for part in PARTS for key in part.KEYS]
 TARGETS = {
     "pipeline_v2": (">=", 7),
@@ -32,6 +32,7 @@ TARGETS = {
     "growth_10x": ("<=", 1.3),
     "producer_mb_200k": ("<", 1000),
     "help_s": ("<", 0.3),
+    "why": (">=", 3),
     "costly_ads": ("<=", 10),
     "bus_gb_per_day": ("<=", 4.5),
     "whole_poll_mb": ("<", 1000),

@@ -61,7 +61,7 @@ class LivePool:
 
     def __init__(self, pool: str, settings: Pool) -> None:
         self.pool = pool
-        self.time = int(time.time())
+        self.time = self.asked_about = int(time.time())
         self.readings = [Reading(pool, "the live collector and schedds", self.time)]
         self.unknowns = redaction_notes(settings.redact)
         self._settings = settings.model_copy(update={"timeout": max(settings.timeout or 0, _SHORTEST_TIMEOUT)})

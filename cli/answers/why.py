@@ -1,9 +1,11 @@
 """`poolstream why`: find the jobs that are meant, in files, live pools or the archive, and explain them."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 from poolstream.core.ads import Ad
 from poolstream.core.errors import Failure, SetupError
+from poolstream.core.times import format_time
 from poolstream.views.jobs.naming import Candidate, choose_jobs, is_schedd
 from poolstream.views.jobs.why.answer import Explanation
 from poolstream.views.jobs.why.evidence import Evidence, JobKind
@@ -19,39 +21,30 @@ class PoolWithJobs(Evidence, Protocol):
         """Sort some of those into kinds, and find a whole ad for each."""
 
 
-def pools_of(name: str | None, only: tuple[str, ...], token_file: str | None, at: int | None) -> list[PoolWithJobs]:
-    """Return the pools to ask: live where that can be done, and in the archive where it must."""
-    from poolstream.cli.answers.live import LivePool
-    from poolstream.cli.viewing.target import Target
-
-    target = Target(name, only, catalogs=(), workflows=(), interval=None, token_file=token_file)
-    if at is not None:
-        raise SetupError("--at needs a config with [sinks.archive], or --jobs and --slots; a collector has no past")
-    config = target.config()
-    for name in target.pools:
-        if name not in config.pools:
-            raise SetupError(f"--pool {name}: the config's pools are {', '.join(config.pools)}")
-    names = target.pools or config.pools
-    pools: list[PoolWithJobs] = [LivePool(name, config.pools[name]) for name in names if config.pools[name].collectors]
-    if not pools:
-        raise SetupError(f"{target.title} has no pool with collectors to ask; for saved ads, give --jobs and --slots")
-    return pools
+# The ways to learn of one pool. The first that works is taken, and each is opened only when its turn comes.
+Ways = list[Callable[[], PoolWithJobs]]
 
 
-def _find(question: Question, pools: list[PoolWithJobs]) -> tuple[dict[Candidate, Ad], list[str]]:
-    """Return the jobs that may be meant, and the pools that failed. Those must not keep the others from answering."""
+def _find(question: Question, pools: dict[str, Ways]) -> tuple[dict[Candidate, Ad], list[PoolWithJobs], list[str]]:
+    """Return the jobs that may be meant, the pools that answered, and what is unknown because others did not."""
     found: dict[Candidate, Ad] = {}
+    answered = []
     failures = []
-    for pool in pools:
-        try:
-            found |= {candidate_of(job, pool.pool): job for job in pool.jobs(question)}
-        except SetupError:
-            raise
-        except Failure as failure:
-            failures.append(f"{pool.pool}: {failure}")
-    if len(failures) == len(pools):
+    for name, ways in pools.items():
+        for open_pool in ways:
+            try:
+                pool = open_pool()
+                found |= {candidate_of(job, name): job for job in pool.jobs(question)}
+            except SetupError:
+                raise
+            except Failure as failure:
+                failures.append(f"{name}: {failure}" if name else str(failure))
+            else:
+                answered.append(pool)
+                break
+    if not answered:
         raise Failure("; ".join(failures))
-    return found, [f"The jobs of {failure}." for failure in failures]
+    return found, answered, [f"What could not be asked of {failure}." for failure in failures]
 
 
 def _choose(question: Question, found: dict[Candidate, Ad]) -> list[Candidate]:
@@ -68,13 +61,15 @@ def _choose(question: Question, found: dict[Candidate, Ad]) -> list[Candidate]:
     return sorted(chosen.values(), key=lambda job: (job.schedd, job.cluster, job.proc))
 
 
-def answer(question: Question, pools: list[PoolWithJobs]) -> Explanation:
-    found, failures = _find(question, pools)
+def answer(question: Question, ways: dict[str, Ways]) -> Explanation:
+    found, pools, failures = _find(question, ways)
     chosen = _choose(question, found)
     if question.name and not chosen:
         gaps = [unknown for pool in pools for unknown in pool.unknowns] + failures
-        detail = f" Not known: {' '.join(gaps)}" if gaps else " It may have finished, or been removed."
-        raise Failure(f"no queue has a job {question.name}.{detail}")
+        detail = f" Not known: {' '.join(gaps)}" if gaps else " It may have left before, or come later."
+        read_at = max((reading.time for pool in pools for reading in pool.readings), default=None)
+        when = f" at {format_time(read_at)}" if read_at else ""
+        raise Failure(f"no queue had a job {question.name}{when}.{detail}")
 
     parts = []
     for pool in pools:

@@ -75,9 +75,12 @@ def why(
     if jobs_path and slots_path:
         if pools or token_file:
             raise click.UsageError("--pool and --token-file are not for saved files")
-        explanation = command.answer(question, [SavedPool(jobs_path, slots_path, at)])
+        explanation = command.answer(question, {"": [lambda: SavedPool(jobs_path, slots_path, at)]})
     else:
-        explanation = command.answer(question, command.pools_of(target, pools, token_file, at))
+        from poolstream.cli.answers.pools import pools_to_ask
+
+        with pools_to_ask(target, pools, token_file, at) as ways:
+            explanation = command.answer(question, ways)
     click.echo(json_text(as_json(explanation)) if form == "json" else as_text(explanation, question.subject), nl=False)
 
 

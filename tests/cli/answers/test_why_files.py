@@ -63,7 +63,7 @@ def test_jobs_and_slots_may_share_standard_input():
         (("--jobs", JOBS), 2, "go together"),
         (("--jobs", SLOTS, "--slots", SLOTS), 1, "it has no job"),
         (("--jobs", JOBS, "--slots", JOBS), 1, "it has no slot"),
-        ((*FILES, "999"), 1, "no queue has a job 999"),
+        ((*FILES, "999"), 1, "no queue had a job 999"),
         ((*FILES, "alice"), 2, "is not a job"),
         ((*FILES, "1", "--user", "alice"), 2, "either a JOB"),
         (("12.0",), 2, "give a collector or a config"),

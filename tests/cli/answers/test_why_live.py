@@ -62,13 +62,15 @@ def test_limits_keep_jobs_from_a_free_slot(pool, tmp_path):
     assert why(config, "--user", "bob")["causes"] == {"concurrency_limit": 3, "requirements": 1}
     assert why(config, "--group", "physics", "--schedd", "cm")["causes"] == {"group_quota": 2}
     assert list(why(config, answer["global_id"])["jobs"]) == [f"{licensed}.2"]
-    assert "no queue has a job 999.0" in cli_here("why", config, "999.0", status=1).stderr
+    assert "no queue had a job 999.0" in cli_here("why", config, "999.0", status=1).stderr
     assert "the schedds of small are cm.example.org" in cli_here("why", config, "1", "--schedd=ap9", status=1).stderr
 
     with config.open("a") as file:
         file.write(f'[pools.down]\ncollectors = ["127.0.0.1:{free_port()}"]\n')
     partial = why(config, licensed)
-    assert partial["causes"] == {"concurrency_limit": 3} and "The jobs of down: " in partial["unknowns"][0]
+    assert (
+        partial["causes"] == {"concurrency_limit": 3} and "What could not be asked of down: " in partial["unknowns"][0]
+    )
 
     pool.reconfigure("schedd", MAX_JOBS_RUNNING=2)
     try:
@@ -90,7 +92,7 @@ def test_a_full_pool_is_told_from_one_that_must_drain_and_from_a_poor_priority(p
 
     answer = once_it_says(pool, f"{small}.0", "because the one slot that could run it is busy with other jobs")
     assert "held by carol@example.org (4)" in " ".join(answer["facts"])
-    answer = once_it_says(pool, f"{large}.0", "would only if drained of several jobs")
+    answer = once_it_says(pool, f"{large}.0", "1 slot would have to drain several jobs")
     assert (answer["cause"], answer["match"], answer["match_if_drained"]) == ("needs_draining", 0, 1)
     assert once_it_says(pool, f"{last}.0", "bob@example.org")["cause"] == "priority"
 

@@ -125,6 +125,7 @@ class Reading:
     pool: str
     what: str
     time: int
+    is_decisive: bool = True  # if it is old, so is the verdict
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ class Evidence(Protocol):
 
     pool: str
     time: int  # the value of time() in every expression
+    asked_about: int  # later than `time` if the last that is known must stand in for the present
     # These two grow as ads are asked for.
     readings: list[Reading]
     unknowns: list[str]
@@ -59,7 +60,7 @@ class SavedEvidence:
 
     def __init__(self, ads: list[Ad], time: int) -> None:
         self.pool = ""
-        self.time = time
+        self.time = self.asked_about = time
         self.readings: list[Reading] = []
         self.unknowns: list[str] = []
         self._by_type: dict[str, list[Ad]] = {}

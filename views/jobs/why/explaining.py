@@ -19,6 +19,7 @@ from poolstream.views.jobs.why.slots import STEPS_FOR_ONE_VALUE, Job
 from poolstream.views.jobs.why.waiting import WaitAnalysis
 
 _GRID_UNIVERSE = 9
+_STALE_SECONDS = 1800  # twice the whole_interval that `init` writes
 _COSTLIEST_JOBS = 20  # one question may cost as much as this many jobs that each reach their limit
 _DEFERRAL_LEAD = 600  # by default, a deferred job is matched this long before its time
 
@@ -137,12 +138,23 @@ def _less_sure(finding: Finding) -> Finding:
     return finding
 
 
+def _from_old_evidence(answer: Answer, since: int) -> Answer:
+    """The verdict must say so itself, since it is pasted without the rest."""
+    first, *others = answer.findings
+    advice = f"{first.advice} This rests on ads from {format_time(since)}, which may have been out of date.".lstrip()
+    certainty = Certainty.LIKELY if first.certainty is Certainty.SETTLED else first.certainty
+    return replace(answer, findings=(replace(first, advice=advice, certainty=certainty), *others))
+
+
 def explain(kinds: list[JobKind], evidence: Evidence) -> Explanation:
     """Say why each kind of job is not running."""
     to_match = [kind.whole for kind in kinds if kind.whole and _uses_slots(kind.whole)]
     slots = slots_for(to_match, evidence) if to_match else None
     examiner = _Examiner(evidence, slots)
     answers = tuple(map(examiner.answer, kinds))
+    oldest = min((reading.time for reading in evidence.readings if reading.is_decisive), default=evidence.time)
+    if evidence.asked_about - oldest > _STALE_SECONDS:
+        answers = tuple(_from_old_evidence(answer, oldest) for answer in answers)
     return Explanation(evidence.time, len(slots or ()), answers, tuple(evidence.readings), tuple(evidence.unknowns))
 
 

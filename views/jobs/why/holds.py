@@ -60,5 +60,5 @@ def _mend(code: int, reason: str) -> str:
 def hold_finding(job: Ad) -> Finding:
     reason = text_of(job, "HoldReason").strip()
     code = int(number_of(job, "HoldReasonCode") or 0)
-    quoted = f'"{shortened(reason, _LONGEST_REASON)}"' if reason else "its ad gives no reason"
+    quoted = f'"{shortened(reason, _LONGEST_REASON)}"' if reason else "the reason's words are not known"
     return Finding(Cause.HELD, f"{quoted} (code {code})" if code else quoted, _mend(code, reason))

@@ -1,5 +1,6 @@
 """What a job's ad says of who and where it is, and which jobs a question is about."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -8,7 +9,7 @@ from poolstream.core.times import valid_time
 from poolstream.views.jobs.naming import Candidate, JobName
 from poolstream.views.jobs.why.attributes import number_of, text_of
 
-Autocluster = tuple[str, str, float]  # a schedd, a submitter and an AutoClusterId
+Autocluster = tuple[str, str, str, float]  # a schedd, an owner, an accounting group and an AutoClusterId
 
 IDLE = 1
 HELD = 5
@@ -19,6 +20,7 @@ BRIEF_ATTRIBUTES = frozenset(
     JobUniverse AutoClusterId HoldReason HoldReasonCode HoldReasonSubCode RemoteHost LastRejMatchReason
     LastRejMatchTime LastMatchTime EnteredCurrentStatus JobCoolDownExpiration DeferralTime ServerTime""".split()
 )
+_ID_WITHIN = re.compile(r"#(\d{1,10})\.(\d{1,10})\b", re.ASCII)
 
 
 def status_of(job: Ad) -> int:
@@ -30,15 +32,21 @@ def schedd_of(job: Ad) -> str:
     return text_of(job, "ScheddName") or text_of(job, "GlobalJobId").partition("#")[0]
 
 
-def _id_number(job: Ad, name: str) -> int:
-    number = lookup(job, name)
-    return number if type(number) is int else 0
+def _id_of(job: Ad) -> tuple[int, int]:
+    """A projected ad may have its id only within its GlobalJobId."""
+    cluster = lookup(job, "ClusterId")
+    proc = lookup(job, "ProcId")
+    if type(cluster) is int and type(proc) is int:
+        return cluster, proc
+    within = _ID_WITHIN.search(text_of(job, "GlobalJobId"))
+    if within:
+        return int(within[1]), int(within[2])
+    return (cluster if type(cluster) is int else 0), 0
 
 
 def candidate_of(job: Ad, pool: str) -> Candidate:
     schedd = schedd_of(job)
-    cluster = _id_number(job, "ClusterId")
-    proc = _id_number(job, "ProcId")
+    cluster, proc = _id_of(job)
     global_id = text_of(job, "GlobalJobId") or f"{schedd}#{cluster}.{proc}"
     return Candidate(pool, schedd, cluster, proc, global_id, text_of(job, "Owner"), valid_time(lookup(job, "QDate")))
 
@@ -58,7 +66,7 @@ def autocluster_of(job: Ad) -> Autocluster | None:
     number = number_of(job, "AutoClusterId")
     if number is None or number < 0:
         return None
-    return schedd_of(job), submitter_of(job), number
+    return schedd_of(job), text_of(job, "Owner"), text_of(job, "AccountingGroup"), number
 
 
 def refused_by_autocluster(jobs: Iterable[Ad]) -> dict[Autocluster | None, list[Ad]]:
@@ -81,7 +89,8 @@ def alike_jobs(jobs: Iterable[Ad]) -> list[list[Ad]]:
         if status == IDLE and autocluster:
             key = autocluster, number_of(job, "JobCoolDownExpiration"), number_of(job, "DeferralTime")
         elif status == HELD:
-            key = schedd_of(job), number_of(job, "ClusterId"), text_of(job, "HoldReason")
+            cluster, _ = _id_of(job)
+            key = schedd_of(job), cluster, number_of(job, "HoldReasonCode"), text_of(job, "HoldReason")
         kinds.setdefault(key, []).append(job)
     return sorted(kinds.values(), key=len, reverse=True)
 

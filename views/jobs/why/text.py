@@ -10,7 +10,7 @@ from poolstream.views.jobs.why.attributes import listed, several, shortened
 
 _MOST_CLAUSES = 20
 _MOST_REFUSALS = 5
-_MOST_REASONS = 8  # under one cause
+_MOST_REASONS = 12  # under one cause
 _LONGEST_CLAUSE = 400
 _TITLES = {
     Cause.NOT_WAITING: "not waiting",

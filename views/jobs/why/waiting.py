@@ -91,7 +91,7 @@ class WaitAnalysis:
         if not occupancy.after_draining:
             reason = f"{every_slot(occupancy.offline, 'that could run it')} offline"
             return Finding(Cause.OFFLINE, reason, "It can start when condor_rooster or an admin wakes one.")
-        reason = f"no slot has room for it now, and {several(taken, 'slot')} would only if drained of several jobs"
+        reason = f"it fits no slot now, and {several(taken, 'slot')} would have to drain several jobs to make room"
         advice = "Smaller jobs may keep taking the gaps. Ask for less, or have an admin run condor_drain."
         if self._central.of_type("Defrag"):
             advice = "The pool's condor_defrag drains machines now and then; asking for less would start it sooner."
