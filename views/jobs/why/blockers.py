@@ -55,7 +55,8 @@ def _smallest_set(clauses: list[Clause], rows: set[int]) -> list[Clause]:
 
     chosen = (1 << len(clauses)) - 1
     for number in reversed(numbers):
-        if rules_out_all(chosen & ~(1 << number)):
+        is_needed = 1 << number in cases  # some row fails it alone
+        if not is_needed and rules_out_all(chosen & ~(1 << number)):
             chosen &= ~(1 << number)
     smaller = (some for size in range(2, chosen.bit_count()) for some in combinations(numbers, size))
     for some in islice(smaller, _MOST_SETS_TRIED):
@@ -89,6 +90,7 @@ class BlockerSearch:
         self._matcher = matcher
         self._job = matching.job
         self._rows = matching.at_best
+        self._has_undecided = any(outcome.undecided for _, outcome in matching.clauses)
         self._policy = list(matching.policy.values())
         self._slot_attributes = slot_attributes
         distinct = dict(matching.clauses).items()
@@ -106,6 +108,8 @@ class BlockerSearch:
         findings = [finding for _, finding in described]
         if len(alone) > 1:
             others = several(len(alone) - 1, "other clause")
+            if self._has_undecided:
+                others = f"at least {others}"
             advice = f"{findings[0].advice} It has {others} that no slot satisfies either.".lstrip()
             findings[0] = replace(findings[0], advice=advice)
         return blockers, findings

@@ -11,6 +11,7 @@ _BELOW_AND = {"||", "?"}
 _BELOW_COMPARISONS = {"&&", "|", "^", "&", *_BELOW_AND}
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"', re.DOTALL)
 _NAME = re.compile(r"\b[A-Za-z_]\w*+(?!\s*\()", re.ASCII)
+_EXCLUSION = re.compile(r'((?:TARGET\.)?[A-Z_]\w*) *(?:!=|=!=| isnt) *"([\w.@:/ +-]*)"', re.ASCII | re.IGNORECASE)
 _QUOTED_NAME = re.compile(r"'([^'\\]+)'")
 _KEYWORDS = {"true", "false", "undefined", "error", "is", "isnt", "my", "target", "other", "currenttime"}
 
@@ -101,6 +102,12 @@ def attribute_in(text: str, scope: str) -> str | None:
     if match is None or match[1].lower() in _KEYWORDS:
         return None
     return match[1]
+
+
+def as_exclusion(clause: str) -> tuple[str, str] | None:
+    """Return the name and the string in a clause such as `Machine != "ep7"`. The name keeps its `TARGET.`."""
+    match = _EXCLUSION.fullmatch(clause)
+    return (match[1], match[2]) if match else None
 
 
 def without_strings(text: str) -> str:

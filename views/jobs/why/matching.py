@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from poolstream.core.ads import Ad, lookup
 from poolstream.metric_defs.expressions.operators import truth
 from poolstream.views.jobs.why.answer import ClauseCount, Counts
-from poolstream.views.jobs.why.clauses import as_in_submit_file
+from poolstream.views.jobs.why.clauses import as_exclusion, as_in_submit_file, attribute_in
 from poolstream.views.jobs.why.emptying import emptied
 from poolstream.views.jobs.why.policy import LIMITS, PolicyClause, clauses_of, policy_clauses
 from poolstream.views.jobs.why.slots import UNDECIDED, Job, Side, SlotTable
 
 # What one job may cost. A step is about the time of one operator.
-_STEPS_FOR_A_JOB = 2_000_000
+_STEPS_FOR_A_JOB = 4_000_000
 _STEPS_FOR_A_ROW = 1_000
-_STEPS_TO_KEEP_A_ROW = 5  # bounds the memory too
+_STEPS_TO_KEEP_A_ROW = 10  # bounds the memory too
 
 
 @dataclass
@@ -96,15 +96,25 @@ class Matcher:
             known.setdefault(names, {})[values_of(names)] = outcome
         return outcome
 
+    def _job_clause(self, text: str, job: Job) -> Outcome:
+        """Users exclude hundreds of hosts, with a clause for each. Such a clause is tried only where it can fail."""
+        exclusion = as_exclusion(text)
+        if exclusion:
+            reference, string = exclusion
+            name = attribute_in(reference, "TARGET")
+            if name and not job.spelling(reference):
+                rows = self.table.rows_that_may_equal(name, string)
+                return self._outcome((text, name), text, Side.JOB, job, rows)
+        return self._outcome(text, text, Side.JOB, job, range(len(self.table.ads)))
+
     def _job_clauses(self, job: Job) -> list[tuple[str, Outcome]]:
-        every_row = range(len(self.table.ads))
-        not_tried = Outcome(set(), set(), undecided=set(every_row))
+        not_tried = Outcome(set(), set(), undecided=set(range(len(self.table.ads))))
         clauses = []
         for text in clauses_of(job.held("Requirements")):
             if job.is_spent:
                 clauses.append((text, not_tried))
             else:
-                clauses.append((text, self._outcome(text, text, Side.JOB, job, every_row)))
+                clauses.append((text, self._job_clause(text, job)))
         return clauses
 
     def match(self, job: Job) -> Matching:

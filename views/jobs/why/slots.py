@@ -92,6 +92,7 @@ class SlotTable:
         self._spellings = _WatchedSpellings(spellings_of(set().union(*ads)))
         self._columns: dict[str, list[Any]] = {}
         self._keys: dict[str, list[str]] = {}
+        self._by_string: dict[str, dict[str | None, list[int]]] = {}
 
     def spelling(self, name: str) -> str | None:
         """Return how some ad spells a name, if any has it."""
@@ -106,6 +107,17 @@ class SlotTable:
                 column = [ad.get(spelling, earlier) for ad, earlier in zip(self.ads, column)]
             self._columns[name] = column
         return self._columns[name]
+
+    def rows_that_may_equal(self, name: str, string: str) -> list[int]:
+        """Leave out the rows whose attribute is plainly another string, in any letter case."""
+        if name not in self._by_string:
+            by_string: dict[str | None, list[int]] = {}
+            for row, held in enumerate(self.column(name)):
+                is_plain = type(held) is str and not held.startswith(EXPRESSION)
+                by_string.setdefault(held.lower() if is_plain else None, []).append(row)
+            self._by_string[name] = by_string
+        by_string = self._by_string[name]
+        return by_string.get(string.lower(), []) + by_string.get(None, [])
 
     def _key_column(self, name: str) -> list[str]:
         """Equal keys mean equal values. As they are, 1 equals true, and a list can't be a key."""

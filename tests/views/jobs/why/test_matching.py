@@ -67,6 +67,15 @@ def test_an_expression_is_evaluated_once_for_each_distinct_input(ask, monkeypatc
     assert evaluated.count("\0TARGET.Memory >= RequestMemory") == 3
 
 
+def test_a_long_list_of_excluded_hosts_is_within_the_limits(ask):
+    slots = [f'Machine = "EP{number}"' for number in range(600)] + ["", "Machine = 7", 'Machine = strcat("ep", 1)']
+    excluded = " && ".join(f'Machine != "ep{number}"' for number in range(500))
+    counts = ask.answer(f'Requirements = TARGET.Machine =!= "ep0" && {excluded}', slots).counts
+    assert (counts.match, counts.rejected_by_job) == (100, 503)
+    assert [clause.all for clause in counts.clauses[:3]] == [603, 600, 599]
+    assert ask.answer('Requirements = Machine != "x"; Machine = "x"', slots).counts.match == 0
+
+
 def test_generated_matches_agree_with_the_library(ask):
     chance = random.Random(1)
 
