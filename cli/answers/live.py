@@ -1,17 +1,18 @@
 """Ask a pool's collector and schedds for what an answer needs. Each query runs in a process that can be killed."""
 
 import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from poolstream.core import ads, raw
 from poolstream.core.ads import Ad
 from poolstream.core.config import Pool, Schedds
-from poolstream.core.errors import Failure, SetupError
+from poolstream.core.errors import Failure
 from poolstream.core.kafka import records
 from poolstream.producers.htcondor.bindings import Query, Schedd, answer_queries, locate_schedds, query_queue
 from poolstream.producers.htcondor.failover import Collectors
 from poolstream.producers.htcondor.schedds import ScheddPoller
-from poolstream.producers.htcondor.sifting import quoted
+from poolstream.producers.htcondor.sifting import Listed, Sifter, describe_skipped, is_one_of, quoted
 from poolstream.producers.poll import matches_any
 from poolstream.views.jobs.naming import is_schedd
 from poolstream.views.jobs.why.answer import Reading
@@ -79,11 +80,9 @@ class LivePool:
         return _ads_in(answer.chunks)
 
     def _from_schedd(self, name: str, constraint: str, attributes: frozenset[str] | None) -> list[Ad]:
-        try:
-            chunks = self._poller.query(query_queue, self._schedds[name], constraint, attributes, self._settings.redact)
-        except Failure as failure:
-            raise Failure(f"the schedd {name}: {failure}") from None
-        return _ads_in(chunks)
+        return _ads_in(
+            self._poller.query(query_queue, self._schedds[name], constraint, attributes, self._settings.redact)
+        )
 
     def _locate(self, typed: str | None) -> None:
         _, found = self._collectors.ask(self.time, locate_schedds)
@@ -104,45 +103,65 @@ class LivePool:
         self._locate(question.name.schedd if question.name else question.schedd)
         found = []
         with ThreadPoolExecutor(self._poller.settings.concurrency) as threads:
-            asked = [
-                threads.submit(self._from_schedd, name, _constraint(question), BRIEF_ATTRIBUTES)
+            asked = {
+                name: threads.submit(self._from_schedd, name, _constraint(question), BRIEF_ATTRIBUTES)
                 for name in sorted(self._schedds)
-            ]
+            }
         failures = []
-        for answer in asked:
+        for name, answer in asked.items():
             try:
                 found += answer.result()
-            except SetupError:
-                raise
             except Failure as failure:
-                failures.append(str(failure))
+                failures.append(f"the schedd {name}: {failure}")
         if failures and len(failures) == len(asked):
             raise Failure("; ".join(failures))
         self.unknowns += [f"The jobs of {failure}." for failure in failures]
         return found
 
+    def _whole_ads(self, schedd: str, jobs: list[Ad]) -> dict[str, Ad]:
+        """Return them by GlobalJobId. One that can't be read must not spoil the others."""
+
+        def fetch(some: Sequence[Listed]) -> list[Ad]:
+            return self._from_schedd(schedd, is_one_of(some, "GlobalJobId"), None)
+
+        def check(some: Sequence[Listed]) -> None:
+            self._from_schedd(schedd, is_one_of(some, "GlobalJobId"), frozenset({"GlobalJobId"}))
+
+        names = [Listed(text_of(job, "Owner"), text_of(job, "GlobalJobId")) for job in jobs]
+        sifted = Sifter(fetch, check).run(names, most_at_once=len(names))
+        if sifted.skipped:
+            self.unknowns.append(f"Whole ads that were {describe_skipped(sifted.skipped)}.")
+        return {text_of(job, "GlobalJobId"): job for answer in sifted.answers for job in answer}
+
+    def _refused_like(self, schedd: str, jobs: list[Ad]) -> list[Ad]:
+        numbers = ", ".join(str(number_of(job, "AutoClusterId")) for job in jobs if autocluster_of(job))
+        constraint = f"LastRejMatchTime > 0 && member(AutoClusterId, {{{numbers}}})"
+        return self._from_schedd(schedd, constraint, BRIEF_ATTRIBUTES) if numbers else []
+
     def kinds(self, jobs: list[Ad]) -> list[JobKind]:
         groups = alike_jobs(jobs)
+        if len(groups) > _MOST_KINDS:
+            self.unknowns.append(f"All but the {_MOST_KINDS:,} largest kinds of job. Ask about a cluster or a job.")
         firsts_by_schedd: dict[str, list[Ad]] = {}
         for group in groups[:_MOST_KINDS]:
             firsts_by_schedd.setdefault(schedd_of(group[0]), []).append(group[0])
-        whole = {}
+        whole_ads: dict[str, Ad] = {}
         refused = []
         for schedd, firsts in firsts_by_schedd.items():
-            ids = [text_of(job, "GlobalJobId") for job in firsts]
-            for job in self._from_schedd(schedd, _one_of("GlobalJobId", ids), None):
-                whole[text_of(job, "GlobalJobId")] = job
-            autoclusters = ", ".join(str(number_of(job, "AutoClusterId")) for job in firsts if autocluster_of(job))
-            if autoclusters:
-                constraint = f"LastRejMatchTime > 0 && member(AutoClusterId, {{{autoclusters}}})"
-                refused += self._from_schedd(schedd, constraint, BRIEF_ATTRIBUTES)
-        if len(groups) > _MOST_KINDS:
-            self.unknowns.append(f"All but the {_MOST_KINDS:,} largest kinds of job. Ask about a cluster or a job.")
+            try:
+                whole_ads |= self._whole_ads(schedd, firsts)
+                refused += self._refused_like(schedd, firsts)
+            except Failure as failure:
+                self.unknowns.append(f"The whole ads of the jobs of {schedd}: {failure}.")
+
         peers = refused_by_autocluster(refused)
-        return [
-            JobKind(group, whole.get(text_of(group[0], "GlobalJobId")), peers.get(autocluster_of(group[0]), []))
-            for group in groups
-        ]
+        kinds = []
+        for group in groups:
+            whole = whole_ads.get(text_of(group[0], "GlobalJobId"))
+            # It may have started since the first query, and it must still stand for the others.
+            whole = whole and ads.from_pairs([*whole.items(), *group[0].items()])
+            kinds.append(JobKind(group, whole, peers.get(autocluster_of(group[0]), [])))
+        return kinds
 
     def slots(self, attributes: frozenset[str] | None) -> list[Ad]:
         slots = self._from_collector(Query("Startd", _IS_SLOT, attributes))

@@ -1,16 +1,29 @@
 """Each reason for a job to wait, made to happen on a real pool."""
 
 import json
+import time
 
 import pytest
 
 from tests.conftest import running
-from tests.helpers import cli_here, write
+from tests.helpers import cli, cli_here, write
 from tests.services.condor import CondorPool
 from tests.services.process import free_port, wait_for
 from tests.services.small_pool import SmallPool
 
 pytestmark = [pytest.mark.service, pytest.mark.xdist_group("pool")]
+CONFIG = """
+[producer]
+state_folder = "state"
+
+[sinks.archive]
+path = "archive"
+
+[pools.small]
+collectors = ["{address}"]
+whole_interval = "15m"
+schedds = {{ whole_interval = "1h", history = false }}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +63,7 @@ def test_limits_keep_jobs_from_a_free_slot(pool, tmp_path):
 
     over_quota = pool.submit("accounting_group = physics", count=2)
     licensed = pool.submit("concurrency_limits = license", user="bob", count=3)
+    pool.submit("requirements = false", "+Deep = " + "{" * 300 + "}" * 300, user="bob")
     misspelt = pool.submit("requirements = HasFileTransfr", user="bob")
     answer = once_it_says(pool, f"{over_quota}.1", "because its group physics uses 1 of its quota of 1 core.")
     assert (answer["cause"], answer["match"], answer["busy"]) == ("group_quota", 1, 0)
@@ -58,8 +72,12 @@ def test_limits_keep_jobs_from_a_free_slot(pool, tmp_path):
     assert "running jobs hold 1 of it" in answer["verdict"] and "LICENSE_LIMIT" in answer["verdict"]
     assert once_it_says(pool, f"{misspelt}.0", "The likely spelling is HasFileTransfer.")["rejected_by_job"] == 1
 
-    config = write(tmp_path / "site.toml", f'[pools.small]\ncollectors = ["{pool.address}"]\n')
-    assert why(config, "--user", "bob")["causes"] == {"concurrency_limit": 3, "requirements": 1}
+    config = write(tmp_path / "site.toml", CONFIG.format(address=pool.address))
+    of_bob = why(config, "--user", "bob")
+    assert of_bob["causes"] == {"concurrency_limit": 3, "requirements": 1, "unknown": 1}
+    assert "very large or deeply nested" in of_bob["unknowns"][0]
+    cli("run", config, "--once")
+    archived_at = int(time.time())
     assert why(config, "--group", "physics", "--schedd", "cm")["causes"] == {"group_quota": 2}
     assert list(why(config, answer["global_id"])["jobs"]) == [f"{licensed}.2"]
     assert "no queue had a job 999.0" in cli_here("why", config, "999.0", status=1).stderr
@@ -80,6 +98,10 @@ def test_limits_keep_jobs_from_a_free_slot(pool, tmp_path):
     finally:
         pool.run("condor_rm", "-all")
         pool.reconfigure("schedd", MAX_JOBS_RUNNING=100)
+
+    # The jobs are gone, and the archive still knows why they waited.
+    for job, cause in ((f"{over_quota}.1", "group_quota"), (f"{licensed}.2", "concurrency_limit")):
+        assert why(config, job, "--at", archived_at)["causes"] == {cause: 1}
 
 
 def test_a_full_pool_is_told_from_one_that_must_drain_and_from_a_poor_priority(pool):
