@@ -7,6 +7,7 @@ import pytest
 from poolstream.cli.checks.doctor import volume
 from poolstream.cli.checks.doctor.examination import examine
 from poolstream.cli.checks.doctor.volume import PollKind, polls_by_kind
+from tests.services.process import free_port
 from tests.services.site import write_config
 
 
@@ -52,3 +53,18 @@ def test_the_estimate_counts_a_whole_poll_for_each_whole_interval(condor, report
     assert projected_bytes == pytest.approx((1440 - 24) * 300 * volume.ARCHIVE_BYTES_PER_PROJECTED_AD)
     whole_bytes = always["archive"]["parts"]["whole_ads"]["gb_per_day"] * 1e9
     assert whole_bytes == pytest.approx(1440 * 300 * volume.ARCHIVE_BYTES_PER_WHOLE_AD, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("pool", "keys"),
+    [
+        ({"schedds": {}}, ["whole_interval", "schedds.whole_interval"]),
+        ({"whole_interval": "15m", "schedds": {"whole_interval": "1h"}}, []),
+        ({"attributes": "all", "schedds": {}}, []),
+        ({"whole_interval": "15m", "history_files": {"ap1": "history"}}, ["attributes"]),
+    ],
+)
+def test_an_archive_that_gets_no_whole_ads_is_a_warning(report, pool, keys):
+    checks = report(pool | {"collectors": [f"127.0.0.1:{free_port()}"]}, **{"sinks.archive": {"path": "archive"}})
+    fixes = [check["fix"] for check in checks["checks"] if "the archive gets no whole" in check["message"]]
+    assert [fix.split()[1] for fix in fixes] == [f"pools.north.{key}" for key in keys]
