@@ -17,10 +17,12 @@ _SOURCE_TYPES = (
     "poolstream.producers.htcondor:COLLECTOR",
     "poolstream.producers.htcondor:QUEUE",
     "poolstream.producers.htcondor:HISTORY",
+    "poolstream.producers.htcondor:EPOCHS",
     "poolstream.producers.files:FILES",
     "poolstream.producers.cctools:CATALOG",
     "poolstream.producers.workflows:WORKFLOWS",
     "poolstream.producers.htcondor:HISTORY_FILE",
+    "poolstream.producers.htcondor:EPOCH_FILE",
 )
 _SINK_TYPES = (
     "poolstream.sinks.archive:ARCHIVE",

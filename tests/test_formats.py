@@ -12,6 +12,7 @@ from poolstream.core.kafka import dead
 from poolstream.core.kafka.records import Delivery, Record
 from poolstream.producers.files.followed import FolderPosition
 from poolstream.producers.htcondor import harvest, history_file
+from poolstream.producers.htcondor.epochs import EpochPosition
 from poolstream.producers.outbox.checkpoints import Checkpoint
 from poolstream.producers.outbox.recovery import Recovery
 from poolstream.producers.outbox.spool import Spool
@@ -19,6 +20,7 @@ from poolstream.sinks.opensearch.config import OpenSearch
 from poolstream.sinks.opensearch.sink import OpenSearchSink
 from poolstream.streams.engine import Engine
 from tests.helpers import DATA, RECORDINGS, loaded, points_of, pool_points, values, write
+from tests.producers.htcondor.epoch_helpers import START, append, brief, documents_of, epoch, tailing
 from tests.sinks import Waits
 
 FORMATS = DATA / "formats"
@@ -97,6 +99,29 @@ def test_finished_jobs_and_documents_of_version_1(opensearch, unique):
     sink = OpenSearchSink(OpenSearch(endpoint=opensearch.url, index_prefix=unique))
     assert sink.deliver(stored[0], Waits(most=0)) == (1, [])
     assert opensearch.documents(f"{unique}-job-*") == [saved["document"]]
+
+
+def test_attempts_and_transfers_of_version_1():
+    engine = Engine(loaded(documents={}))
+    made = [
+        batch for record in messages("raw-1-epochs.jsonl") for batch in engine.process(raw.decode(record)).documents
+    ]
+    stored = list(map(documents.decode, messages("documents-1-epochs.jsonl")))
+    assert [batch.kind for batch in made] == [batch.kind for batch in stored] == ["attempt", "transfer", "epoch_gap"]
+    for new, old in zip(made, stored):
+        assert [(d.id, d.time) for d in new.documents] == [(d.id, d.time) for d in old.documents]
+    assert [attempt.derived["outcome"] for attempt in made[0].documents] == ["evicted", "lost", "completed"]
+    assert made[1].documents[0].derived["endpoint"] == "cache"
+
+
+def test_an_epoch_checkpoint_of_version_1(tmp_path):
+    folder = shutil.copytree(FORMATS / "state-1-epochs", tmp_path / "state")
+    [remote] = Checkpoint(folder, "north", "epochs", dict[str, EpochPosition]).load().values()
+    assert remote.join == tailing(folder).checkpoint.load().join and len(remote.recent) == 2
+    append(folder, epoch(1, 3, 400, 500, last=(200, 300)))
+    found = documents_of(tailing(folder).poll(START))
+    assert brief(found) == [(200, "lost"), (400, "completed")]
+    assert found[-1]["attrs"]["TransferUrl"] == "https://cache/a"
 
 
 def test_workflow_messages_of_version_1():
