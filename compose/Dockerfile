@@ -6,7 +6,7 @@ RUN python -m venv /opt/poolstream \
 
 FROM python:3.11.15-slim-bookworm
 RUN useradd --uid 10001 --user-group --home-dir /var/lib/poolstream poolstream \
-    && install -d -o poolstream -g poolstream /var/lib/poolstream /var/lib/poolstream-demo
+    && install -d -o poolstream -g poolstream /var/lib/poolstream /var/lib/poolstream-archive /var/lib/poolstream-demo
 COPY --from=build /opt/poolstream /opt/poolstream
 COPY compose/demo /opt/demo/compose/demo
 COPY tests/workflows/invented.py /opt/demo/tests/workflows/invented.py

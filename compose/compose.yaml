@@ -59,6 +59,12 @@ services:
     hostname: sink-opensearch
     command: [sink, opensearch, site.toml, --health, "8080"]
 
+  sink-archive:
+    <<: *role
+    hostname: sink-archive
+    command: [sink, archive, site.toml, --health, "8080"]
+    volumes: ["./config:/etc/poolstream:ro", "archive:/var/lib/poolstream-archive"]
+
   sink-otlp:
     <<: *role
     hostname: sink-otlp
@@ -196,6 +202,7 @@ services:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:3000/api/health"]
 
 volumes:
+  archive:
   demo:
   grafana:
   kafka:

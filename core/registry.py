@@ -65,6 +65,7 @@ class SinkType:
     # For the config that `init` writes: the table's lines, and the help for an option --NAME URL that sets the first.
     example: tuple[str, ...] = ()
     init_option: str | None = None
+    is_default: bool = False  # `init` turns it on, as the example has it
 
     @property
     def role(self) -> str:

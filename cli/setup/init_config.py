@@ -122,7 +122,8 @@ def _optional_table(name: str, key: str, value: Any, example: Any, *comments: st
 def _sink_table(sink_type: SinkType, endpoint: str | None) -> str:
     first_line, *more = sink_type.example
     [(key, example)] = tomllib.loads(first_line).items()
-    return _optional_table(f"sinks.{sink_type.name}", key, endpoint, example, *more)
+    value = example if sink_type.is_default else endpoint
+    return _optional_table(f"sinks.{sink_type.name}", key, value, example, *more)
 
 
 def _config_text(host: HostSettings, pools: dict[str, list[str]], options: InitOptions) -> str:
@@ -140,7 +141,7 @@ def _config_text(host: HostSettings, pools: dict[str, list[str]], options: InitO
 # Where results go. With no sink, `poolstream run` prints them.
 {sinks}
 
-# Kafka is for many pools, and for replay. `poolstream run` does without it.
+# Kafka is for many pools, polled from many hosts. `poolstream run` does without it.
 {_optional_table("kafka", "brokers", _hosts("--kafka", options.brokers), ["localhost:9092"], sasl)}
 """
 

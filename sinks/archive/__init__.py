@@ -12,5 +12,11 @@ ARCHIVE = SinkType(
     replacer="poolstream.sinks.archive.replacing:ArchiveReplacer",
     reads_documents=True,
     reads_raw=True,
-    example=('path = "archive"',),
+    example=(
+        'path = "archive"',
+        "It keeps all that is polled, for `replay`, `query`, `why` and `serve`. `doctor` estimates its bytes a day.",
+        "Under the systemd unit, give a folder in /var/lib/poolstream/INSTANCE/.",
+        'retention = { raw = "365d" }           # for ever by default',
+    ),
+    is_default=True,
 )

@@ -18,14 +18,15 @@ from tests.chaos.jobs import COSTLY_SUMS, CostlyQueue, History, count_jobs
 from tests.chaos.pools import DEFINITIONS, Pool
 from tests.chaos.stepped_clock import set_offset
 from tests.chaos.supervisor import Supervisor
-from tests.helpers import PROGRAM, ROOT, cli_here, evaluated, values
+from tests.helpers import PROGRAM, ROOT, cli_here, evaluated, parse_points, pool_points, values
 from tests.services.broker import Kafka
 from tests.services.site import Site, stored_points
 from tests.services.stores import OpenSearch, VictoriaMetrics
 
-ROLES = ("produce", "stream", "sink opensearch", "sink otlp")
+ROLES = ("produce", "stream", "sink opensearch", "sink otlp", "sink archive")
 EVERY_FAULT = [(how, role) for how in ("kill", "terminate", "freeze") for role in ROLES]
 EVERY_FAULT += [("kill", "stream"), ("join", "stream"), ("join", "sink opensearch"), ("join", "sink otlp")]
+EVERY_FAULT += [("join", "sink archive"), ("compact", "killed"), ("compact", "whole")]
 EVERY_FAULT += [("restart", "kafka"), ("restart", "opensearch")]
 EVERY_FAULT += [("starve", role) for role in ROLES]
 EVERY_FAULT += [("clock", "forward"), ("clock", "back"), ("damage", "spool"), ("add", "partitions")]
@@ -97,6 +98,7 @@ class Chaos:
             sinks={
                 "opensearch": {"endpoint": opensearch.url, "index_prefix": prefix},
                 "otlp": {"endpoint": victoria.otlp},
+                "archive": {"path": folder / "archive"},
             },
             monitoring={"interval": 10, "stall_timeout": 60},
         )
@@ -200,6 +202,14 @@ class Chaos:
         self._supervisor.supervise(2)
         self.kill("produce")
 
+    def compact(self, how):
+        """`archive compact` runs beside the sinks, and deletes the old files. It may be killed at any step."""
+        compaction = self._site.start("archive compact")
+        compaction.meant_to_run = False
+        if how == "killed":
+            self._supervisor.supervise(self._random.uniform(1, 4))
+            compaction.kill()
+
     def burden(self, _):
         self._costly_queue.record(30)
         self._costly_history.finish(600, **COSTLY_SUMS)
@@ -225,7 +235,7 @@ class Chaos:
         return last_dumps <= self._published_dumps(parts) and last_jobs <= jobs
 
     def _settled(self):
-        return not any(map(self._site.lag, ("stream", "sink-opensearch", "sink-otlp")))
+        return not any(map(self._site.lag, ("stream", "sink-opensearch", "sink-otlp", "sink-archive")))
 
     def _expected_points(self):
         """A dump whose spool file was damaged may be lost. No other may."""
@@ -239,15 +249,33 @@ class Chaos:
                 expected |= values(evaluated("--defs", self._site.metrics, "--pool", name, *files))
         return expected
 
+    def _archived(self, sql):
+        return list(map(json.loads, cli_here("query", self._site.config, sql, "--format=jsonl").stdout.splitlines()))
+
+    def _archived_points(self):
+        """Those that the stream gave, and those that the archive's raw log gives again."""
+        stored = pool_points(self._archived("FROM points"))
+        config = self._site.variant("replay", sinks={"file": {}})
+        pools = [f"--pool={name}" for name in self._dumps]
+        replayed = parse_points(cli_here("replay", config, "--archive", "--sink=file", *pools).stdout)
+        return [point | {"value": point["text"] or point["value"]} for point in stored], replayed
+
     def _count(self):
         opensearch, prefix = self._servers["opensearch"], self._site.prefix
         expected = self._expected_points()
         counts = compare(expected, stored_points(opensearch, prefix))
         counts += compare(expected, received_points(self._victoria, self._dumps))
+        for found in self._archived_points():
+            counts += compare(expected, found)
         points = {"points": len(expected)} | {name: counts[name] for name in ("missing", "wrong", "extra")}
-        jobs = opensearch.documents(f"{prefix}-job-*")
-        gaps = opensearch.documents(f"{prefix}-history_gap-*")
-        return points | count_jobs([self._history, self._costly_history], jobs, gaps)
+        histories = [self._history, self._costly_history]
+        indexed = count_jobs(
+            histories, *(opensearch.documents(f"{prefix}-{kind}-*") for kind in ("job", "history_gap"))
+        )
+        archived = count_jobs(
+            histories, *(self._archived(f"SELECT attrs FROM {view} AS attrs") for view in ("jobs", "gaps"))
+        )
+        return points | {name: max(indexed[name], archived[name]) for name in indexed}
 
     def run(self, faults):
         site, supervisor, done = self._site, self._supervisor, threading.Event()

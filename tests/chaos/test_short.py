@@ -8,6 +8,8 @@ FAULTS = [
     ("terminate", "sink opensearch"),
     ("restart", "kafka"),
     ("kill", "sink otlp"),
+    ("kill", "sink archive"),
+    ("compact", "killed"),
     ("join", "stream"),
 ]
 

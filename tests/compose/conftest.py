@@ -37,6 +37,7 @@ def demo(tmp_path_factory, kafka, opensearch, prometheus, collector):
     moved = [("kafka:19092", kafka.address), ("http://opensearch:9200", opensearch.url)]
     moved += [("http://otelcol:4318", collector.url), ("/var/lib/poolstream-demo", runs)]
     tables = tomllib.loads(replaced((COMPOSE / "config/site.toml").read_text(), *moved))
+    del tables["sinks"]["archive"]  # test_deployed.py runs that role
     tables["sinks"]["opensearch"]["index_prefix"] = prefix
     services = yaml.safe_load((COMPOSE / "compose.yaml").read_text())["services"]
 

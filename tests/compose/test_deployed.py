@@ -31,9 +31,11 @@ def test_the_conditions_hold(tmp_path, unique, kafka, sandbox, conditions, name,
 
 
 def test_composes_topics_feed_and_producer(tmp_path, unique, kafka, sandbox):
-    assert compose_services().keys() == {"topics", "demo", "produce", "stream", "sink-opensearch", "sink-otlp"}
-    pools = tomllib.loads((COMPOSE / "config/site.toml").read_text())["pools"]
-    with Site(tmp_path, unique, kafka, pools=pools, create_topics=False) as site:
+    sinks = {"sink-archive", "sink-opensearch", "sink-otlp"}
+    assert compose_services().keys() == {"topics", "demo", "produce", "stream", *sinks}
+    tables = tomllib.loads((COMPOSE / "config/site.toml").read_text())
+    archive = {"archive": tables["sinks"]["archive"]}
+    with Site(tmp_path, unique, kafka, pools=tables["pools"], sinks=archive, create_topics=False) as site:
         deployment = Deployment(site, in_compose)
         assert deployment.finish("topics").count(": created\n") == 5
         deployment.finish("demo", "--once", "--past=1")
@@ -42,12 +44,19 @@ def test_composes_topics_feed_and_producer(tmp_path, unique, kafka, sandbox):
         assert site.raw_parts("workflows")
         replay = deployment.execute("stream", "poolstream", "replay", "site.toml", "--from", "2h", "--dry-run")
         assert replay.returncode == 0, replay.stderr
+        deployment.start("sink-archive")
+        site.drain("sink-archive")
+        for command in (["archive", "compact", "site.toml"], ["query", "site.toml", "SELECT ad_type FROM ad_changes"]):
+            result = deployment.execute("sink-archive", "poolstream", *command)
+            assert result.returncode == 0, result.stderr
+        assert "Scheduler" in result.stdout
 
 
 def test_the_units_for_a_site_with_no_broker(tmp_path, unique, condor, kafka, opensearch, sandbox):
     sinks = {
         "opensearch": {"endpoint": opensearch.url, "index_prefix": unique},
         "file": {"path": "/var/lib/poolstream/run/points.jsonl"},
+        "archive": {"path": "/var/lib/poolstream/run/archive"},
     }
     pools = {"north": {"collectors": [condor.address], "schedds": {}}}
     with Site(tmp_path, unique, kafka, pools=pools, sinks=sinks, create_topics=False) as site:
@@ -55,6 +64,10 @@ def test_the_units_for_a_site_with_no_broker(tmp_path, unique, condor, kafka, op
         deployment = Deployment(site, under_systemd)
         deployment.finish("run", "--once")
         deployment.finish("prune")
+        count = "SELECT count(*) FROM points WHERE name NOT LIKE 'poolstream.%'"
+        archived = deployment.execute(
+            "run", "/opt/poolstream/bin/poolstream", "query", "/etc/poolstream/site.toml", count
+        )
     written = parse_points((deployment.volume("run") / "points.jsonl").read_text())
     assert "htcondor.pool.cores" in {point["name"] for point in written}
-    assert len(stored_points(opensearch, unique)) == len(written)
+    assert len(stored_points(opensearch, unique)) == len(written) == int(archived.stdout.split()[-1])

@@ -91,7 +91,7 @@ def test_it_overwrites_only_when_asked_and_each_comment_can_be_switched_on(tmp_p
     assert "--force" in init("COLLECTOR_HOST = cm", status=2)[1] and path.read_text() == "mine"
     config, _ = init("", "--force", "--collector=a,b", "--pool=north", "--kafka=k:9092", "--otlp=http://o:4318")
     assert (config.pools["north"].collectors, config.kafka.brokers) == (["a", "b"], ["k:9092"])
-    assert config.sinks.configured() == ["otlp"]
+    assert config.sinks.configured() == ["archive", "otlp"]
     assert (config.pools["north"].whole_interval, config.pools["north"].schedds.whole_interval) == (900, 3600)
 
     path.write_text(re.sub(r"(?m)^# (?=\[|\w+ = )", "", path.read_text()))
