@@ -3,6 +3,7 @@
 import random
 import re
 import tomllib
+from itertools import islice
 
 from bench import agreement, whole_ads
 from bench.deployment import Tail
@@ -79,18 +80,16 @@ def dynamic_slots():
     return origin, [ad for ad in slots if ad.get("DynamicSlot") == "true"]
 
 
-def _fill(collector, sample, hosts):
-    glideins = Glideins(sample)
+def advertise(collector, slots):
+    """`slots` is an iterator."""
     words = [*collector.env_words, "condor_advertise", "-tcp", "-multiple", COMMANDS["Machine"]]
-    batch = []
-    for number in range(hosts):
-        batch += map(long_form, glideins.slots_of(number))
-        if len(batch) >= _SLOTS_A_BATCH or number == hosts - 1:
-            collector.pool.run(*words, stdin="\n".join(batch))
-            batch = []
+    count = 0
+    while batch := list(map(long_form, islice(slots, _SLOTS_A_BATCH))):
+        collector.pool.run(*words, stdin="\n".join(batch))
+        count += len(batch)
 
     def holds_all():
-        return collector.status("-any", "-af", "MyType").split().count("Machine") == hosts * SLOTS_A_HOST
+        return collector.status("-any", "-af", "MyType").split().count("Machine") == count
 
     collector.wait_until(holds_all, "the collector to hold every slot", 300)
 
@@ -117,7 +116,8 @@ def measure(lab):
     say(f"{hosts * SLOTS_A_HOST} whole slots, {origin}, in a real collector")
     with lab.condor.scratch_collector() as collector:
         Pool(collector)  # for its central daemons' ads
-        _fill(collector, sample, hosts)
+        glideins = Glideins(sample)
+        advertise(collector, (slot for number in range(hosts) for slot in glideins.slots_of(number)))
         written = tomllib.loads(cli("init", "-", "--collector", collector.address, "--pool=ospool").stdout)
         pool = written["pools"]["ospool"]
         del pool["schedds"]  # this pool has none

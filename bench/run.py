@@ -11,13 +11,13 @@ import sys
 import time
 from pathlib import Path
 
-from bench import bus, costly_ads, history, otlp, pipeline, startup, whole_ads, why, workflow
+from bench import archive, bus, costly_ads, history, otlp, pipeline, startup, whole_ads, why, workflow
 from bench.agreement import Disagreement
 from bench.lab import Lab
 from bench.measuring import say
 from tests.services.fetch import Unavailable
 
-PARTS = (startup, whole_ads, costly_ads, workflow, otlp, history, why, bus, pipeline)
+PARTS = (startup, whole_ads, costly_ads, workflow, otlp, history, why, bus, archive, pipeline)
 KEYS = [key for part in PARTS for key in part.KEYS]
 TARGETS = {
     "pipeline_v2": (">=", 7),
@@ -36,6 +36,9 @@ TARGETS = {
     "costly_ads": ("<=", 10),
     "bus_gb_per_day": ("<=", 4.5),
     "whole_poll_mb": ("<", 1000),
+    "archive_bytes_per_ad": ("<=", 350),
+    "archive_replay": (">=", 100),
+    "archive_mb": ("<=", 1000),
 }
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, "<": operator.lt}
 
