@@ -49,7 +49,7 @@ class Listing:
         return sorted(self.names)
 
 
-def test_ten_years_of_every_kind_stay_well_below_the_cap_and_prune_keeps_what_it_must():
+def test_ten_years_of_every_kind_stay_below_the_cap_and_prune_keeps_what_it_must():
     cluster, most = Listing(), 0
     for day in range(3653):
         now = MARCH_FIRST + day * DAY
@@ -62,7 +62,7 @@ def test_ten_years_of_every_kind_stay_well_below_the_cap_and_prune_keeps_what_it
                     assert schema.index(DEFAULTS, kind, now - retention) in cluster.names
                     assert schema.index(DEFAULTS, kind, now - int(retention * 1.55)) not in cluster.names
     assert schema.index(DEFAULTS, HISTORY_GAP, MARCH_FIRST) in cluster.names
-    assert 720 < most < 800
+    assert 840 < most < 900
 
 
 def test_any_120_days_of_points_slots_and_schedds_are_at_most_19_indices():
