@@ -22,8 +22,8 @@ $(LINKED): .venv/.dependencies pyproject.toml
 	@touch $@
 
 demo: install
-	@echo 'Two recorded pools and a catalog, and an invented workflow: see examples/demo/README.md'
-	$(BIN)/poolstream report examples/demo/site.toml --output demo.html
+	@rm -rf examples/demo/archive
+	@PATH="$(CURDIR)/$(BIN):$$PATH" examples/demo/demo.sh demo.html
 
 lint: install
 	$(BIN)/ruff check .

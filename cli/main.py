@@ -24,7 +24,7 @@ log = logging.getLogger("poolstream")
 
 _SECTIONS: dict[str, list[click.Command]] = {
     "Look": [*viewing.COMMANDS, computing.eval_command, defs, workflow, stores.usage],
-    "Answer": [*answers.COMMANDS, archive.query],
+    "Answer": [*answers.COMMANDS, archive.ads, archive.query],
     "Set up": [*setting_up.COMMANDS, stores.topics, completion],
     "Run": roles.COMMANDS,
     "Maintain": [computing.replay, archive.archive, dead, stores.opensearch],

@@ -67,6 +67,9 @@ class UsageSums:
     # These two cover only the jobs that have both EFFICIENCY and core hours.
     cpu_hours: float | None = None  # the sum of the one times the other
     measured_core_hours: float | None = None
+    # Only where hours are booked to the periods in which they were used.
+    running_core_hours: float | None = None  # of attempts that have not ended. They are among `core_hours`
+    unplaced_core_hours: float | None = None  # which may belong to earlier periods. They are not among `core_hours`
 
     @property
     def cpu_efficiency(self) -> float | None:

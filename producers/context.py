@@ -22,6 +22,7 @@ class SourceContext:
     settings: Pool
     rules: Callable[[], Ruleset]  # the definitions in force, which a reload may change
     state_folder: Path
+    is_archived: bool = False  # a sink keeps the raw ads, for questions that are asked later
     _shared: dict[type, Any] = field(default_factory=dict)
 
     def shared(self, kind: type[T], make: Callable[[], T]) -> T:

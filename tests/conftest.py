@@ -1,5 +1,6 @@
 import os
 import shutil
+import subprocess
 import tempfile
 import uuid
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
+from tests.helpers import PROGRAM, ROOT
 from tests.services import fetch
 from tests.services.broker import Kafka
 from tests.services.condor import CondorPool
@@ -149,6 +151,17 @@ def shared():
     if not (folder / "data/public").is_dir():
         pytest.skip(_NO_SHARED_FOLDER)
     return folder
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The demo's config, after `make demo`. Beside it are `output` and `demo.html`. Tests only read its archive."""
+    folder = tmp_path_factory.mktemp("demo") / "demo"
+    shutil.copytree(ROOT / "examples/demo", folder, ignore=shutil.ignore_patterns("archive"))
+    env = {"XDG_STATE_HOME": str(folder), "PATH": f"{Path(PROGRAM).parent}:{os.environ['PATH']}"}
+    with open(folder / "output", "w") as output:
+        subprocess.run([folder / "demo.sh", folder / "demo.html"], env=os.environ | env, stdout=output, check=True)
+    return folder / "site.toml"
 
 
 @pytest.fixture

@@ -22,6 +22,7 @@ from poolstream.streams.engine import Engine
 from tests.helpers import DATA, RECORDINGS, loaded, points_of, pool_points, values, write
 from tests.producers.htcondor.epoch_helpers import START, append, brief, documents_of, epoch, tailing
 from tests.sinks import Waits
+from tests.sinks.archive import Shelf, contents
 
 FORMATS = DATA / "formats"
 DEFINITIONS = (FORMATS / "definitions.metrics").read_text()
@@ -144,6 +145,24 @@ def test_an_index_of_version_1_is_overwritten_in_place(opensearch, unique):
     assert opensearch.documents(f"{unique}-*") == before and len(pool_points(before)) == len(EXPECTED)
     digests = {point["definition"] for point in points_of(DEFINITIONS, map(raw.decode, messages("raw-1.jsonl")))}
     assert digests == {document["definition"] for document in pool_points(before)}
+
+
+def test_an_archive_of_version_1(tmp_path):
+    """Its last poll, with that poll's points, is still in the inbox."""
+    shutil.copytree(FORMATS / "archive-1", tmp_path / "archive")
+    shelf = Shelf(tmp_path)
+    names = ("raw-1.jsonl", "raw-1-epochs.jsonl", "raw-1-history.jsonl", "workflows-1.jsonl")
+    published = [raw.decode(record) for name in names for record in messages(name)]
+    for _ in ("as it was left", "compacted"):
+        shelf.cli("archive info", "--verify")
+        assert sorted(contents(shelf.parts()), key=repr) == sorted(contents(published), key=repr)
+        points = shelf.query("SELECT name, value FROM points WHERE name IN ('Started', 'Free') ORDER BY ALL")
+        assert points == [("Free", 0), ("Free", 3), ("Started", 0.5), ("Started", 10), ("Started", 70)]
+        assert shelf.query("SELECT min, max FROM points_daily WHERE name = 'Free'") == [(0, 3)]
+        assert shelf.query("SELECT Owner, core_hours FROM jobs") == [("wren", 2)]
+        assert shelf.query("SELECT outcome FROM attempts ORDER BY start") == [("evicted",), ("lost",), ("completed",)]
+        assert shelf.query("SELECT jobs_total, endpoint FROM workflows, transfers LIMIT 1") == [(2, "cache")]
+        shelf.compact()
 
 
 def test_a_script_that_imports_the_modules_of_the_first_release(tmp_path):

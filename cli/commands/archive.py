@@ -2,7 +2,8 @@
 
 import click
 
-from poolstream.cli.commands.options import config_argument, format_option
+from poolstream.cli.commands.completion import pool_names, words
+from poolstream.cli.commands.options import Time, config_argument, format_option
 
 
 @click.group()
@@ -75,3 +76,37 @@ def query(config: str, sql: str, memory: int, form: str) -> None:
     from poolstream.cli.archive import querying
 
     querying.query(config, sql, memory, form)
+
+
+@click.command()
+@config_argument
+@click.option("--pool", metavar="NAME", shell_complete=pool_names, help="Needed if the archive has several.")
+@click.option(
+    "--at", type=Time(relative=True), default="now", show_default=True, help="ISO 8601, epoch seconds, or an age: 12h."
+)
+@click.option(
+    "--type",
+    "type_name",
+    default="slot",
+    show_default=True,
+    metavar="TYPE",
+    shell_complete=words("slot", "job", "schedd", "submitter", "negotiator", "collector", "master", "any"),
+    help="slot, job, schedd, another MyType, or any for all of the collector's.",
+)
+@click.option("--constraint", metavar="EXPR", help="Only the ads for which this was true.")
+@format_option("long", "json", "table")
+def ads(config: str, pool: str | None, at: int, type_name: str, constraint: str | None, form: str) -> None:
+    """Print ads as condor_status or condor_q would have, at a past moment.
+
+    They are those of the last whole snapshot at or before the time. Standard error says which that was.
+
+    \b
+    poolstream ads site.toml --pool north --at 2026-03-01T02:00Z > slots.ads
+    poolstream ads site.toml --pool north --at 12h --type job --constraint 'JobStatus == 5' --format table
+    """
+    from poolstream.cli.running.runtime import need_archive
+
+    need_archive("`poolstream ads`")
+    from poolstream.cli.archive import past_ads
+
+    past_ads.print_ads(config, pool, at, type_name, constraint, form)

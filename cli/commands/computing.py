@@ -113,6 +113,13 @@ def eval_command(
     help="Read saved dumps instead of Kafka: a folder, file or glob.",
 )
 @click.option(
+    "--workflows",
+    multiple=True,
+    metavar="FOLDER",
+    type=NamedPath(),
+    help="Play back the runs below this folder instead.",
+)
+@click.option(
     "--catalog-history", is_flag=True, help="Read the history of the pool's CCTools catalogs instead of Kafka."
 )
 @click.option("--rate", type=click.IntRange(min=1), metavar="N", help="Write at most N points a second.")
@@ -131,7 +138,8 @@ def replay(config: str, start: int | None, **options: Any) -> None:
     """
     from poolstream.cli.replay import replaying
 
-    origins = [f"--{name.replace('_', '-')}" for name in ("archive", "files", "catalog_history") if options[name]]
+    names = ("archive", "files", "workflows", "catalog_history")
+    origins = [f"--{name.replace('_', '-')}" for name in names if options[name]]
     if len(origins) > 1:
         raise click.UsageError(f"give either {origins[0]} or {origins[1]}")
     replaying.replay(config, replaying.ReplayOptions(start=start or 0, has_start=start is not None, **options))

@@ -9,7 +9,7 @@ import click
 from poolstream.cli.commands.options import Command, Time, defs_option, let_option
 
 paths_argument = click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path())
-files_argument = click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(allow_dash=True))
+files_argument = click.argument("files", metavar="[FILE]...", nargs=-1, type=click.Path(allow_dash=True))
 
 
 def format_option(*forms: str) -> Callable[[Command], Command]:
@@ -36,11 +36,16 @@ def ad_options(command: Command) -> Command:
         click.option("--no-per-node", is_flag=True, help="Give no points about single execute hosts."),
         click.option("--constraint", metavar="EXPR", help="Use only the ads for which this is true."),
         click.option(
-            "--at", "times", multiple=True, type=Time(), help="The next file's time: epoch seconds or ISO 8601."
+            "--at",
+            "times",
+            multiple=True,
+            type=Time(relative=True),
+            help="The next file's time, or a moment in the archive: epoch seconds, ISO 8601 or an age.",
         ),
         click.option(
-            "--pool", default="pool", show_default=True, metavar="NAME", help="The pool's name in the results."
+            "--pool", metavar="NAME", help="The pool's name in the results, or in the archive.  [default: pool]"
         ),
+        click.option("--archive", is_flag=True, help="Take whole ads from the archive of --config, in place of files."),
     ):
         command = option(command)
     return command
@@ -88,6 +93,7 @@ def check(paths: tuple[str, ...], files: tuple[str, ...], everything: bool, form
     poolstream defs check /etc/condor/ganglia.d
     condor_status -any -long | poolstream defs check site.metrics --ads -
     poolstream defs check --config site.toml --ads pool.ads --ads queue.ads --format json
+    poolstream defs check new.metrics --config site.toml --archive
 
     Exit status: 0 fine, 1 warnings, 2 errors.
     """
@@ -120,6 +126,7 @@ def explain(
     condor_status -any -long | poolstream defs explain htcondor.pool.cores -
     poolstream defs explain --defs site.metrics CoresClaimed pool.ads --ad 'slot1*@ep7*'
     poolstream defs explain --defs site.metrics JobsStarted noon.ads five-past.ads
+    poolstream defs explain htcondor.pool.cores --config site.toml --archive --at 12h
 
     Exit status: 0 it has a point, 1 it has none, 2 wrong usage or invalid definitions.
     """

@@ -35,17 +35,20 @@ from poolstream.cli.commands.options import config_argument, format_option, pool
     type=click.Choice(["opensearch", "archive"]),
     help="Where to read the jobs.  [default: OpenSearch, if CONFIG has it]",
 )
+@click.option("--spread", is_flag=True, help="Book hours to the periods in which they were used, running jobs too.")
 @pools_option
 @format_option("table", "csv", "json")
 def usage(config: str, **options: Any) -> None:
     """Sum finished jobs: their hours, lost hours and efficiency.
 
-    A job counts in the period in which it finished. Gaps in the history, where jobs may be missing, are listed.
+    A job counts in the period in which it finished, unless --spread is given, which needs an archive. Gaps in the
+    history, where jobs may be missing, are listed.
 
     \b
     poolstream usage site.toml --month 2026-03 --by group,site --format csv
     poolstream usage site.toml --from 2026-01-01 --to 2026-03-31 --every month --time-zone America/Chicago
     poolstream usage site.toml --by user --pool north --format json
+    poolstream usage site.toml --spread --every day
     """
     from poolstream.cli.running.runtime import need_central
 

@@ -22,6 +22,7 @@ def target_options(command: Command) -> Command:
             metavar="HOST[:PORT]",
             help="Show the managers in this CCTools catalog, which may also be a URL. May be repeated.",
         ),
+        click.option("--archive", is_flag=True, help="Read the archive, and ask neither pools nor Kafka."),
         pools_option,
         click.argument("target", metavar="COLLECTOR|CONFIG", required=False),
     ):
@@ -37,7 +38,7 @@ def top(once: bool, form: str, **target: Any) -> None:
     """Watch cores, jobs, daemons, managers and workflows, live.
 
     COLLECTOR is HOST[:PORT], and needs no config. CONFIG shows all its pools: from the bus if it has [kafka], and else
-    by polling them. Press q to quit, and a for all rows.
+    by polling them, or from its archive if it has nothing to poll. Press q to quit, and a for all rows.
 
     \b
     poolstream top cm.example.org
@@ -59,8 +60,8 @@ def top(once: bool, form: str, **target: Any) -> None:
 def report(start: int | None, end: int | None, seconds: int | None, output: str, **target: Any) -> None:
     """Write what `top` shows, with charts over time, as a page.
 
-    It is one HTML file, which works offline. With [kafka] in CONFIG it covers a period of the bus, by default a day.
-    With only files and workflow folders it covers those. Else it watches for a while.
+    It is one HTML file, which works offline. With an archive or [kafka] in CONFIG it covers a period of that, by
+    default a day. With only files and workflow folders it covers those. Else it watches for a while.
 
     \b
     poolstream report cm.example.org --for 10m

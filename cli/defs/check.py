@@ -99,7 +99,8 @@ def check(paths: Sequence[str], files: Sequence[str], options: DefsOptions, ever
         settings = settings.model_copy(update={"verbosity": EVERY_VERBOSITY})
     loaded = read_definitions(settings)
     definitions = loaded.rules.definitions
-    found = review(loaded, read_snapshots(files, options, in_order=False))
+    snapshots = read_snapshots(files, options, in_order=False)
+    found = review(loaded, snapshots)
 
     errors = loaded.findings.faults
     if not errors and all(definition.verbosity > applied_verbosity for definition in definitions):
@@ -108,9 +109,9 @@ def check(paths: Sequence[str], files: Sequence[str], options: DefsOptions, ever
     notes = found.notes + _not_applied(definitions, applied_verbosity)
     by_level = {"error": errors, "warning": warnings, "note": notes}
     if as_json:
-        _print_json(len(definitions), by_level, found, bool(files))
+        _print_json(len(definitions), by_level, found, bool(snapshots))
     else:
-        _print_text(len(definitions), by_level, found, bool(files), everything)
+        _print_text(len(definitions), by_level, found, bool(snapshots), everything)
     if errors:
         return 2
     return 1 if warnings else 0

@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 
+from poolstream.cli.running.runtime import need_archive
 from poolstream.core import ads
 from poolstream.core.adfiles.reader import read_ads
 from poolstream.core.config import Definitions
@@ -39,8 +40,9 @@ class DefsOptions:
     lets: tuple[str, ...] = ()
     constraint: str | None = None
     no_per_node: bool = False
-    pool: str = "pool"
+    pool: str | None = None
     times: tuple[int, ...] = ()
+    archive: bool = False
 
     def settings(self, paths: Sequence[str], verbosity: int = 0) -> Definitions:
         base = load_config(self.config).definitions if self.config else Definitions.model_construct(verbosity=verbosity)
@@ -87,11 +89,27 @@ def saved(name: str, found: list[ads.Ad], moment: int, pool: str) -> SavedSnapsh
     return SavedSnapshot(name, moment, parts, types, dict(attributes))
 
 
+def _from_archive(files: Sequence[str], options: DefsOptions, count: int) -> list[SavedSnapshot]:
+    if files:
+        raise click.UsageError("give either files of ads or --archive")
+    if options.config is None:
+        raise click.UsageError("--archive reads the archive of --config")
+    need_archive("--archive")
+    from poolstream.cli.defs.archived import archived_snapshots
+
+    return archived_snapshots(options.config, options.pool, options.times, count)
+
+
 def read_snapshots(files: Sequence[str], options: DefsOptions, in_order: bool = True) -> list[SavedSnapshot]:
     """Time them as `eval` does. A file that is of no use is wrong usage here, since 1 is the status of a finding."""
+    if options.archive:
+        return _from_archive(files, options, count=2 if in_order else 1)  # a rate needs two
+    if in_order and not files:
+        raise click.UsageError("Missing argument 'FILE...': name a file of ads, or give --config and --archive")
     if len(options.times) > len(files):
         raise click.UsageError("there are more --at times than files")
-    if not options.pool or not options.pool.isprintable():
+    pool = "pool" if options.pool is None else options.pool
+    if not pool or not pool.isprintable():
         raise click.UsageError("--pool must be printable text")
     snapshots: list[SavedSnapshot] = []
     for number, file in enumerate(files):
@@ -110,7 +128,7 @@ def read_snapshots(files: Sequence[str], options: DefsOptions, in_order: bool = 
         if in_order and moment <= previous_time:
             problem = f"its time, {format_time(moment)}, is not after that of {snapshots[-1].name}"
             raise SetupError(f"{name}: {problem}; name the oldest first, or give each file its time with --at")
-        snapshots.append(saved(name, found, moment, options.pool))
+        snapshots.append(saved(name, found, moment, pool))
     return snapshots
 
 

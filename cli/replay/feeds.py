@@ -1,6 +1,7 @@
-"""Where a replay's messages come from, other than the archive: Kafka, saved dumps, or a catalog's history."""
+"""Where a replay's messages come from, other than the archive: Kafka, saved dumps, a catalog or workflows' folders."""
 
 import logging
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
@@ -17,6 +18,9 @@ from poolstream.producers.cctools.catalogs import CatalogSource
 from poolstream.producers.files.dumps import FileSource
 from poolstream.producers.outbox.pseudonyms import Pseudonyms
 from poolstream.producers.poll import Poll
+from poolstream.producers.workflows import WORKFLOWS
+from poolstream.producers.workflows.config import Workflows
+from poolstream.producers.workflows.recorded_runs import RecordedRuns
 from poolstream.streams.replay import LogReplay, ReplayRequest
 
 log = logging.getLogger("poolstream")
@@ -77,3 +81,18 @@ def from_catalogs(config: Config, rules: Ruleset, request: ReplayRequest) -> Fee
 
     polls = map(answered, source.past_polls(request.start - rules.horizon, end))
     return len(source.ticks_between(request.start, end)), _parts_of(polls, pool, source.name, settings)
+
+
+def from_workflows(config: Config, request: ReplayRequest, folders: tuple[str, ...]) -> Feed:
+    """Play runs back, as if they had been followed. They are read twice, since only that tells how many polls."""
+    pool, settings = _one_pool(config, request, "--workflows")
+    followed = settings.table(WORKFLOWS) or Workflows.model_construct(folders=[])
+    chosen = followed.model_copy(update={"folders": list(folders)})
+
+    def polls() -> Iterator[Poll]:
+        return RecordedRuns(pool, chosen, request.start, request.end).polls(threading.Event(), once=True)
+
+    count = sum(1 for poll in polls() if poll.link)
+    if count:
+        count += 1  # the search of the folders
+    return count, _parts_of(polls(), pool, WORKFLOWS.name, settings)

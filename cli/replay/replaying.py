@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pkgutil import resolve_name
 
 from poolstream.cli.progress import Progress
-from poolstream.cli.replay.feeds import Feed, from_catalogs, from_files, from_log
+from poolstream.cli.replay.feeds import Feed, from_catalogs, from_files, from_log, from_workflows
 from poolstream.cli.replay.shortfalls import Shortfalls
 from poolstream.cli.running import wiring
 from poolstream.cli.running.outlet import PATIENCE, Outlet
@@ -41,6 +41,7 @@ class ReplayOptions:
     defs: tuple[str, ...]
     sinks: tuple[str, ...]
     files: tuple[str, ...]
+    workflows: tuple[str, ...]
     catalog_history: bool
     archive: bool
     rate: int | None
@@ -217,6 +218,8 @@ class _Replay:
 def _feed(config: Config, options: ReplayOptions, job: _Replay, stack: ExitStack) -> Feed:
     if options.files:
         return from_files(config, job.rules, job.request, options.files)
+    if options.workflows:
+        return from_workflows(config, job.request, options.workflows)
     if options.catalog_history:
         return from_catalogs(config, job.rules, job.request)
     if not options.archive:
@@ -246,10 +249,10 @@ def _run(config: Config, options: ReplayOptions, job: _Replay) -> int:
 
 def _with_origin(options: ReplayOptions, config: Config) -> ReplayOptions:
     """Without Kafka, the archive is where the past is."""
-    is_from_elsewhere = options.files or options.catalog_history
+    is_from_elsewhere = options.files or options.workflows or options.catalog_history
     if not is_from_elsewhere and config.kafka is None and config.sinks.table("archive"):
         options = replace(options, archive=True)
-    if not (options.has_start or options.files or options.archive):
+    if not (options.has_start or options.files or options.workflows or options.archive):
         raise SetupError("give --from, such as --from 7d")
     return options
 

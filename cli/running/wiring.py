@@ -47,10 +47,11 @@ def _pool_sources(context: SourceContext) -> list[Source]:
 def make_sources(config: Config, rules: Callable[[], Ruleset], folder: Path, only: Sequence[str] = ()) -> list[Source]:
     """Return the sources of all pools, or of those in `only`. They keep their checkpoints in `folder`."""
     check_pools(config, only)
+    is_archived = any(sink_types()[name].reads_raw for name in config.sinks.configured())
     sources: list[Source] = []
     for name, settings in config.pools.items():
         if name in only or not only:
-            sources += _pool_sources(SourceContext(name, settings, rules, folder))
+            sources += _pool_sources(SourceContext(name, settings, rules, folder, is_archived))
     if not sources:
         raise SetupError('the config has nothing to poll; add a table such as [pools.north] with collectors = ["HOST"]')
     return sources

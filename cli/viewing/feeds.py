@@ -5,6 +5,7 @@ import tempfile
 import threading
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -29,7 +30,8 @@ from poolstream.producers.poll import Source
 from poolstream.producers.workflows import WORKFLOWS
 from poolstream.producers.workflows.recorded_runs import RecordedRuns
 from poolstream.streams.engine import Engine
-from poolstream.views.site.model import Note, Overview
+from poolstream.views.site.history import history
+from poolstream.views.site.model import Note, Overview, SiteHistory
 from poolstream.views.site.overview import overview
 from poolstream.views.site.point_book import MEMORY, NAMES, PointBook, SourceKey, is_shown
 
@@ -46,7 +48,7 @@ def _chosen_pools(config: Config, only: tuple[str, ...]) -> dict[str, Pool]:
     return {name: pool for name, pool in config.pools.items() if name in only or not only}
 
 
-def _intervals(pools: dict[str, Pool]) -> dict[SourceKey, int]:
+def expected_sources(pools: dict[str, Pool]) -> dict[SourceKey, int]:
     found: dict[SourceKey, int] = {}
     for name, pool in pools.items():
         intervals = source_intervals(pool.model_copy(update={"files": []}))  # nothing says how often those come
@@ -65,7 +67,7 @@ class Feed(ABC):
         self._period = period
         self._pools = _chosen_pools(config, only)
         self._lock = threading.Lock()
-        self.book = PointBook(_intervals(self._pools), period)
+        self.book = PointBook(expected_sources(self._pools), period)
 
     @abstractmethod
     def run(self, stopping: threading.Event, once: bool) -> None:
@@ -93,6 +95,9 @@ class Feed(ABC):
             found = overview(self.book, now or self.now(), since)
         found.notes[:0] = self._notes()
         return found
+
+    def history(self, end: int) -> SiteHistory:
+        return history(self.book, end)
 
 
 def _view_rules(config: Config) -> Ruleset:
@@ -258,12 +263,16 @@ class BusFeed(Feed):
             reader.close()
 
 
+def has_live_sources(pools: Iterable[Pool], watching: bool) -> bool:
+    return any(pool.collectors or pool.table(CATALOG) or (watching and pool.follow) for pool in pools)
+
+
 def feed_kind(config: Config, only: tuple[str, ...], watching: bool = True) -> type[Feed]:
     """Choose the feed for a config. Unless `watching`, followed files and workflows are read as recordings too."""
     if config.kafka:
         return BusFeed
     wiring.check_pools(config, only)
     pools = _chosen_pools(config, only).values()
-    live = any(pool.collectors or pool.table(CATALOG) or (watching and pool.follow) for pool in pools)
+    live = has_live_sources(pools, watching)
     recorded = any(pool.files or (pool.table(WORKFLOWS) and not watching) for pool in pools)
     return RecordedFeed if recorded and not live else PollingFeed

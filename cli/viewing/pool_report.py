@@ -9,15 +9,15 @@ import msgspec
 
 from poolstream.cli.progress import Progress
 from poolstream.cli.running.runtime import stop_on_signals
-from poolstream.cli.viewing.feeds import BusFeed, Feed, Period, PollingFeed, RecordedFeed, feed_kind
+from poolstream.cli.viewing.archived import ArchiveFeed, choose_feed
+from poolstream.cli.viewing.feeds import BusFeed, Feed, Period, PollingFeed, RecordedFeed
 from poolstream.cli.viewing.target import Target
 from poolstream.cli.viewing.watching import HeldWarnings, in_background, need_something, print_view, read_once
 from poolstream.cli.viewing.workflow_files import write
 from poolstream.core.config import Config
-from poolstream.core.errors import SetupError
-from poolstream.core.times import LATEST_TIME
+from poolstream.core.errors import Failure, SetupError
+from poolstream.core.times import LATEST_TIME, format_time
 from poolstream.views.pages import pool, shell
-from poolstream.views.site.history import history
 from poolstream.views.site.model import Note
 
 log = logging.getLogger("poolstream")
@@ -58,8 +58,20 @@ def _watch(feed: Feed, seconds: int, warnings: HeldWarnings) -> None:
         progress.close()
 
 
+def _archived_period(config: Config, start: int | None, end: int | None) -> Period:
+    first, present = ArchiveFeed(config, (), None).span()
+    if end is not None and end < first:
+        raise Failure(f"the archive begins at {format_time(first)}, after --to")
+    end = present if end is None else min(end, present)
+    if start is None:
+        start = end - _DEFAULT_PERIOD
+    return max(start, first), end
+
+
 def _period(kind: type[Feed], config: Config, start: int | None, end: int | None) -> Period:
     """Return the period that a report covers, given --from and --to."""
+    if kind is ArchiveFeed:
+        return _archived_period(config, start, end)
     now = int(time.time())
     if kind is PollingFeed:
         # The first poll's time is a multiple of its interval, and so may be up to that long ago.
@@ -76,9 +88,9 @@ def _period(kind: type[Feed], config: Config, start: int | None, end: int | None
 def report(target: Target, start: int | None, end: int | None, seconds: int | None, output: str) -> None:
     """Write the page of a period, and print the view of its end."""
     config = target.config()
-    kind = feed_kind(config, target.pools, watching=seconds is not None)
+    kind = choose_feed(config, target.pools, target.archive, wants_past=seconds is None, watching=seconds is not None)
     if kind is PollingFeed and (start is not None or end is not None):
-        raise SetupError("only the bus and recorded files have a past; to watch from now on, give --for")
+        raise SetupError("only an archive, the bus and recorded files have a past; to watch from now on, give --for")
     if kind is not PollingFeed and seconds:
         raise SetupError("--for is for sources that the report polls itself; give the period with --from and --to")
     period_start, period_end = _period(kind, config, start, end)
@@ -91,12 +103,12 @@ def report(target: Target, start: int | None, end: int | None, seconds: int | No
             _watch(feed, seconds or _DEFAULT_WATCH, warnings)
         else:
             read_once(feed)
-        last = period_end if kind is BusFeed else feed.now()
+        last = period_end if kind in (BusFeed, ArchiveFeed) else feed.now()
         view = feed.overview(last, since=period_start)
         warnings.view = view
     need_something(view)
     notes = view.notes + [Note("warning", text) for text in warnings.unsaid()]  # a page's readers never see the log
-    page = pool.report(target.title, feed.origin, msgspec.structs.replace(view, notes=notes), history(feed.book, last))
+    page = pool.report(target.title, feed.origin, msgspec.structs.replace(view, notes=notes), feed.history(last))
     write(Path(output), page)
     print_view(view, target.title, feed.origin)
     log.info("wrote %s", output)

@@ -15,6 +15,7 @@ from poolstream.core.config.attribute_lists import attribute_lists
 from poolstream.core.config.loading import load_config
 from poolstream.core.errors import Failure, SetupError, nearest
 from poolstream.core.periods import Calendar, Unit, chosen_period, time_zone
+from poolstream.core.times import format_time
 from poolstream.core.usage import NAMED_GROUPINGS, Grouping, UsageReader, UsageRequest
 from poolstream.sinks.archive.config import archive_settings, needed_archive
 from poolstream.sinks.opensearch.client import Client
@@ -69,8 +70,31 @@ def _grouping(name: str, config: Config) -> Grouping:
 
 
 @contextmanager
-def _usage_reader(config: Config, store: str | None) -> Iterator[UsageReader]:
+def _spread_reader(config: Config, pools: tuple[str, ...]) -> Iterator[UsageReader]:
+    need_archive("`usage --spread`")
+    from poolstream.sinks.archive.reading import open_archive
+    from poolstream.views.jobs.records import Records
+    from poolstream.views.jobs.spread import SpreadUsage
+
+    with open_archive(needed_archive(config)) as archive:
+        reader = SpreadUsage(Records.of(archive, config, pools))
+        yield reader
+    for pool, polled in reader.queues_read.items():
+        log.info("%s: running jobs are counted until %s, when its queues were polled", pool, format_time(polled))
+    if not reader.queues_read:
+        log.warning("the archive has no poll of a queue, so running jobs are left out; a `schedds` table polls them")
+
+
+@contextmanager
+def _usage_reader(config: Config, options: "UsageOptions") -> Iterator[UsageReader]:
     """A config with both stores reads OpenSearch, which may reach further back than an archive that was added."""
+    store = options.store
+    if options.spread:
+        if store == "opensearch":
+            raise SetupError("--spread reads the archive, since OpenSearch does not keep the queues")
+        with _spread_reader(config, options.pools) as reader:
+            yield reader
+        return
     if store is None:
         has_only_archive = archive_settings(config) and not opensearch_settings(config)
         store = "archive" if has_only_archive else "opensearch"
@@ -99,6 +123,7 @@ class UsageOptions:
     pools: tuple[str, ...] = ()
     form: str = "table"
     store: str | None = None
+    spread: bool = False
 
 
 def usage(config_path: str, options: UsageOptions) -> None:
@@ -110,11 +135,11 @@ def usage(config_path: str, options: UsageOptions) -> None:
     names = [name.strip() for name in options.by.split(",")]
     groupings = tuple(_grouping(name, config) for name in names)
     request = UsageRequest(calendar.boundaries(whole, options.every), groupings, options.pools)
-    with _usage_reader(config, options.store) as reader:
+    with _usage_reader(config, options) as reader:
         rows = list(reader.rows(request))
         gaps = reader.gaps(request)
 
-    report = UsageReport(rows, names, whole, options.every, calendar)
+    report = UsageReport(rows, names, whole, options.every, calendar, options.spread)
     if options.form == "json":
         answer = report.as_json() | {"gaps": msgspec.to_builtins(gaps)}
         if options.month is not None:
@@ -126,7 +151,7 @@ def usage(config_path: str, options: UsageOptions) -> None:
         print(report.as_table(), end="", flush=True)
 
     if not rows:
-        log.warning("no job that finished in %s is stored", calendar.name(whole))
+        log.warning("no job that %s in %s is stored", "ran" if options.spread else "finished", calendar.name(whole))
     elif whole.end > now:
         log.info("%s is not over, so these are the figures until %s", calendar.name(whole), calendar.iso(now))
     if report.total.jobs_without_hours:

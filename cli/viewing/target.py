@@ -40,6 +40,7 @@ class Target:
     workflows: tuple[str, ...]
     interval: int | None
     token_file: str | None
+    archive: bool = False
 
     @property
     def is_config(self) -> bool:
@@ -69,6 +70,8 @@ class Target:
         collectors = (self.target or "").replace(",", " ").split()
         if not (collectors or self.catalogs or self.workflows):
             raise SetupError("name a collector, as `condor_config_val COLLECTOR_HOST` prints it, or a config file")
+        if self.archive:
+            raise SetupError("--archive reads the archive of a config")
         if self.pools:
             raise SetupError("--pool picks among the pools of a config")
         if any("://" in collector for collector in collectors):

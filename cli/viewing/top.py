@@ -16,7 +16,8 @@ from rich.console import Console
 from rich.text import Text
 
 from poolstream.cli.running.runtime import stop_on_signals
-from poolstream.cli.viewing.feeds import Feed, feed_kind
+from poolstream.cli.viewing.archived import choose_feed
+from poolstream.cli.viewing.feeds import Feed
 from poolstream.cli.viewing.target import Target
 from poolstream.cli.viewing.watching import (
     HeldWarnings,
@@ -133,7 +134,7 @@ class _Live:
 
 def top(target: Target, once: bool, as_json: bool) -> None:
     config = target.config()
-    kind = feed_kind(config, target.pools)
+    kind = choose_feed(config, target.pools, target.archive, wants_past=False, watching=True)
     feed = kind(config, target.pools, None)
     console = Console(highlight=False)
     can_redraw = sys.stdout.isatty() and console.is_terminal and not console.is_dumb_terminal

@@ -19,6 +19,10 @@ _OF_EPOCHS = (
     *("MyType", "GlobalJobId", "ScheddName", "ClusterId", "ProcId", "NumShadowStarts", "JobCurrentStartDate"),
     *("EpochWriteDate", "AttemptOutcome", "AttemptRebuilt", "TransferClass", "TransferIndex"),
 )
+# What `job`, `why` and `usage --spread` read of a job that is in the queue.
+_FOR_ANSWERS = """Owner QDate JobBatchName DAGManJobId DAGNodeName EnteredCurrentStatus JobStartDate JobCurrentStartDate
+    RemoteHost LastRemoteHost RemoteWallClockTime LastRemoteWallClockTime CommittedTime NumShadowStarts NumHolds
+    HoldReason HoldReasonCode""".split()
 _FOR_RATES = ("LastHeardFrom", "MyCurrentTime", "DaemonStartTime")
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
@@ -96,8 +100,12 @@ def collector_queries(rules: Ruleset, pool: Pool, slot_documents: bool) -> list[
     return queries
 
 
-def queue_projection(rules: Ruleset, pool: Pool) -> Projection:
-    base = (*_OF_JOBS, "AutoClusterId", *rules.derived["site"].spelled)
+def queue_projection(rules: Ruleset, pool: Pool, is_archived: bool = False) -> Projection:
+    base = [*_OF_JOBS, "AutoClusterId", *rules.derived["site"].spelled]
+    if is_archived or (pool.schedds and pool.schedds.whole_interval):
+        base += _FOR_ANSWERS
+        for name in ("cores", "gpus", "memory_mib", "group"):
+            base += sorted(rules.derived[name].attributes)
     return _projection(
         [*rules.for_type(JOB.key), *rules.for_type(AUTOCLUSTER.key)], rules, pool, base, "queued_job", "autocluster"
     )

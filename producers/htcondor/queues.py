@@ -34,11 +34,14 @@ def _is_one_of(jobs: list[Listed]) -> str:
 
 
 class QueueSource(TimedSource):
-    def __init__(self, pool: str, settings: Pool, rules: Callable[[], Ruleset], poller: ScheddPoller) -> None:
+    def __init__(
+        self, pool: str, settings: Pool, rules: Callable[[], Ruleset], poller: ScheddPoller, is_archived: bool = False
+    ) -> None:
         super().__init__(pool, QUEUE, poller.settings.interval, 3 * poller.settings.timeout + settings.interval)
         self._settings = settings
         self._rules = rules
         self._poller = poller
+        self._is_archived = is_archived
         self._unreadable: dict[str, _Unreadable] = {}  # by schedd
         self._whole = WholeSchedule(poller.settings.whole_interval)
         self._log = QuietLog(3600)
@@ -54,7 +57,7 @@ class QueueSource(TimedSource):
         return bool(self._poller.settings.whole_interval) and self._projection() is not None
 
     def _projection(self) -> Projection:
-        return queue_projection(self._rules(), self._settings)
+        return queue_projection(self._rules(), self._settings, self._is_archived)
 
     def _fetch_if_readable(self, schedd: Schedd, constraint: str, projection: Projection) -> list[Chunk] | None:
         try:

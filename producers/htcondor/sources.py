@@ -28,7 +28,7 @@ def collector(context: SourceContext) -> list[Source]:
 
 
 def queue(context: SourceContext) -> list[Source]:
-    return [QueueSource(context.pool, context.settings, context.rules, _poller(context))]
+    return [QueueSource(context.pool, context.settings, context.rules, _poller(context), context.is_archived)]
 
 
 def history(context: SourceContext) -> list[Source]:

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from poolstream.core.errors import Failure
+from poolstream.core.errors import Failure, SetupError
 
 FORMAT = "poolstream.archive"
 VERSION = 1
@@ -37,6 +38,8 @@ class Folder:
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).absolute()
+        if escape := re.search("%[0-9A-Fa-f]{2}", str(self.path.resolve())):
+            raise SetupError(f"can't keep an archive in {self.path}: Delta Lake takes {escape[0]} for a URL's escape")
         self.damaged = self.path / "damaged"
         self.scratch = self.path / "scratch"
         self._marker = self.path / "format.json"

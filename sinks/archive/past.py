@@ -10,12 +10,14 @@ import pyarrow as pa
 
 from poolstream.core import ads
 from poolstream.core.ads import Ad
+from poolstream.core.ads.types import ad_type_named
 from poolstream.core.errors import BadMessage
-from poolstream.core.raw import Header, Part, Summary
+from poolstream.core.kafka import records
+from poolstream.core.raw import Header, Part, Summary, ads_in
 from poolstream.sinks.archive.database import parquet, registered
 from poolstream.sinks.archive.days import day_of
 from poolstream.sinks.archive.raw_log.day import Entry, InboxReader, RawDay
-from poolstream.sinks.archive.raw_log.layout import CHANGES, holding
+from poolstream.sinks.archive.raw_log.layout import ADS, CHANGES, holding
 from poolstream.sinks.archive.raw_log.messages import StoredMessage, stored_messages
 from poolstream.sinks.archive.raw_log.restoring import MEMBERS, Needs, among, keys_to_read
 from poolstream.sinks.archive.reading import Archive
@@ -23,6 +25,18 @@ from poolstream.sinks.archive.reading import Archive
 # Of one query. DuckDB builds the ads' JSON in memory.
 _MOST_VALUES = 1_000_000
 _VALUES_IN_A_WHOLE_AD = 1000
+
+Places = dict[Header, list[int]]  # some of a poll's ads: for a chunk, their places in it
+
+
+def _named_in(part: Part, fragment: str) -> Iterator[Ad]:
+    json = records.decompress(part.body)
+    if fragment.isascii() and fragment.encode() not in json.lower():
+        return
+    naming = "GlobalJobId" if ad_type_named(part.header.ad_type).is_written_by_users else "Name"
+    for ad in ads_in(json):
+        if fragment in str(ads.lookup(ad, naming)).lower():
+            yield ad
 
 
 def _is_whole(headers: list[Header]) -> bool:
@@ -60,6 +74,10 @@ class PastPoll:
     def _stored(self) -> dict[Header, StoredMessage]:
         return {message.header: message for message in stored_messages(self._day.files, self.time)}
 
+    @cached_property
+    def _inbox(self) -> InboxReader:
+        return InboxReader()
+
     def _restore(self, numbers: list[int], keys: list[str] | None) -> dict[int, Ad]:
         database = self._archive.database
         changes = holding(CHANGES, self._day.files)
@@ -78,15 +96,24 @@ class PastPoll:
         decoded = ads.from_json(("[" + ",".join([json for _, json in rows]) + "]").encode())
         return {number: ad for (number, _), ad in zip(rows, decoded)}
 
-    def _numbers(self, entry: Entry) -> list[int] | None:
-        return None if entry.inbox_file else self._stored[entry.header].numbers
+    def _numbers(self, entry: Entry, places: Places | None = None) -> list[int] | None:
+        """Return None for a chunk that is stored as it came."""
+        numbers = None if entry.inbox_file else self._stored[entry.header].numbers
+        if numbers is None or places is None:
+            return numbers
+        return [numbers[place] for place in places[entry.header]]
 
-    def _batches(self, entries: list[Entry], most_ads: int) -> Iterator[list[Entry]]:
+    def _as_it_came(self, entry: Entry) -> Part:
+        if entry.inbox_file:
+            return self._inbox.part(entry)
+        return Part(entry.header, self._stored[entry.header].body or b"")
+
+    def _batches(self, entries: list[Entry], places: Places | None, most_ads: int) -> Iterator[list[Entry]]:
         batch: list[Entry] = []
         count = 0
         for entry in entries:
             batch.append(entry)
-            count += len(self._numbers(entry) or ())
+            count += len(self._numbers(entry, places) or ())
             if count >= most_ads:
                 yield batch
                 batch = []
@@ -95,27 +122,53 @@ class PastPoll:
             yield batch
 
     def chunks(
-        self, ad_type: str | None = None, needs: Needs | None = None, having: Callable[[Header], bool] | None = None
+        self,
+        ad_type: str | None = None,
+        needs: Needs | None = None,
+        having: Callable[[Header], bool] | None = None,
+        places: Places | None = None,
     ) -> Iterator[tuple[Header, list[Ad]]]:
         """Yield its ads of one type, or of all, in their order. With `needs`, they may lack any other attribute.
 
         `having` chooses chunks by their headers. A header's `projection` is None if the ads were published whole.
         """
         entries = [entry for entry in self._of_type(ad_type) if having is None or having(entry.header)]
+        if places is not None:
+            entries = [entry for entry in entries if entry.header in places]
         is_compacted = any(entry.inbox_file is None for entry in entries)
         keys = keys_to_read(self._archive.database, self._day.files, needs) if is_compacted else None
         values_in_an_ad = _VALUES_IN_A_WHOLE_AD if keys is None else max(1, len(keys))
-        reader = InboxReader()
-        for batch in self._batches(entries, _MOST_VALUES // values_in_an_ad):
-            numbers = list(chain.from_iterable(self._numbers(entry) or () for entry in batch))
+        for batch in self._batches(entries, places, _MOST_VALUES // values_in_an_ad):
+            numbers = list(chain.from_iterable(self._numbers(entry, places) or () for entry in batch))
             restored = self._restore(numbers, keys) if numbers else {}
             for entry in batch:
-                if entry.inbox_file:
-                    yield entry.header, reader.part(entry).ads()
-                elif (chunk_numbers := self._numbers(entry)) is None:
-                    yield entry.header, Part(entry.header, self._stored[entry.header].body or b"").ads()
-                else:
+                chunk_numbers = self._numbers(entry, places)
+                if chunk_numbers is not None:
                     yield entry.header, [restored.get(number, {}) for number in chunk_numbers]
+                    continue
+                some = self._as_it_came(entry).ads()
+                yield entry.header, some if places is None else [some[place] for place in places[entry.header]]
+
+    def _numbers_named(self, fragment: str) -> set[int]:
+        files = holding(ADS, self._day.files)
+        if not files:
+            return set()
+        query = f"SELECT ad FROM {parquet(files)} WHERE contains(lower(name), ?)"
+        return {number for (number,) in self._archive.database.execute(query, [fragment]).fetchall()}
+
+    def named(self, ad_type: str, fragment: str, needs: Needs | None = None) -> Iterator[Ad]:
+        """Yield the ads whose Name, or GlobalJobId, holds some text, in any letter case. The others are not decoded."""
+        fragment = fragment.lower()
+        wanted = self._numbers_named(fragment)
+        places = {}
+        for entry in self._of_type(ad_type):
+            numbers = self._numbers(entry)
+            if numbers is None:
+                yield from _named_in(self._as_it_came(entry), fragment)
+            elif not wanted.isdisjoint(numbers):
+                places[entry.header] = [place for place, number in enumerate(numbers) if number in wanted]
+        for _, some in self.chunks(ad_type, needs, places=places):
+            yield from some
 
     def ads(self, ad_type: str | None = None, needs: Needs | None = None) -> Iterator[Ad]:
         """Like `chunks`, an ad at a time. 20,000 whole slots take gigabytes, so keep only what you need of them."""

@@ -1,21 +1,21 @@
 """The views that `poolstream query` offers, as SQL. docs/archive.md lists their columns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 
 from poolstream.core.config.attribute_lists import AttributeLists
-from poolstream.core.documents import GAP_TYPES
+from poolstream.core.documents import GAP_TYPES, DocumentBatch
 from poolstream.core.raw import is_workflow
 from poolstream.core.times import LATEST_TIME
 from poolstream.core.workflows.document_types import WORKFLOW_TYPES
-from poolstream.sinks.archive.database import identifier, literal, parquet, registered
+from poolstream.sinks.archive.database import Database, identifier, literal, parquet, registered
 from poolstream.sinks.archive.files import DataFile
 from poolstream.sinks.archive.raw_log.layout import ADS, CHANGES, SCHEMAS, SourceDay, holding
 from poolstream.sinks.archive.reading import Archive
-from poolstream.sinks.archive.results.documents import DOCUMENT_LAYOUTS, GAPS, DocumentLayout
+from poolstream.sinks.archive.results.documents import DOCUMENT_LAYOUTS, GAPS, DocumentLayout, NewDocuments
 from poolstream.sinks.archive.results.merging import KeyedLayout
 from poolstream.sinks.archive.results.points import POINTS
 from poolstream.sinks.archive.results.rollups import DAILY, HOURLY
@@ -54,17 +54,29 @@ def _column(name: str, sql_type: str, stored: pa.Field | None) -> str:
     return f"coalesce(try_cast({identifier(stored.name)} AS {sql_type}), {since_then})"
 
 
-def documents_view(
-    archive: Archive, layout: DocumentLayout, lists: AttributeLists, start: int = 0, end: int = LATEST_TIME
-) -> str:
-    """It has a column for each attribute that is listed or was stored, and for each derived value."""
-    stored = {field.name.lower(): field for field in archive.schema(layout)}
+def _with_declared_columns(rows: str, schema: pa.Schema, layout: DocumentLayout, lists: AttributeLists) -> str:
+    stored = {field.name.lower(): field for field in schema}
     columns = ["time", "pool"]
     for name, sql_type in _declared_columns(layout, lists).items():
         columns.append(f"{_column(name, sql_type, stored.pop(name.lower(), None))} AS {identifier(name)}")
     columns += [identifier(field.name) for field in stored.values() if field.name not in layout.schema.names]
     columns += ["kind", "source", "id", "other::JSON AS other", "ad::JSON AS ad"]
-    return f"(SELECT {', '.join(columns)} FROM {archive.rows(layout, start, end)})"
+    return f"(SELECT {', '.join(columns)} FROM {rows})"
+
+
+def documents_view(
+    archive: Archive, layout: DocumentLayout, lists: AttributeLists, start: int = 0, end: int = LATEST_TIME
+) -> str:
+    """It has a column for each attribute that is listed or was stored, and for each derived value."""
+    return _with_declared_columns(archive.rows(layout, start, end), archive.schema(layout), layout, lists)
+
+
+def unstored_view(
+    database: Database, layout: DocumentLayout, lists: AttributeLists, batches: Iterable[DocumentBatch]
+) -> str:
+    """Like `documents_view`, for documents that are at hand. Of those with one id, all are there."""
+    table = NewDocuments(layout, layout.schema).table_of(batches).drop_columns(["arrival", "lacking"])
+    return _with_declared_columns(registered(database, table), table.schema, layout, lists)
 
 
 def _raw_rows(archive: Archive, content: str, files_by_day: dict[SourceDay, list[DataFile]]) -> str:

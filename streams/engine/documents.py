@@ -176,6 +176,11 @@ def _build(table: AdTable, kind: str, rules: DocumentRules, ids: list[str], time
     return documents
 
 
+def as_documents(table: AdTable, kind: str, rules: DocumentRules) -> list[Document]:
+    """Return the ads as documents of any kind, for a view. They are not to be stored, and so have no ids."""
+    return _build(table, kind, rules, [""] * len(table), [table.now] * len(table))
+
+
 def _events(table: AdTable, ad_type: str, rules: DocumentRules) -> list[Document]:
     kind = kind_of(ad_type)
     # The id has neither the pool nor the poll's time in it, so that an event is one document however often it is read.

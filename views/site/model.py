@@ -155,3 +155,4 @@ class SiteHistory(Struct):
     times: list[int]
     step: int
     series: list[ChartSeries]
+    has_means: bool = False  # each value is the mean of the step that ends at its time

@@ -55,6 +55,7 @@ class Frame:
     points: dict[str, dict[_Series, Number]] = field(default_factory=dict)
     coverage: Coverage | None = None
     ended: bool = False  # a workflow's stale markers
+    is_settled: bool = False  # no more of its points are to come
     summary: Summary | None = None  # which does not cross the bus
     known_members: dict[tuple[str, str], frozenset[tuple[str, str]]] = field(default_factory=dict)
 
@@ -110,6 +111,8 @@ class Frame:
 
         A sum that the frame before had and that has ended would be here as a zero, so a missing one is only late.
         """
+        if self.is_settled:
+            return False
         if self.summary or self.partial or self.one("poolstream.definitions.blind") or _SUMS & self.points.keys():
             return False
         if before is None or self.time - before.time > MIN_HORIZON:  # a pool with no slots shows a snapshot later
@@ -248,6 +251,13 @@ class PointBook:
                 series = self._shared((machine, family.metric.labels))
                 if series and not isinstance(value, str):
                     frame.points.setdefault(name, {})[series] = value
+
+    def put(self, key: SourceKey, frame: Frame) -> None:
+        """Keep a frame that was made elsewhere. Its maker has chosen which to keep, so nothing is dropped."""
+        frames = self._sources.setdefault(key, _Frames())
+        frames.at[frame.time] = frame
+        insort(frames.times, frame.time)
+        self.last = max(self.last, frame.time)
 
     def _shared(self, series: _Series) -> _Series | None:
         """Return one copy for all frames; or None for a daemon's second listing, which must not count."""

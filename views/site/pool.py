@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import cast
 
 from poolstream.views.site.model import (
     STATUSES,
@@ -31,6 +32,11 @@ def _daemons_in(frame: Frame) -> frozenset[DaemonKey]:
     return frame.members("htcondor.daemon.duty_cycle", "daemon") | frame.members("htcondor.daemon.last_heard", "daemon")
 
 
+def _as_count(value: Number) -> int:
+    """A period's mean has a fraction, which must not be cut off. A Counter adds it up all the same."""
+    return cast(int, value)
+
+
 def jobs_by_schedd(frame: Frame, metric: str) -> dict[str, Jobs]:
     found: dict[str, Jobs] = defaultdict(Counter)
     for _, labels, value in frame.rows(metric):
@@ -40,7 +46,7 @@ def jobs_by_schedd(frame: Frame, metric: str) -> dict[str, Jobs]:
         status = labels.get("status", "")
         if status == "transferring_output":
             status = "running"  # as the schedd itself counts them
-        found[labels.get("schedd", "")][group, status] += int(value)
+        found[labels.get("schedd", "")][group, status] += _as_count(value)
     return found
 
 
@@ -99,7 +105,7 @@ class _DaemonPoints:
             last_report = self._heard.get(("schedd", schedd), 0) - _ONE_REPORT
             heard = submitters_heard.get((labels.get("submitter", ""), schedd))
             if heard is None or heard >= last_report:
-                found[schedd][labels.get("group", ""), labels.get("status", "")] += int(value)
+                found[schedd][labels.get("group", ""), labels.get("status", "")] += _as_count(value)
         return found
 
     def listings(self) -> Iterator[Listing]:

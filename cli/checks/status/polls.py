@@ -1,4 +1,4 @@
-"""What `poolstream status` learns of a source's recent polls, from Kafka or from OpenSearch."""
+"""What `poolstream status` learns of a source's recent polls, from Kafka or from a store."""
 
 from dataclasses import dataclass, field
 
@@ -43,5 +43,5 @@ class Polls:
     first_poll_advanced: float | None = None  # when the last part came, if the only poll is not finished
     last_ads: list[Part] = field(default_factory=list)  # the newest complete poll that had any ads
 
-    # Only OpenSearch has this.
+    # Only the stores have this.
     blind_count: int = 0

@@ -1,4 +1,4 @@
-"""What `poolstream status` reads: the recent polls in Kafka or OpenSearch, and the consumer groups."""
+"""What `poolstream status` reads: the recent polls in Kafka, OpenSearch or the archive, and the consumer groups."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,7 @@ from confluent_kafka.admin import AdminClient
 
 from poolstream.cli.checks.status.from_kafka import SourceLog
 from poolstream.cli.checks.status.polls import Key, Polls
-from poolstream.cli.running.runtime import has_central, need_central
+from poolstream.cli.running.runtime import has_central, need_archive, need_central
 from poolstream.core.config import Config
 from poolstream.core.errors import SetupError
 from poolstream.core.kafka import positions
@@ -18,6 +18,7 @@ from poolstream.core.kafka.admission import admitted
 from poolstream.core.kafka.clients import TIMEOUT, Connection, LogReader
 from poolstream.core.kafka.topics import Topics
 from poolstream.core.registry import sink_types
+from poolstream.sinks.archive.config import ArchiveSettings, archive_settings
 from poolstream.sinks.opensearch.config import OpenSearch, opensearch_settings
 
 
@@ -58,11 +59,18 @@ def polls_in_opensearch(settings: OpenSearch, start: float) -> dict[Key, Polls]:
     return read_polls(settings, start)
 
 
+def polls_in_archive(settings: ArchiveSettings, start: float) -> dict[Key, Polls]:
+    need_archive("`poolstream status` with no [kafka] table")
+    from poolstream.cli.checks.status.from_archive import read_polls
+
+    return read_polls(settings, start)
+
+
 def can_read_polls(config: Config) -> bool:
     """Whether the config names a place that holds the recent polls, and this install can read it."""
     if config.kafka:
         return True
-    return opensearch_settings(config) is not None and has_central()
+    return bool(opensearch_settings(config) or archive_settings(config)) and has_central()
 
 
 def recent_polls(config: Config, pools: Sequence[str], start: float) -> dict[Key, Polls]:
@@ -71,8 +79,12 @@ def recent_polls(config: Config, pools: Sequence[str], start: float) -> dict[Key
         found = polls_in_kafka(Topics(config), pools, start)
     elif opensearch := opensearch_settings(config):
         found = polls_in_opensearch(opensearch, start)
+    elif archive := archive_settings(config):
+        found = polls_in_archive(archive, start)
     else:
-        raise SetupError("status reads [kafka] or [sinks.opensearch], and the config has neither; see `run --health`")
+        raise SetupError(
+            "status reads [kafka], [sinks.opensearch] or [sinks.archive], and the config has none; see `run --health`"
+        )
     return {(pool, source): polls for (pool, source), polls in found.items() if pool in pools or not pools}
 
 

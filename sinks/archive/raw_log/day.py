@@ -101,24 +101,30 @@ class RawDay:
         stored = list(map(Entry, stored_headers(self.files)))
         return _in_order(stored + self.arrivals) if self.arrivals else stored
 
-    def polls(self) -> list[PollOutline]:
-        """Return how each poll went, without restoring an ad."""
+    def summaries(self) -> dict[Header, bytes]:
+        """Return the body of each poll's last message."""
         summaries = stored_summaries(self.files)
-        with_whole = stored_times_with(self.files, whole=True)
-        with_projected = stored_times_with(self.files, whole=False)
         reader = InboxReader()
         for entry in self.arrivals:
-            header = entry.header
+            if entry.header.last:
+                summaries.setdefault(entry.header, reader.part(entry).body)
+        return summaries
+
+    def polls(self) -> list[PollOutline]:
+        """Return how each poll went, without restoring an ad."""
+        with_whole = stored_times_with(self.files, whole=True)
+        with_projected = stored_times_with(self.files, whole=False)
+        for header, _, _ in self.arrivals:
             if header.last:
-                summaries.setdefault(header, reader.part(entry).body)
-            elif header.projection is None:
+                continue
+            if header.projection is None:
                 with_whole.add(header.time)
             else:
                 with_projected.add(header.time)
         whole = with_whole - with_projected
         return [
             PollOutline(header.time, _has_failed(Part(header, body)), header.time in whole)
-            for header, body in summaries.items()
+            for header, body in self.summaries().items()
         ]
 
     def parts(

@@ -159,11 +159,13 @@ class NewDocuments:
 
     def rows(self, bodies: Iterable[bytes]) -> pa.Table:
         """Return the messages' documents, with their `day`, `arrival` and `lacking`."""
+        return self.table_of(_BATCH.decode(records.decompress(body)) for body in bodies)
+
+    def table_of(self, batches: Iterable[DocumentBatch]) -> pa.Table:
         tables = []
         rows: list[tuple[int, DocumentBatch, Document]] = []
         arrival = 0
-        for body in bodies:
-            batch = _BATCH.decode(records.decompress(body))
+        for batch in batches:
             for document in batch.documents:
                 arrival += 1
                 rows.append((arrival, batch, document))

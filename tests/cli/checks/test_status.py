@@ -25,6 +25,7 @@ from tests.end_to_end.test_security import allow
 from tests.helpers import batches_of, cli, cli_here, job, loaded, schedd, slot, snapshot, write
 from tests.services.process import wait_for
 from tests.services.site import Site, write_config
+from tests.sinks.archive import Shelf
 from tests.views import access_point, submitter
 
 
@@ -132,9 +133,9 @@ def test_with_no_broker_it_reads_what_opensearch_holds(tmp_path, unique, opensea
     assert "0.2% of those asked" in status(tmp_path / "site.toml")["sources"][1]["detail"]
 
 
-@pytest.fixture(params=["kafka", "opensearch"])
+@pytest.fixture(params=["kafka", "opensearch", "archive"])
 def deployed(request, tmp_path, unique, kafka, opensearch):
-    """Return a config whose store holds some polls: Kafka as `produce` leaves it, or OpenSearch as `run` does."""
+    """Return a config whose store holds some polls: Kafka as `produce` leaves it, or a sink as `run` does."""
 
     def deploy(pools, snapshots, metrics=None):
         paths = [write(tmp_path / "own.metrics", metrics)] if metrics else []
@@ -143,9 +144,14 @@ def deployed(request, tmp_path, unique, kafka, opensearch):
             site = Site(tmp_path, unique, kafka, kafka_settings={"partitions": 1}, **tables)
             site.publish(*snapshots)
             return site.config
+        batches = batches_of(Engine(loaded(paths)), [part for parts in snapshots for part in parts])
+        if request.param == "archive":
+            shelf = Shelf(tmp_path, **tables)
+            shelf.store(*snapshots, *batches)
+            return shelf.config
         store = {"endpoint": opensearch.url, "index_prefix": unique}
         sink = OpenSearchSink(OpenSearch(**store))
-        for batch in batches_of(Engine(loaded(paths)), [part for parts in snapshots for part in parts]):
+        for batch in batches:
             assert sink.send(sink.wanted(batch), Backoff("OpenSearch", threading.Event(), patience=60)) == []
         opensearch.call("POST", f"{unique}-*/_refresh")
         return write_config(tmp_path / "site.toml", tables | {"sinks": {"opensearch": store}})

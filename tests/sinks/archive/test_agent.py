@@ -54,4 +54,4 @@ def test_two_workers_a_kill_and_a_restored_backup_store_everything_once(site, tm
     sql = """SELECT name, pool, list(value ORDER BY time) FROM points WHERE name IN ('Cores', 'Direct')
         GROUP BY ALL ORDER BY ALL"""
     assert shelf.steady(sql) == [*(("Cores", pool, list(range(1, 10))) for pool in "abc"), ("Direct", "north", [5])]
-    assert sorted(letter.stage for letter, _ in site.letters()) == ["sink-archive", "stream"]
+    assert sorted(letter.stage for letter in site.letters()) == ["sink-archive", "stream"]

@@ -9,7 +9,7 @@ import pytest
 from poolstream.sinks.opensearch import schema
 from poolstream.sinks.opensearch import usage as reader
 from poolstream.sinks.opensearch.config import OpenSearch
-from tests.helpers import cli_here, fault, job, write
+from tests.helpers import DATA, cli_here, fault, job, write
 from tests.services.site import write_config
 
 
@@ -114,3 +114,21 @@ def test_each_kind_of_job_counts_as_its_documents_do(stored, case, group, figure
     assert {name: answer["total"][name] for name in figures} == pytest.approx(figures)
     if group:
         assert [row["key"] for row in answer["rows"]] == [{"group": group}]
+
+
+def test_the_archive_gives_the_same_figures(opensearch, unique, tmp_path):
+    sinks = {"sinks.opensearch": {"endpoint": opensearch.url, "index_prefix": unique}, "sinks.archive": {"path": "a"}}
+    config = write_config(tmp_path / "site.toml", sinks)
+    cli_here(
+        "replay",
+        config,
+        "--pool=north",
+        "--files",
+        DATA / "epochs/history.gz",
+        "--files",
+        DATA / "universes/history.ads",
+    )
+    opensearch.call("POST", f"{unique}-*/_refresh")
+    options = ("--from=2026", "--to=2027", "--every=day", "--by=group,user,status,RequestCpus", "--format=csv")
+    indexed, archived = (cli_here("usage", config, *options, f"--store={store}") for store in ("opensearch", "archive"))
+    assert indexed.stdout == archived.stdout and len(indexed.stdout.splitlines()) > 5

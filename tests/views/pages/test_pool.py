@@ -42,9 +42,8 @@ def traces(page, section):
     return page.locator(f"#{section} .chart").first.evaluate(values)
 
 
-def test_the_demo_shows_what_its_recordings_hold(chromium, tmp_path):
-    [config] = re.findall(r"poolstream report (\S+) --output", (ROOT / "Makefile").read_text())
-    done = cli("report", ROOT / config, "--output", tmp_path / "demo.html")
+def test_the_demo_shows_what_its_recordings_hold(chromium, demo, tmp_path):
+    done = cli("report", demo, "--output", tmp_path / "demo.html")
     assert done.stderr == f"wrote {tmp_path / 'demo.html'}\n"
     own = [ad for name in ("east", "west") for ad in recorded(name, 39) if ad.get("Name") == f"ap1.{name}.example.org"]
     jobs = [str(sum(int(ad[f"Total{status}Jobs"]) for ad in own)) for status in ("Running", "Idle", "Held")]
