@@ -1,10 +1,12 @@
 """The commands that answer tickets."""
 
 import os
+from typing import Any
 
 import click
 
-from poolstream.cli.commands.options import NamedPath, Time, format_option, pools_option
+from poolstream.cli.commands.completion import words as choices
+from poolstream.cli.commands.options import NamedPath, Time, format_option, period_options, pools_option
 
 
 def _target_and_job(words: tuple[str, ...], from_files: bool, needs_job: bool) -> tuple[str | None, str | None]:
@@ -84,4 +86,128 @@ def why(
     click.echo(json_text(as_json(explanation)) if form == "json" else as_text(explanation, question.subject), nl=False)
 
 
-COMMANDS: list[click.Command] = [why]
+def _config_and_name(words: tuple[str, ...], what: str, is_needed: bool) -> tuple[str, str | None]:
+    """The config may be left out for $POOLSTREAM_CONFIG."""
+    default = os.environ.get("POOLSTREAM_CONFIG")
+    if default and len(words) < 2 and not (words and os.path.isfile(words[0])):
+        words = (default, *words)
+    if not (2 if is_needed else 1) <= len(words) <= 2:
+        raise click.UsageError(f"give a config, and then {what}")
+    return words[0], words[1] if len(words) == 2 else None
+
+
+def _print_json(answer: object) -> None:
+    import msgspec
+
+    from poolstream.cli.printing import json_text
+
+    click.echo(json_text(msgspec.to_builtins(answer)), nl=False)
+
+
+@click.command()
+@click.argument("words", metavar="CONFIG JOB", nargs=-1, type=NamedPath())
+@click.option("--schedd", metavar="NAME", help="The job's schedd. Its domain may be left out.")
+@pools_option
+@format_option("table", "json")
+def job(words: tuple[str, ...], schedd: str | None, pools: tuple[str, ...], form: str) -> None:
+    """Tell what happened to a job: its waits, attempts, holds and usage.
+
+    JOB is 12.0, a cluster such as 12, or a GlobalJobId. It may be queued or finished. This reads the archive.
+
+    \b
+    poolstream job site.toml 12.0 --schedd ap1
+    poolstream job site.toml 'ap1.example.org#12.0#1772323200' --format json
+    """
+    config, name = _config_and_name(words, "one JOB", is_needed=True)
+    from poolstream.cli.running.runtime import need_archive
+
+    need_archive("`poolstream job`")
+    from poolstream.cli.answers import stored
+    from poolstream.views.jobs.naming import parse_job_name
+    from poolstream.views.jobs.story.text import as_text
+
+    story = stored.job(config, parse_job_name(name or "", schedd), pools)
+    if form == "json":
+        _print_json(story)
+    else:
+        click.echo(as_text(story), nl=False)
+
+
+@click.command()
+@click.argument("words", metavar="CONFIG [NAME]", nargs=-1, type=NamedPath())
+@click.option(
+    "--at", "--to", type=Time(relative=True), help="The moment, and the period's end.  [default: the last poll]"
+)
+@click.option("--from", "start", type=Time(relative=True), help="The period's start.  [default: a week before]")
+@pools_option
+@format_option("table", "json")
+def host(words: tuple[str, ...], at: int | None, start: int | None, pools: tuple[str, ...], form: str) -> None:
+    """Tell what ran on a host, how often it failed, and what changed on it.
+
+    Without NAME, it lists the hosts that fail or lose jobs far more often than the same users' jobs do elsewhere.
+    This reads the archive.
+
+    \b
+    poolstream host site.toml
+    poolstream host site.toml ep7 --at 2026-03-01T02:00Z --from 2026-02-01
+    """
+    config, name = _config_and_name(words, "at most one NAME", is_needed=False)
+    from poolstream.cli.running.runtime import need_archive
+
+    need_archive("`poolstream host`")
+    from poolstream.cli.answers import stored
+    from poolstream.views.jobs.hosts.answer import HostAnswer
+    from poolstream.views.jobs.hosts.text import host_as_text, hosts_as_text
+
+    answer = stored.host(config, name, start, at, pools)
+    if form == "json":
+        _print_json(answer)
+    else:
+        click.echo(host_as_text(answer) if isinstance(answer, HostAnswer) else hosts_as_text(answer), nl=False)
+
+
+@click.command()
+@click.argument(
+    "paths", metavar="CONFIG|FILE...", nargs=-1, required=True, type=NamedPath(), envvar="POOLSTREAM_CONFIG"
+)
+@period_options("the 30 days up to the last poll, or all of the files")
+@click.option(
+    "--by",
+    default="user",
+    metavar="NAMES",
+    shell_complete=choices("user", "group", "batch", "site", "schedd", "pool"),
+    show_default=True,
+    help="user, group, batch, site, schedd or pool, parted by commas.",
+)
+@pools_option
+@format_option("table", "csv", "json")
+def waste(paths: tuple[str, ...], form: str, **options: Any) -> None:
+    """Show who left cores, memory and GPUs unused or lost them, and what to ask for.
+
+    A name that ends in .toml is a config, whose archive is read. Any other is a history or an epoch file, or - for
+    standard input, and needs no config.
+
+    \b
+    poolstream waste site.toml --from 7d --by batch
+    poolstream waste /var/lib/condor/spool/history* --format csv
+    """
+    from poolstream.cli.running.runtime import need_archive
+
+    need_archive("`poolstream waste`")
+    from poolstream.cli.answers import stored
+    from poolstream.views.jobs.waste.text import as_csv, as_text
+
+    is_config = [path.lower().endswith(".toml") or path == os.environ.get("POOLSTREAM_CONFIG") for path in paths]
+    if is_config == [True]:
+        answer = stored.waste_in_archive(paths[0], stored.WasteOptions(**options))
+    elif any(is_config) or options["pools"]:
+        raise click.UsageError("give either one config, perhaps with --pool, or history files")
+    else:
+        answer = stored.waste_in_files(paths, stored.WasteOptions(**options))
+    if form == "json":
+        _print_json(answer)
+    else:
+        click.echo(as_csv(answer) if form == "csv" else as_text(answer), nl=False)
+
+
+COMMANDS: list[click.Command] = [why, job, host, waste]

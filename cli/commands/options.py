@@ -125,3 +125,31 @@ page_option = click.option(
     type=click.Path(dir_okay=False),
     help="The page to write.",
 )
+
+
+def period_options(default: str) -> Callable[[Command], Command]:
+    """The options that name a period of the calendar. `default` says which it is without them."""
+    options = [
+        click.option("--month", metavar="YYYY-MM", help=f"One month.  [default: {default}]"),
+        click.option(
+            "--from", "start", metavar="DATE", help="The first day, or a month, a time, or an age such as 7d."
+        ),
+        click.option(
+            "--to", "end", metavar="DATE", help="The last day or month, which is included. A time of day is not."
+        ),
+        click.option(
+            "--time-zone",
+            "zone",
+            default="UTC",
+            metavar="NAME",
+            show_default=True,
+            help="The zone of all dates, such as Europe/Berlin.",
+        ),
+    ]
+
+    def add_options(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return add_options

@@ -5,23 +5,13 @@ from typing import Any
 import click
 
 from poolstream.cli.commands.completion import words
-from poolstream.cli.commands.options import config_argument, format_option, pools_option
+from poolstream.cli.commands.options import config_argument, format_option, period_options, pools_option
 
 
 @click.command()
 @config_argument
-@click.option("--month", metavar="YYYY-MM", help="One month.  [default: this one]")
-@click.option("--from", "start", metavar="DATE", help="The first day, or a month, a time, or an age such as 7d.")
-@click.option("--to", "end", metavar="DATE", help="The last day or month, which is included. A time of day is not.")
+@period_options("this one")
 @click.option("--every", type=click.Choice(["day", "week", "month"]), help="Rows for each. Weeks begin on Monday.")
-@click.option(
-    "--time-zone",
-    "zone",
-    default="UTC",
-    metavar="NAME",
-    show_default=True,
-    help="The zone of all dates, such as Europe/Berlin.",
-)
 @click.option(
     "--by",
     default="group",

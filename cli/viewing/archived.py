@@ -1,18 +1,25 @@
 """`top` and `report` on an archive."""
 
+import logging
 import threading
 import time
 from pathlib import Path
 
-from poolstream.cli.running.runtime import need_central
+import msgspec
+
+from poolstream.cli.running.runtime import has_central, need_archive
 from poolstream.cli.viewing.feeds import Feed, Period, feed_kind, has_live_sources
 from poolstream.core.config import Config
 from poolstream.core.errors import Failure
+from poolstream.sinks.archive import ARCHIVE
 from poolstream.sinks.archive.config import archive_settings, needed_archive
-from poolstream.views.site.model import Overview, SiteHistory
+from poolstream.views.site.model import HostRecord, Overview, SiteHistory
 from poolstream.views.site.overview import overview
 
+log = logging.getLogger("poolstream")
+
 _PAUSE = 10  # seconds between two readings
+_HOSTS_PAUSE = 300
 
 
 def has_archive(config: Config) -> bool:
@@ -33,7 +40,7 @@ class ArchiveFeed(Feed):
     origin = "from the archive"
 
     def __init__(self, config: Config, only: tuple[str, ...], period: Period | None) -> None:
-        need_central("reading the archive")
+        need_archive("reading the archive")
         super().__init__(config, only, period)
         self._settings = needed_archive(config)
         self._view: Overview | None = None
@@ -75,6 +82,34 @@ class ArchiveFeed(Feed):
 
     def history(self, end: int) -> SiteHistory:
         return self._history or super().history(end)
+
+
+class BlackHoles:
+    """Adds to any feed's overview the hosts that the config's archive shows to be black holes, if there is one."""
+
+    def __init__(self, config: Config, only: tuple[str, ...]) -> None:
+        self._config = config
+        self._only = only
+        self._can_read = has_archive(config) and has_central(ARCHIVE.libraries)
+        self._found: list[HostRecord] | None = None
+        self._found_for = 0
+
+    def _read(self, moment: int) -> list[HostRecord]:
+        from poolstream.sinks.archive.reading import open_archive
+        from poolstream.views.jobs.hosts.black_holes import black_holes_at
+        from poolstream.views.jobs.records import Records
+
+        with open_archive(needed_archive(self._config)) as archive:
+            return black_holes_at(Records.of(archive, self._config, self._only), moment)
+
+    def add_to(self, view: Overview) -> Overview:
+        if self._can_read and abs(view.time - self._found_for) >= _HOSTS_PAUSE:
+            self._found_for = view.time
+            try:
+                self._found = self._read(view.time)
+            except Failure as failure:  # the rest of the view is still of use
+                log.warning("can't look for black holes: %s", failure)
+        return msgspec.structs.replace(view, black_holes=self._found)
 
 
 def choose_feed(

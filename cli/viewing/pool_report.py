@@ -9,7 +9,7 @@ import msgspec
 
 from poolstream.cli.progress import Progress
 from poolstream.cli.running.runtime import stop_on_signals
-from poolstream.cli.viewing.archived import ArchiveFeed, choose_feed
+from poolstream.cli.viewing.archived import ArchiveFeed, BlackHoles, choose_feed
 from poolstream.cli.viewing.feeds import BusFeed, Feed, Period, PollingFeed, RecordedFeed
 from poolstream.cli.viewing.target import Target
 from poolstream.cli.viewing.watching import HeldWarnings, in_background, need_something, print_view, read_once
@@ -104,7 +104,7 @@ def report(target: Target, start: int | None, end: int | None, seconds: int | No
         else:
             read_once(feed)
         last = period_end if kind in (BusFeed, ArchiveFeed) else feed.now()
-        view = feed.overview(last, since=period_start)
+        view = BlackHoles(config, target.pools).add_to(feed.overview(last, since=period_start))
         warnings.view = view
     need_something(view)
     notes = view.notes + [Note("warning", text) for text in warnings.unsaid()]  # a page's readers never see the log

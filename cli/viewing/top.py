@@ -16,7 +16,7 @@ from rich.console import Console
 from rich.text import Text
 
 from poolstream.cli.running.runtime import stop_on_signals
-from poolstream.cli.viewing.archived import choose_feed
+from poolstream.cli.viewing.archived import BlackHoles, choose_feed
 from poolstream.cli.viewing.feeds import Feed
 from poolstream.cli.viewing.target import Target
 from poolstream.cli.viewing.watching import (
@@ -114,12 +114,12 @@ class _Live:
             if distance:
                 self._offset = (self._offset or 0) + distance
 
-    def show(self, running: Future[None], warnings: HeldWarnings) -> None:
+    def show(self, running: Future[None], warnings: HeldWarnings, black_holes: BlackHoles) -> None:
         while not self._stopping.is_set():
             with _full_screen(self._console):
                 self._drawn = ""
                 while not (self._stopping.is_set() or self._suspending.is_set()):
-                    view = self._feed.overview()
+                    view = black_holes.add_to(self._feed.overview())
                     warnings.view = view
                     if not self._target.is_config and all(source.state == "failed" for source in view.sources):
                         need_something(view)  # most likely a slip in the address
@@ -136,6 +136,7 @@ def top(target: Target, once: bool, as_json: bool) -> None:
     config = target.config()
     kind = choose_feed(config, target.pools, target.archive, wants_past=False, watching=True)
     feed = kind(config, target.pools, None)
+    black_holes = BlackHoles(config, target.pools)
     console = Console(highlight=False)
     can_redraw = sys.stdout.isatty() and console.is_terminal and not console.is_dumb_terminal
     live = can_redraw and not once and not as_json
@@ -143,10 +144,10 @@ def top(target: Target, once: bool, as_json: bool) -> None:
         if live:
             stopping = stop_on_signals()
             with in_background(feed) as running:
-                _Live(console, target, feed, stopping).show(running, warnings)
+                _Live(console, target, feed, stopping).show(running, warnings, black_holes)
             return
         read_once(feed)
-        view = feed.overview()
+        view = black_holes.add_to(feed.overview())
         warnings.view = view
     need_something(view)
     if as_json:

@@ -17,7 +17,7 @@ from poolstream.core.raw import Header, Part, Summary, ads_in
 from poolstream.sinks.archive.database import parquet, registered
 from poolstream.sinks.archive.days import day_of
 from poolstream.sinks.archive.raw_log.day import Entry, InboxReader, RawDay
-from poolstream.sinks.archive.raw_log.layout import ADS, CHANGES, holding
+from poolstream.sinks.archive.raw_log.layout import ADS, CHANGES, MESSAGES, holding
 from poolstream.sinks.archive.raw_log.messages import StoredMessage, stored_messages
 from poolstream.sinks.archive.raw_log.restoring import MEMBERS, Needs, among, keys_to_read
 from poolstream.sinks.archive.reading import Archive
@@ -69,6 +69,11 @@ class PastPoll:
     def is_whole(self, ad_type: str | None = None) -> bool:
         """Whether its ads of a type, or all its ads, were published with all their attributes."""
         return _is_whole([entry.header for entry in self._of_type(ad_type)])
+
+    def may_have(self, ad_type: str, attribute: str) -> bool:
+        """Whether an attribute was asked for, of all its ads of a type."""
+        projections = {entry.header.projection for entry in self._of_type(ad_type)}
+        return all(names is None or attribute.lower() in names.lower().split(",") for names in projections)
 
     @cached_property
     def _stored(self) -> dict[Header, StoredMessage]:
@@ -231,3 +236,29 @@ def last_poll(archive: Archive, pool: str, source: str, time: int, since: int = 
 def last_whole_poll(archive: Archive, pool: str, source: str, time: int, since: int = 0) -> PastPoll | None:
     """Return the last poll at or before a time whose ads are all whole."""
     return next(polls_until(archive, pool, source, time, since, _is_whole), None)
+
+
+def _last_time_with(archive: Archive, day: RawDay, fragment: str) -> int | None:
+    """Return the time of a day's last compacted poll that had an ad whose name holds some text."""
+    if not holding(ADS, day.files):
+        return None
+    query = f"SELECT list(ad) FROM {parquet(holding(ADS, day.files))} WHERE contains(lower(name), ?)"
+    [(numbers,)] = archive.database.execute(query, [fragment.lower()]).fetchall()
+    if not numbers:
+        return None
+    query = f"SELECT epoch(max(time))::BIGINT FROM {parquet(holding(MESSAGES, day.files))} WHERE list_has_any(ads, ?)"
+    [(time,)] = archive.database.execute(query, [numbers]).fetchall()
+    return None if time is None else int(time)
+
+
+def polls_that_may_name(archive: Archive, pool: str, source: str, fragment: str, days: int) -> Iterator[PastPoll]:
+    """Search a source's last days for an ad. Yield the polls in the inbox, and each day's last that has it."""
+    source_days = [source_day for source_day in archive.source_days([pool]) if source_day.source == source]
+    for source_day in reversed(source_days[-days:]):
+        day = archive.raw_day(source_day)
+        times = {entry.header.time for entry in day.arrivals}
+        if (compacted := _last_time_with(archive, day, fragment)) is not None:
+            times.add(compacted)
+        if times:
+            polls = polls_until(archive, pool, source, max(times), min(times))
+            yield from (poll for poll in polls if poll.time in times)

@@ -10,7 +10,7 @@ from poolstream.core.ads import Ad
 from poolstream.core.ads.types import DOCUMENT_KIND_NAMES, JOB, MACHINE
 from poolstream.core.config import Config, Definitions, Documents
 from poolstream.core.documents import Document
-from poolstream.core.raw import QUEUE
+from poolstream.core.raw import QUEUE, WORKFLOW
 from poolstream.core.times import LATEST_TIME
 from poolstream.metric_defs.document_rules import DocumentRules
 from poolstream.metric_defs.expressions.references import attributes_read_by
@@ -104,6 +104,12 @@ class Records:
     def pools_with(self, source: str) -> list[str]:
         """Return the pools that have polls of a source, which may also be tailed as SOURCE@SCHEDD."""
         return sorted({pool for pool, name in self._sources if name.partition("@")[0] == source})
+
+    def last_time(self) -> int | None:
+        """Return the time of the last poll of a collector or a schedd."""
+        source_days = [day for day in self.archive.source_days(self.only) if not day.source.startswith(WORKFLOW)]
+        last_days = [day for day in source_days if day.day == source_days[-1].day]
+        return max((time for day in last_days for time in self.archive.raw_day(day).last_times()), default=None)
 
     def last_queues(self, pool: str, time: int = LATEST_TIME) -> Iterator[tuple[PastPoll, set[str] | None]]:
         """Yield the last poll of a pool's queues, and earlier ones for the schedds that did not answer it.

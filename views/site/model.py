@@ -119,6 +119,25 @@ class WorkflowStatus(Struct):
     retries: Figure
 
 
+class HoldReason(Struct):
+    reason: str
+    jobs: Figure
+
+
+class HostRecord(Struct):
+    """How a host's runs of jobs ended. A bad one failed, or was evicted, held or lost."""
+
+    host: str
+    pool: str
+    runs: int
+    bad: int
+    compared: int  # the runs whose users also ran elsewhere
+    compared_bad: int
+    expected_bad: float  # of the compared ones, had they gone as they did elsewhere
+    users_affected: int
+    is_black_hole: bool = False
+
+
 class Note(Struct, frozen=True):
     level: Literal["warning", "info"]
     text: str
@@ -141,6 +160,8 @@ class Overview(Struct):
     sources: list[SourceStatus]
     notes: list[Note]
     version: int = VERSION
+    holds: list[HoldReason] = []  # of the queues that are polled
+    black_holes: list[HostRecord] | None = None  # in the day before; None without an archive
 
 
 class ChartSeries(Struct):

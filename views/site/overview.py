@@ -1,13 +1,16 @@
 """From points to an overview. Like the engine, it reads no clock, network or file."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+
+from msgspec.structs import replace
 
 from poolstream.core.raw import CATALOG, COLLECTOR, QUEUE, WORKFLOWS, is_workflow
 from poolstream.views.site.model import (
     UNKNOWN,
     Daemon,
     Figure,
+    HoldReason,
     Manager,
     Note,
     Number,
@@ -138,6 +141,24 @@ def _workflows(runs: list[SourceAtTime], since: int, with_ended: bool) -> list[W
     return sorted(by_id.values(), key=_workflow_order)
 
 
+def _holds(queues: list[SourceAtTime]) -> list[HoldReason]:
+    """Count the held jobs by reason, the commonest first."""
+    by_queue = []
+    for queue in queues:
+        counts: Counter[str] = Counter()
+        for _, labels, jobs in queue.frame.rows("htcondor.queue.holds") if queue.frame else ():
+            counts[labels.get("reason", "")] += round(jobs)
+        by_queue.append((counts, _trust(queue)))
+    holds = []
+    for reason in {reason for counts, _ in by_queue for reason in +counts}:
+        figures = [
+            UNKNOWN if trust.value is None else replace(trust, value=counts[reason]) for counts, trust in by_queue
+        ]
+        holds.append(HoldReason(reason, total(figures)))
+    holds = [hold for hold in holds if hold.jobs.value]
+    return sorted(holds, key=lambda hold: (-(hold.jobs.value or 0), hold.reason))
+
+
 def _trust(source: SourceAtTime) -> Figure:
     """Return a zero that is marked as the source's figures would be, or UNKNOWN if it gives none."""
     if source.frame is None or (source.status.source == CATALOG and _lacks_cctools(source)):
@@ -219,4 +240,5 @@ def overview(book: PointBook, now: int, since: int | None = None) -> Overview:
         workflows=workflows,
         sources=[source.status for source in sources],
         notes=list(_notes(site, sources, daemons)),
+        holds=_holds(by_kind[QUEUE]),
     )

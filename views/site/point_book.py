@@ -22,7 +22,7 @@ _OF_THE_PACK = ("htcondor.pool.cores", "htcondor.schedd.jobs", "htcondor.daemon.
 NAMES = _SUMS | set(
     """poolstream.source.up poolstream.source.ads poolstream.source.coverage poolstream.definitions.blind
     poolstream.schedd.up poolstream.catalog.up
-    htcondor.queue.routed_jobs
+    htcondor.queue.routed_jobs htcondor.queue.holds
     htcondor.pool.gpus htcondor.schedd.jobs htcondor.schedd.flocked_jobs htcondor.visitor.jobs
     htcondor.visitor.last_heard htcondor.group.usage htcondor.group.quota htcondor.group.demand
     htcondor.daemon.duty_cycle htcondor.daemon.last_heard htcondor.negotiator.cycle.duration

@@ -10,6 +10,8 @@ from poolstream.views.site.model import (
     STATUSES,
     Daemon,
     Figure,
+    HoldReason,
+    HostRecord,
     Manager,
     Number,
     Overview,
@@ -31,6 +33,10 @@ def screen_tables(view: Overview, width: int | None, unicode: bool) -> list[Scre
     if view.site:
         tables.append(_pools(view, view.site, width, unicode))
         tables.append(_groups(view))
+    if view.black_holes:
+        tables.append(_black_holes(view.black_holes))
+    if view.holds:
+        tables.append(_holds(view.holds))
     if view.shares:
         tables.append(_shares(view, several_pools))
     if view.daemons:
@@ -124,6 +130,21 @@ def _groups(view: Overview) -> ScreenTable:
     for status in STATUSES:
         columns.append(_figures(status.upper(), [group.jobs[status] for group in view.groups]))
     return ScreenTable(columns, view.group_count)
+
+
+def _black_holes(rows: list[HostRecord]) -> ScreenTable:
+    columns = [
+        _names("BLACK HOLE", [row.host for row in rows]),
+        _names("POOL", [row.pool for row in rows], drop_rank=2),
+        _figures("RUNS IN A DAY", [Figure(row.runs) for row in rows]),
+        _figures("FAILED OR LOST", [Figure(row.bad / row.runs) for row in rows], cells.percent),
+        _figures("ELSEWHERE", [Figure(row.expected_bad / row.compared) for row in rows], cells.percent, drop_rank=1),
+    ]
+    return ScreenTable(columns)
+
+
+def _holds(rows: list[HoldReason]) -> ScreenTable:
+    return ScreenTable([_names("HELD FOR", [row.reason for row in rows]), _figures("JOBS", [row.jobs for row in rows])])
 
 
 def _shares(view: Overview, several_pools: bool) -> ScreenTable:

@@ -15,7 +15,7 @@ from poolstream.sinks.archive import inbox
 from poolstream.sinks.archive.database import Database
 from poolstream.sinks.archive.files import DataFile
 from poolstream.sinks.archive.raw_log.comparing import AdKey, Comparer, KnownAd
-from poolstream.sinks.archive.raw_log.layout import ADS, STATE, SourceDay, holding, piece_of
+from poolstream.sinks.archive.raw_log.layout import ADS, MESSAGES, STATE, SourceDay, holding, piece_of
 from poolstream.sinks.archive.raw_log.messages import (
     HEADER,
     stored_headers,
@@ -100,6 +100,13 @@ class RawDay:
         """All its messages, each once, in the order in which the engine is to have them."""
         stored = list(map(Entry, stored_headers(self.files)))
         return _in_order(stored + self.arrivals) if self.arrivals else stored
+
+    def last_times(self) -> list[int]:
+        """Return the times of its last compacted message and of those in the inbox, without reading the others."""
+        times = [entry.header.time for entry in self.arrivals]
+        for file in holding(MESSAGES, self.files)[-1:]:
+            times.append(int(pq.ParquetFile(file.path).read(["time"])["time"][-1].as_py().timestamp()))
+        return times
 
     def summaries(self) -> dict[Header, bytes]:
         """Return the body of each poll's last message."""

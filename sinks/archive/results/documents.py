@@ -67,14 +67,17 @@ def _layout(name: str, *kinds: str, retention: str = "") -> DocumentLayout:
 
 JOBS = _layout("jobs", "job")
 ATTEMPTS = _layout("attempts", "attempt")
+TRANSFERS = _layout("transfers", "transfer")
 GAPS = _layout("gaps", HISTORY_GAP, EPOCH_GAP)
+WORKFLOWS = _layout("workflows", "workflow")
+WORKFLOW_JOBS = _layout("workflow_jobs", "workflow_job", retention="workflows")
 DOCUMENT_LAYOUTS = (
     JOBS,
     ATTEMPTS,
-    _layout("transfers", "transfer"),
+    TRANSFERS,
     GAPS,
-    _layout("workflows", "workflow"),
-    _layout("workflow_jobs", "workflow_job", retention="workflows"),
+    WORKFLOWS,
+    WORKFLOW_JOBS,
     _layout("workflow_transformations", "workflow_transformation", retention="workflows"),
 )
 

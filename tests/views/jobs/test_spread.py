@@ -6,12 +6,12 @@ import time
 
 import pytest
 
-from tests.helpers import DATA, job, write
+from tests.helpers import DATA, job
 from tests.services.process import wait_for
 from tests.services.small_pool import SmallPool
 from tests.sinks.archive import DAY, MIDNIGHT, Shelf, poll
+from tests.views.jobs import HOUR, archive_of
 
-HOUR = 3600
 DAYS = ("--from=2026-07-05", "--to=2026-07-08", "--every=day")
 
 
@@ -34,9 +34,7 @@ def spread(shelf, *options, figures=("core_hours", "lost_core_hours", "running_c
 
 
 def with_history(tmp_path, *jobs):
-    shelf = Shelf(tmp_path)
-    shelf.cli("replay", "--pool=north", "--files", write(tmp_path / "history.json", json.dumps(jobs)))
-    return shelf
+    return archive_of(tmp_path, jobs)
 
 
 def test_a_job_is_booked_to_the_days_on_which_it_ran(tmp_path):
