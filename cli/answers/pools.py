@@ -6,7 +6,6 @@ from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
-from poolstream.cli.answers.why import PoolWithJobs, Ways
 from poolstream.cli.running.runtime import has_central, need_archive
 from poolstream.cli.viewing.target import Target
 from poolstream.core import raw
@@ -14,6 +13,7 @@ from poolstream.core.config import Config
 from poolstream.core.errors import SetupError
 from poolstream.sinks.archive import ARCHIVE
 from poolstream.sinks.archive.config import archive_settings, needed_archive
+from poolstream.views.jobs.why.asking import PoolWithJobs, Ways
 
 if TYPE_CHECKING:
     from poolstream.sinks.archive.reading import Archive
@@ -47,7 +47,7 @@ def pools_to_ask(
 
         def archived(name: str) -> PoolWithJobs:
             opened = archive()
-            from poolstream.cli.answers.archived import ArchivedPool
+            from poolstream.views.jobs.why.archived import ArchivedPool
 
             return ArchivedPool(opened, name, config.pools.get(name), at, int(time.time()))
 

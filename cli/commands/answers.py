@@ -57,10 +57,10 @@ def why(
     poolstream why site.toml 12.0 --schedd ap1 --at 2026-03-01T09:00Z
     poolstream why --jobs queue.ads --slots pool.ads --format json
     """
-    from poolstream.cli.answers import why as command
     from poolstream.cli.answers.saved import SavedPool
     from poolstream.cli.printing import json_text
     from poolstream.views.jobs.naming import parse_job_name
+    from poolstream.views.jobs.why import asking
     from poolstream.views.jobs.why.as_json import as_json
     from poolstream.views.jobs.why.jobs import Question
     from poolstream.views.jobs.why.text import as_text
@@ -77,12 +77,12 @@ def why(
     if jobs_path and slots_path:
         if pools or token_file:
             raise click.UsageError("--pool and --token-file are not for saved files")
-        explanation = command.answer(question, {"": [lambda: SavedPool(jobs_path, slots_path, at)]})
+        explanation = asking.answer(question, {"": [lambda: SavedPool(jobs_path, slots_path, at)]})
     else:
         from poolstream.cli.answers.pools import pools_to_ask
 
         with pools_to_ask(target, pools, token_file, at) as ways:
-            explanation = command.answer(question, ways)
+            explanation = asking.answer(question, ways)
     click.echo(json_text(as_json(explanation)) if form == "json" else as_text(explanation, question.subject), nl=False)
 
 

@@ -18,9 +18,10 @@ import msgspec
 from poolstream.cli.running import wiring
 from poolstream.cli.running.backlog import Backlog, find_backlogs, folder_without_documents
 from poolstream.cli.running.outlet import PATIENCE, Outlet
-from poolstream.cli.running.runtime import LiveRules, run_threads, stop_on_signals
+from poolstream.cli.running.runtime import LiveRules, need_server, run_threads, stop_on_signals
 from poolstream.core.ads.types import EVENT_KIND_NAMES, ad_type_named
 from poolstream.core.backoff import QuietLog
+from poolstream.core.config import Config
 from poolstream.core.config.loading import load_config
 from poolstream.core.documents import DocumentBatch
 from poolstream.core.errors import BadMessage, Failure
@@ -276,10 +277,37 @@ def _lock_pools(folder: Path, sources: list[Source]) -> None:
         wiring.lock_pool(folder, pool, needed=pool in with_checkpoints)
 
 
-def run(config_path: str, pools: tuple[str, ...], once: bool, health: str | None) -> None:
+def run(
+    config_path: str,
+    pools: tuple[str, ...],
+    once: bool,
+    health: str | None,
+    serve: bool = False,
+    listen: str | None = None,
+) -> None:
     config = load_config(config_path)
     rules = LiveRules(config_path, config)
     stopping = stop_on_signals()
+    if not serve:
+        _run(config_path, config, rules, pools, once, health, stopping)
+        return
+    need_server("`run --serve`")
+    from poolstream.cli.running.serving import Listener
+
+    with Listener(config, listen).in_child(stopping):
+        _run(config_path, config, rules, pools, once, health, stopping)
+        stopping.wait()  # saved files have ended, and can still be looked at
+
+
+def _run(
+    config_path: str,
+    config: Config,
+    rules: LiveRules,
+    pools: tuple[str, ...],
+    once: bool,
+    health: str | None,
+    stopping: threading.Event,
+) -> None:
     folder = wiring.state_folder(config_path, config)
     sources = wiring.make_sources(config, rules, folder, pools)
     wiring.fit_open_files(sources)

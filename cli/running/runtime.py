@@ -51,6 +51,10 @@ def need_archive(what: str) -> None:
     need_central(what, sink_types()["archive"].libraries)
 
 
+def need_server(what: str) -> None:
+    need_central(what, (*sink_types()["archive"].libraries, "fastapi", "uvicorn", "jinja2", "plotly", "networkx"))
+
+
 def load_rules(settings: Definitions, documents: Documents | None, partial: bool = False) -> Ruleset:
     rules = load(settings, documents, partial)
     for warning in rules.warnings:

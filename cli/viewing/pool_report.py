@@ -108,7 +108,9 @@ def report(target: Target, start: int | None, end: int | None, seconds: int | No
         warnings.view = view
     need_something(view)
     notes = view.notes + [Note("warning", text) for text in warnings.unsaid()]  # a page's readers never see the log
-    page = pool.report(target.title, feed.origin, msgspec.structs.replace(view, notes=notes), feed.history(last))
+    page = pool.report(
+        config.serve.name or target.title, feed.origin, msgspec.structs.replace(view, notes=notes), feed.history(last)
+    )
     write(Path(output), page)
     print_view(view, target.title, feed.origin)
     log.info("wrote %s", output)

@@ -188,6 +188,16 @@ class Monitoring(Section):
     stall_timeout: Seconds = 300
 
 
+class Serve(Section):
+    name: Annotated[str, Field(min_length=1, max_length=100)] | None = None
+    listen: str = "127.0.0.1:8780"
+    hosts: list[Annotated[str, Field(pattern=r"^[\w.:\[\]-]+$")]] = []
+    password: Secret | None = None
+    proxy_authenticates: bool = False
+    refresh: Seconds = 15
+    timeout: Seconds = 20
+
+
 class Config(Section):
     kafka: Kafka | None = None
     definitions: Definitions = Definitions()
@@ -196,3 +206,4 @@ class Config(Section):
     producer: Producer = Producer()
     sinks: Sinks = Sinks()
     monitoring: Monitoring = Monitoring()
+    serve: Serve = Serve()

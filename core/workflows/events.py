@@ -101,6 +101,7 @@ class State(OfAttempt, frozen=True, tag="state"):
     state: Name
     time: Time
     sequence: Number = 0
+    reason: Text | None = None  # of a hold
 
 
 class Submitting(OfAttempt, frozen=True, tag="submitting"):

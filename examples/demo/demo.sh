@@ -2,7 +2,7 @@
 # What `make demo` runs. Its argument is the page to write.
 set -eu
 demo=$(dirname "$0")
-end_of_recording=2026-12-25T17:32:59Z
+end_of_recording=2026-12-30T09:11:00Z
 
 step() {
     printf '\n%s\n' "$1"
@@ -20,3 +20,6 @@ step '4. Its result: claimed slots by their number of cores.' \
     poolstream query "$demo/site.toml" "$(cat "$demo/later.sql")"
 step '5. The site, from the archive.' \
     poolstream report "$demo/site.toml" --output "$1"
+
+printf '\nTo see all of it in a browser, at http://127.0.0.1:8780/, run:\n\n    %s serve %s\n' \
+    .venv/bin/poolstream "$demo/site.toml"

@@ -39,7 +39,7 @@ JOB_ATTRIBUTES = """MyType GlobalJobId ClusterId ProcId Owner User AcctGroup Acc
 SETTINGS = {
     **dict.fromkeys(("UPDATE_INTERVAL", "SCHEDD_INTERVAL", "NEGOTIATOR_INTERVAL", "NEGOTIATOR_CYCLE_DELAY"), 10),
     **dict.fromkeys(("NEGOTIATOR_UPDATE_INTERVAL", "COLLECTOR_UPDATE_INTERVAL"), 10),
-    **dict.fromkeys(("USE_PROCD", "RUNBENCHMARKS", "DISCARD_SESSION_KEYRING_ON_STARTUP"), "false"),
+    **dict.fromkeys(("RUNBENCHMARKS", "DISCARD_SESSION_KEYRING_ON_STARTUP"), "false"),
     **dict.fromkeys(("BASE_CGROUP", "SINGULARITY", "DOCKER"), ""),
     "ALLOW_ADMINISTRATOR": "127.0.0.1",
     "MAIL": "/bin/true",
@@ -48,6 +48,8 @@ SETTINGS = {
     "TRUST_UID_DOMAIN": "true",
     "EXECUTE": "$(LOCAL_DIR)/execute",
     "SCHEDD_ADDRESS_FILE": "$(LOG)/.schedd_address",
+    "PROCD_ADDRESS": "$(LOCK)/procd",
+    "PROCD_MAX_SNAPSHOT_INTERVAL": 15,
     "JOB_EPOCH_HISTORY": "$(SPOOL)/epoch_history",
     "STARTER_UPDATE_INTERVAL": 20,
     "CLAIM_WORKLIFE": 0,

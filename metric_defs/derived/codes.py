@@ -1,6 +1,7 @@
 """The names of a job's numeric codes."""
 
 _STATUSES = "idle running removed completed held transferring_output suspended"
+STATUS_NAMES = dict(enumerate(_STATUSES.split(), 1))
 # By HoldReasonCode, from 0. A dash is a code that is not in use.
 _HOLD_REASONS = """Unspecified UserRequest - JobPolicy CorruptedCredential JobPolicyUndefined FailedToCreateProcess
     UnableToOpenOutput UnableToOpenInput UnableToOpenOutputStream UnableToOpenInputStream InvalidTransferAck

@@ -130,8 +130,8 @@ class FileSource:
         dumps = sorted(dump for dump in inspected if dump is not None)
         if not dumps:
             raise Failure(f"{self.pool}: none of its files holds an ad")
-        for first, second in pairwise(dumps):
-            if first.time == second.time:
+        for first, second in pairwise(sorted(dumps, key=lambda dump: dump.source)):
+            if (first.source, first.time) == (second.source, second.time):
                 problem = "of two dumps of one kind, only the first gives points"
                 log.warning("%s has the same time as %s; %s", second.file, first.file, problem)
         self._epoch_files = [dump.file for dump in dumps if dump.source == EPOCHS]

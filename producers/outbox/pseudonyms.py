@@ -122,6 +122,7 @@ class Pseudonyms:
         events = msgspec.json.decode(records.decompress(chunk.body))
         with self._lock:
             for plan in events:
+                plan.pop("reason", None)  # a hold's, whose paths may name any user
                 if plan["event"] != "planned":
                     continue
                 user = plan.get("user", "").partition("@")[0]

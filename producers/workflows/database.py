@@ -38,7 +38,7 @@ _QUERIES = {
     ),
     "job_inst.submit.start": _OF_ATTEMPT.format('i.site, i.sched_id "sched.id"', ""),
     "state": _OF_ATTEMPT.format(
-        's.state, s.timestamp "ts", s.jobstate_submit_seq "js.id"', "JOIN jobstate s USING (job_instance_id)"
+        's.state, s.timestamp "ts", s.jobstate_submit_seq "js.id", {reason}', "JOIN jobstate s USING (job_instance_id)"
     ),
     "job_inst.host.info": _OF_ATTEMPT.format("h.hostname", "JOIN host h ON h.host_id = i.host_id"),
     "job_inst.main.end": _OF_ATTEMPT.format(
@@ -85,9 +85,10 @@ class Database:
                 raise sqlite3.DatabaseError("it has views, which a Stampede database has not")
             columns = {row[1] for row in connection.execute("PRAGMA table_info(invocation)")}
             usage = ", ".join(f"v.{name}" if name in columns else "NULL" for name in ("avg_cpu", "maxrss"))
+            has_reasons = "reason" in {row[1] for row in connection.execute("PRAGMA table_info(jobstate)")}
             tables = {}
             for kind, query in _QUERIES.items():
-                cursor = connection.execute(query.format(usage=usage))
+                cursor = connection.execute(query.format(usage=usage, reason="s.reason" if has_reasons else "NULL"))
                 names = [column[0] for column in cursor.description]
                 tables[kind] = (names, cursor.fetchall())
             return tables

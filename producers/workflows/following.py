@@ -10,12 +10,14 @@ from poolstream.core.raw import Link, Summary
 from poolstream.core.workflows import events, messages
 from poolstream.core.workflows.events import Event
 from poolstream.core.workflows.model import Workflow
+from poolstream.producers.outbox.redaction import redact
 from poolstream.producers.poll import Poll
 from poolstream.producers.workflows.reader import RunReader, Warn
 
 # Starting over bounds what a worker must read after a crash, whatever the topic's retention and the run's length.
 CHAIN_SECONDS = 86400
 LINGER_SECONDS = 600  # after its end, for late events, and for its last values to be seen
+_LONGEST_REASON = 2000
 
 
 class PollChain:
@@ -37,6 +39,10 @@ class PollChain:
             if event.root == event.workflow:
                 self._roots.setdefault(event.root, Workflow(event))
             event = msgspec.structs.replace(event, planner_arguments="", grid_dn="")
+        if isinstance(event, events.State) and event.reason:
+            held = {"HoldReason": event.reason}
+            redact([held])
+            event = msgspec.structs.replace(event, reason=held["HoldReason"][:_LONGEST_REASON])
         if isinstance(event, events.Started) and event.workflow in self._roots:
             self._roots[event.workflow].starts.add(event)
         elif isinstance(event, events.Ended) and event.workflow in self._roots:

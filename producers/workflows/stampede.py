@@ -196,7 +196,9 @@ def _placed(fields: Fields) -> Event:
 
 
 def state_event(fields: Fields, state: str) -> Event:
-    return events.State(*_attempt(fields), state, _time(fields), _optional(_number, fields, "js.id") or 0)
+    sequence = _optional(_number, fields, "js.id") or 0
+    reason = _text(fields, "reason").strip() if state == "JOB_HELD" else ""
+    return events.State(*_attempt(fields), state, _time(fields), sequence, reason or None)
 
 
 FACTS: dict[str, Callable[[Fields], Event | None]] = {

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import date
 from functools import cached_property
 
@@ -105,6 +105,19 @@ class Archive:
         last = day_of(min(end, LATEST_TIME))
         return self._rows(layout, lambda day: first <= day <= last)
 
+    def rough_rows(self, layout: KeyedLayout, start: int, end: int) -> str:
+        """Like `rows`, but quicker, for asking what there is: a row may be there twice, and roll-ups may lag."""
+        first = day_of(max(0, start))
+        last = day_of(min(end, LATEST_TIME))
+        files = self.sound(file for file in self.table(layout).files if first <= file.day <= last)
+        stored = rows_of(self.database, files, self.schema(layout))
+        days = (
+            []
+            if layout in (HOURLY, DAILY)
+            else [day for day in self._arrivals_for(layout).days if first <= day <= last]
+        )
+        return f"(FROM {stored} UNION ALL BY NAME FROM {self._arrivals_for(layout).on(days)})" if days else stored
+
     @cached_property
     def _raw_files(self) -> dict[SourceDay, list[DataFile]]:
         return by_source_day(self.table(RAW).files)
@@ -129,11 +142,13 @@ class Archive:
 
 
 @contextmanager
-def open_archive(settings: ArchiveSettings, memory: str = "400MB") -> Iterator[Archive]:
+def open_archive(settings: ArchiveSettings, memory: str = "400MB", may_be_absent: bool = False) -> Iterator[Archive]:
     """Raise Failure if there is no archive, or it can't be read. Close it soon: until then no old file is deleted."""
     folder = Folder(settings.path)
-    folder.require()
-    with folder.reading(), open_database(memory=memory) as database:
+    if not may_be_absent:
+        folder.require()
+    lock = folder.reading() if folder.exists() else nullcontext()
+    with lock, open_database(memory=memory) as database:
         archive = Archive(folder, database)
         try:
             yield archive

@@ -33,9 +33,10 @@ def periods_of(archive: Archive, request: UsageRequest) -> str:
 
 
 class ArchiveUsage:
-    """A UsageReader."""
+    """A UsageReader. `condition` is SQL that chooses among the jobs."""
 
-    def __init__(self, archive: Archive, lists: AttributeLists) -> None:
+    def __init__(self, archive: Archive, lists: AttributeLists, condition: str = "true") -> None:
+        self._condition = condition
         self._archive = archive
         self._lists = lists
 
@@ -46,7 +47,8 @@ class ArchiveUsage:
             SELECT period_start, period_end, {", ".join([*keys, *_SUMS.values()])}
             FROM {jobs} AS jobs JOIN {periods_of(self._archive, request)}
                 ON epoch(time)::BIGINT >= period_start AND epoch(time)::BIGINT < period_end
-            WHERE is_mirror IS NOT TRUE AND (len($pools) = 0 OR list_contains($pools, pool)) GROUP BY ALL"""
+            WHERE is_mirror IS NOT TRUE AND (len($pools) = 0 OR list_contains($pools, pool)) AND {self._condition}
+            GROUP BY ALL"""
         for start, end, *values in self._archive.database.execute(query, {"pools": list(request.pools)}).fetchall():
             sums = UsageSums(**dict(zip(_SUMS, values[len(keys) :])))
             yield UsageRow(Period(start, end), tuple(values[: len(keys)]), sums)

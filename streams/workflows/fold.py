@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+import msgspec
+
 from poolstream.core.workflows import events
 from poolstream.core.workflows.events import Event
 from poolstream.core.workflows.model import Attempt, Job, Workflow, family
@@ -19,7 +21,10 @@ def _job(workflow: Workflow, name: str) -> Job:
 def _apply_to_attempt(attempt: Attempt, event: events.OfAttempt) -> None:
     match event:
         case events.State():
-            attempt.states.setdefault(event.state, set()).add(event)
+            alike = attempt.states.setdefault(event.state, set())
+            if event.reason:  # an earlier release's producer may have published it without one
+                alike.discard(msgspec.structs.replace(event, reason=None))
+            alike.add(event)
         case events.Invocation():
             attempt.invocations[event.number] = event
         case events.Submitting():

@@ -1,15 +1,25 @@
 // Bars on rows against time, for any number of them. What is too fine to see is merged, and parts again on zooming in.
 
 /**
- * `content()` gives {labels, layers, items, striped?, sampled?}: a label for each row; layers {name, colour, height},
- * bottom first; and items {row, start, end, bars: {layer name: [start, length]}, outline?, hover(), open()}.
+ * `content()` gives {labels, layers, items, striped?, sampled?}: a label for each row; layers {name, label, colour,
+ * height}, bottom first; and items {row, start, end, bars(layer name): [[start, length]], outline?, describe(), open()}.
  */
-function timeline(element, content, axisTitle) {
+function timeline(title, content, axisTitle) {
   const MOST_ITEMS = 500;
   const MOST_BANDS = 110;
   const MOST_LABELS = 60;
   const STEPS = 150;
-  const reset = h("button", { onclick: () => zoom(null) }, "Zoom out");
+  const keys = {
+    "+": (item) => zoomBy(0.5, item),
+    "=": (item) => zoomBy(0.5, item),
+    "-": (item) => zoomBy(2, item),
+    ArrowLeft: () => pan(-0.25),
+    ArrowRight: () => pan(0.25),
+    Escape: () => zoom(null),
+  };
+  let inView = []; // the items, by row
+  const { element, frame } = Charts.readable(title, () => inView, keys, "+ and − zoom, ← → move; Esc shows all.");
+  const reset = h("button", { onclick: zoomOut }, "Zoom out");
   const status = h("span", { role: "status" });
   let shown; // what `content` last gave
   let zoomed = null; // the area that the reader chose, if any
@@ -62,8 +72,7 @@ function timeline(element, content, axisTitle) {
 
   function piecesOf(items, { name }) {
     return items
-      .filter((item) => item.bars[name])
-      .map(({ row, bars }) => ({ middle: row, start: bars[name][0], end: bars[name][0] + bars[name][1] }))
+      .flatMap(({ row, bars }) => bars(name).map(([start, length]) => ({ middle: row, start, end: start + length })))
       .filter((piece) => piece.end >= area.from && piece.start <= area.to);
   }
 
@@ -87,7 +96,7 @@ function timeline(element, content, axisTitle) {
         { color: "transparent", line },
         {
           hoverinfo: "text",
-          hovertext: items.map((item) => item.hover()),
+          hovertext: items.map((item) => Charts.hover(...item.describe())),
         },
       ),
     ];
@@ -115,7 +124,7 @@ function timeline(element, content, axisTitle) {
     });
     clicks = bands.map((band) => (band.items.length === 1 ? band.items[0].open : () => zoomTowards(band, size)));
     const hovertext = bands.map(({ items }) => {
-      if (items.length === 1) return items[0].hover();
+      if (items.length === 1) return Charts.hover(...items[0].describe());
       const failed = items.filter((item) => item.outline === "red").length;
       const title = `${Format.count(items.length, "attempt")}, ${Format.number(failed)} failed`;
       return Charts.hover(title, `near ${shown.labels[items[0].row]}`, "Click to zoom in");
@@ -189,6 +198,7 @@ function timeline(element, content, axisTitle) {
     const items = shown.items.filter(
       ({ row, start, end }) => row >= first && row <= last && end >= area.from && start <= area.to,
     );
+    inView = items.toSorted((a, b) => a.row - b.row || a.start - b.start);
     const many = items.length > MOST_ITEMS;
     const tickvals = labelledRows(first, last);
     const longest = element.clientWidth < 700 ? 17 : 39;
@@ -197,6 +207,8 @@ function timeline(element, content, axisTitle) {
     fill(status, Format.count(items.length, "attempt"), many && merging);
     reset.hidden = !zoomed;
     return {
+      title,
+      key: [...shown.layers, { label: "Failed, as an outline", colour: "red" }],
       traces: many ? bandTraces(items, rows) : singleTraces(items, rows),
       layout: {
         barmode: "overlay",
@@ -224,10 +236,32 @@ function timeline(element, content, axisTitle) {
     return Charts.draw(element, build);
   }
 
-  function update() {
+  function zoomOut() {
+    element.focus(); // the button is about to be hidden
+    zoom(null);
+  }
+
+  /** Scale the view around an item, or else around its own middle. */
+  function zoomBy(factor, item) {
+    const whole = wholeArea();
+    const seconds = factor * (area.to - area.from);
+    const rows = Math.min(whole.bottom - whole.top, Math.max(5, factor * (area.bottom - area.top)));
+    if (seconds >= whole.to - whole.from) return zoom(null);
+    const middle = item ? (item.start + item.end) / 2 : (area.from + area.to) / 2;
+    const row = item?.row ?? (area.top + area.bottom) / 2;
+    const top = Math.max(whole.top, Math.min(whole.bottom - rows, row - rows / 2));
+    return zoom({ from: middle - seconds / 2, to: middle + seconds / 2, top, bottom: top + rows });
+  }
+
+  function pan(share) {
+    const seconds = share * (area.to - area.from);
+    return zoom(zoomed && { ...zoomed, from: area.from + seconds, to: area.to + seconds });
+  }
+
+  function update({ zoomOut = false } = {}) {
     const rows = shown?.labels.length;
     shown = content();
-    return zoom(shown.labels.length === rows ? zoomed : null);
+    return zoom(shown.labels.length === rows && !zoomOut ? zoomed : null);
   }
 
   async function start() {
@@ -245,5 +279,7 @@ function timeline(element, content, axisTitle) {
     });
   }
 
-  return { start, update, controls: [status, reset] };
+  const closer = h("button", { class: "quiet for-touch", onclick: () => zoomBy(0.5) }, "Zoom in");
+  const tools = h("span", { class: "tools" }, reset, closer, Charts.downloadButton(element));
+  return { start, update, frame, controls: [status, tools] };
 }

@@ -46,18 +46,40 @@ function heading(view, views) {
         above.map((one, index) => [index > 0 && " › ", viewLink(one)]),
       ),
     h("h1", {}, view.label, h("span", { class: `state ${view.state}` }, view.state)),
-    Page.note(`${system} workflow, ${since}, ${until}`),
+    Page.note(`${system} workflow of `, Page.link("user", view.environment.user ?? "-"), `, ${since}, ${until}. `, Page.zoneNote()),
   );
 }
 
-function headlines(view) {
+/** List the jobs whose last try failed, in a view and in those below it. */
+function showFailedJobs(view, views) {
+  const family = views.filter((one) => one === view || ancestors(one, views).includes(view));
+  const failed = family.flatMap((of) => [...of.jobs.values()].filter(hasFailed).map((job) => ({ of, job })));
+  const rows = failed.filter(({ job }) => !job.isSubWorkflow).map((row) => ({ ...row, last: row.job.attempts.at(-1) }));
+  const columns = [
+    textColumn(
+      "Job",
+      ({ job }) => job.name,
+      (name, { of }) => jobLink(of, name),
+    ),
+    ...(family.length > 1 ? [textColumn("Workflow", ({ of }) => of.label)] : []),
+    numberColumn("Tries", ({ job }) => job.attempts.length),
+    numberColumn("Exitcode", ({ last }) => last.exit_code),
+    hostColumn(({ last }) => last.host),
+  ];
+  Page.dialog(Format.count(rows.length, "failed job"), Tables.make(columns, rows, { name: "Failed jobs", pageSize: 50 }));
+}
+
+function headlines(view, views) {
   const { summary, times } = view.all ?? view.own;
   const scope = view.all ? ", with sub-workflows" : "";
-  const done = (label, { succeeded, failed, total, retries }) => [
-    label + scope,
-    `${Format.number(succeeded)} of ${Format.number(total)}`,
-    `succeeded; failed ${Format.number(failed)}, retries ${Format.number(retries)}`,
-  ];
+  function done(label, { succeeded, failed, total, retries }) {
+    let failures = `failed ${Format.number(failed)}`;
+    if (failed && label === "Jobs") {
+      failures = h("button", { class: "link", onclick: () => showFailedJobs(view, views) }, failures);
+    }
+    const remark = ["succeeded; ", failures, `, retries ${Format.number(retries)}`];
+    return [label + scope, `${Format.number(succeeded)} of ${Format.number(total)}`, remark, failed > 0];
+  }
   const [cause, seconds] = Object.entries(view.path.seconds).sort((a, b) => b[1] - a[1])[0];
   const spent = view.measured ? times.job_time : times.submit_side_job_time;
   const badput = view.measured ? times.badput : times.submit_side_badput;
@@ -109,12 +131,13 @@ function subWorkflowTable(view, views) {
         durationColumn("Wall time", (one) => one.own.times.wall_time),
       ],
       children,
-      { pageSize: 10, rowClass: (one) => one.state === "failed" && "failed" },
+      { name: "Sub-workflows", pageSize: 10, rowClass: (one) => one.state === "failed" && "failed" },
     ),
   ];
 }
 
 async function showView(view, { views, warning }, main) {
+  Tables.states.clear(); // another view's filters would hide this one's rows
   const execution = scoped(view, (totals) => ({ content: summaryTable(view, totals) }));
   const invocations = scoped(view, (totals) => ({ content: invocationTable(transformations(totals)) }));
   const breakdown = scoped(view, (totals) => breakdownChart(transformations(totals)));
@@ -124,7 +147,7 @@ async function showView(view, { views, warning }, main) {
   const usage = () =>
     Page.note("Point at a bar for its job, and click for its details or its sub-workflow. Drag to zoom.");
   function section(id, short, title, ...content) {
-    links.push(h("a", { href: `#${view.index}/${id}` }, short));
+    links.push(Page.sectionLink(id, short, `#${view.index}/${id}`));
     return Page.section(id, title, content);
   }
   const sections = [
@@ -143,7 +166,7 @@ async function showView(view, { views, warning }, main) {
     ),
     h(
       "div",
-      { class: "pair" },
+      { class: "graphs" },
       section("dax", "DAX graph", "DAX graph: the abstract workflow", taskGraph(view)),
       section("dag", "DAG graph", "DAG graph: the executable workflow", jobGraph(view)),
     ),
@@ -155,10 +178,11 @@ async function showView(view, { views, warning }, main) {
     heading(view, views),
     warning && h("p", { class: "warning" }, `Incomplete: ${warning}`),
     h("nav", { class: "contents" }, back, links),
-    headlines(view),
+    headlines(view, views),
     sections,
   );
-  Charts.refresh();
+  Charts.sweep();
+  Tables.restoreScrolling(main);
   for (const part of [execution, invocations]) part.start();
   for (const chart of [gantt, hosts, breakdown]) {
     await Page.pause();
@@ -166,11 +190,12 @@ async function showView(view, { views, warning }, main) {
   }
 }
 
-Page.start((data, main) => {
+/** Show a report, and follow the address from view to view. `first` is the view for an address that names none. */
+function showReport(data, main, first = 0) {
   let current;
   async function follow() {
     const [number, section] = location.hash.slice(1).split("/");
-    const view = data.views[Number(number)] ?? data.views[0];
+    const view = data.views[number === "" ? first : Number(number)] ?? data.views[0];
     if (view !== current) {
       current = view;
       document.querySelector("dialog")?.close();
@@ -181,9 +206,9 @@ Page.start((data, main) => {
       if (view !== current) return;
       document.body.ariaBusy = null;
     }
-    if (section) document.getElementById(section)?.scrollIntoView();
+    if (section) Page.goTo(section);
   }
   linkViews(data);
   addEventListener("hashchange", follow);
   return follow();
-});
+}

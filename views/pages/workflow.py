@@ -10,9 +10,10 @@ from poolstream.core.workflows.statistics import JobRow
 from poolstream.views.pages.shell import page
 from poolstream.views.workflow import graphs
 from poolstream.views.workflow.critical_path import Span, critical_paths, is_under_way, latest_time, seconds_by_cause
+from poolstream.views.workflow.holds import holds_of, host_named_in, true_bars
 from poolstream.views.workflow.layout import laid_out
 
-_ASSETS = (
+ASSETS = (
     "workflow.css",
     "timeline.js",
     "workflow_tables.js",
@@ -21,7 +22,17 @@ _ASSETS = (
     "workflow.js",
 )
 # There are many attempts, so each is a list, with these.
-_ATTEMPT_FIELDS = (*JobRow._fields, "state", "under_way", "child", "condor_id", "bars", "states", "invocations")
+_ATTEMPT_FIELDS = (
+    *JobRow._fields,
+    "state",
+    "under_way",
+    "child",
+    "condor_id",
+    "bars",
+    "states",
+    "invocations",
+    "holds",
+)
 
 
 def _rounded(values: Iterable[Any]) -> list[Any]:
@@ -81,7 +92,7 @@ def _graph(kinds: dict[str, str], edges: set[tuple[str, str]]) -> dict[str, Any]
 def _attempt(workflow: Workflow, attempt: Attempt, row: JobRow, origin: float, child: int | None) -> list[Any]:
     """Return an attempt's values, in the order of _ATTEMPT_FIELDS."""
     bars = {}
-    for name, bar in attempt.bars(workflow.has_kickstart).items():
+    for name, bar in true_bars(attempt, workflow.has_kickstart).items():
         if bar.length is not None:
             bars[name] = _rounded((seconds_between(origin, bar.start), bar.length))
     changes = sorted(attempt.changes_to(attempt.states))
@@ -93,8 +104,9 @@ def _attempt(workflow: Workflow, attempt: Attempt, row: JobRow, origin: float, c
         invocations.append(
             _rounded((invocation.transformation, invocation.task, start, invocation.duration, exit_code))
         )
+    holds = holds_of(attempt)
     return [
-        *_rounded(row),
+        *_rounded(row._replace(host=row.host or host_named_in(holds))),
         attempt.state,
         is_under_way(workflow, attempt),
         child,
@@ -102,6 +114,7 @@ def _attempt(workflow: Workflow, attempt: Attempt, row: JobRow, origin: float, c
         bars,
         states,
         invocations,
+        [_rounded((hold.start - origin, seconds_between(hold.start, hold.end), hold.reason)) for hold in holds],
     ]
 
 
@@ -143,8 +156,8 @@ def _view(workflows: list[Workflow], path: list[Span], views: dict[str, int]) ->
     }
 
 
-def report(workflows: list[Workflow], warning: str | None = None) -> bytes:
-    """Return the page, with a view for each workflow. The first workflow is the top one."""
+def report_data(workflows: list[Workflow], warning: str | None = None) -> dict[str, Any]:
+    """Return what workflow.js shows, with a view for each workflow. The first workflow is the top one."""
     if workflows[0].events_missing:
         warning = "the events end before the run did, so the figures are low, and the critical path is not the run's"
     by_id = {workflow.id: workflow for workflow in workflows}
@@ -157,5 +170,9 @@ def report(workflows: list[Workflow], warning: str | None = None) -> bytes:
         # Finding a family takes a pass over all workflows, so it is skipped for those with no children.
         members = family(by_id, workflow) if workflow.id in parents else [workflow]
         views.append(_view(members, paths[workflow.id], view_numbers))
-    data = {"now": latest_time(workflows), "warning": warning, "attempt_fields": _ATTEMPT_FIELDS, "views": views}
-    return page(f"{views[0]['label']}: workflow report", data, _ASSETS)
+    return {"now": latest_time(workflows), "warning": warning, "attempt_fields": _ATTEMPT_FIELDS, "views": views}
+
+
+def report(workflows: list[Workflow], warning: str | None = None) -> bytes:
+    data = report_data(workflows, warning)
+    return page(f"{data['views'][0]['label']}: workflow report", data, [*ASSETS, "workflow_report.js"])

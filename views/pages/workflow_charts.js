@@ -24,6 +24,7 @@ const BARS = [
     height: 0.3,
     help: "The tasks' own time, by the execute host's clock",
   },
+  { name: "held", label: "Held", colour: "orange", height: 0.8, help: "JOB_HELD to JOB_RELEASED or JOB_ABORTED" },
   { name: "pre_script", label: "PRE script", colour: "teal", height: 0.8 },
   { name: "post_script", label: "POST script", colour: "purple", height: 0.8 },
 ];
@@ -64,21 +65,23 @@ function openAttempt(view, attempt) {
 /** Make a timeline's item of an attempt. The third argument is the extent of its grey base bar. */
 function attemptItem(view, attempt, [baseStart, baseEnd], layers) {
   const bars = { ...attempt.bars, ...openBars(view, attempt), base: [baseStart, baseEnd - baseStart] };
+  const holds = attempt.holds.map(([start, length]) => [start, length ?? view.now - start]);
   if (isSkewed(attempt)) bars.kickstart = [bars.runtime[0], bars.kickstart[1]];
   const drawn = layers.filter(({ name }) => bars[name] && name !== "kickstart").map(({ name }) => bars[name]);
   return {
-    bars,
+    bars: (name) => (name === "held" ? holds : [bars[name]].filter(Boolean)),
     start: Math.min(...drawn.map(([start]) => start)),
     end: Math.max(...drawn.map(([start, length]) => start + length)),
     outline: outlineColour(view, attempt),
     open: () => openAttempt(view, attempt),
-    hover: () =>
-      Charts.hover(
-        attempt.job,
-        `Try ${attempt.try_number}: ${stateOf(attempt)}${attempt.host ? `, on ${attempt.host}` : ""}`,
-        ...BARS.map(({ name, label }) => bars[name] && `${label}: ${Format.duration(bars[name][1])}`),
-        attempt.child && "Click to open the sub-workflow",
-      ),
+    describe: () => [
+      attempt.job,
+      `Try ${attempt.try_number}: ${stateOf(attempt)}${attempt.host ? `, on ${attempt.host}` : ""}`,
+      ...BARS.map(({ name, label }) => bars[name] && `${label}: ${Format.duration(bars[name][1])}`),
+      attempt.queue_time != null && `Queued: ${Format.duration(attempt.queue_time)}`,
+      ...holdLines(view, attempt).map((line) => `Held: ${line}`),
+      attempt.child && "Click to open the sub-workflow",
+    ],
   };
 }
 
@@ -98,21 +101,22 @@ function timeOnHost(view, attempt) {
 }
 
 /** `arrange(attempts, layers)` gives the timeline's labels and items. */
-function attemptChart(view, { baseLabel, bars, off, arrange }) {
+function attemptChart(view, { title, baseLabel, bars, off, arrange }) {
   const timed = view.attempts.filter((attempt) => attempt.states.length);
   if (!timed.length) return { content: Page.note("No job has been submitted.") };
-  const offered = bars.filter(({ name }) => view.measured || name !== "kickstart");
+  const hasHolds = timed.some((attempt) => attempt.holds.length);
+  const offered = bars.filter(({ name }) => (view.measured || name !== "kickstart") && (hasHolds || name !== "held"));
   const hidden = new Set(off);
-  const element = h("div", { class: "timeline" });
-  const filter = { text: "", critical: false };
+  const filter = { text: "", critical: false, failed: false };
   const passes = (attempt) =>
     (!filter.critical || view.jobs.get(attempt.job).critical) &&
+    (!filter.failed || hasFailed(view.jobs.get(attempt.job))) &&
     (!filter.text || [attempt.job, attempt.host ?? "Unknown"].some((name) => name.toLowerCase().includes(filter.text)));
   const chart = timeline(
-    element,
+    `${title} of ${view.label}`,
     () => {
       const layers = [
-        { name: "base", colour: "pale-grey", height: 0.8 },
+        { name: "base", label: baseLabel, colour: "pale-grey", height: 0.8 },
         ...offered.filter(({ name }) => !hidden.has(name)),
       ];
       return { layers, ...arrange(timed.filter(passes), layers) };
@@ -121,7 +125,7 @@ function attemptChart(view, { baseLabel, bars, off, arrange }) {
   );
   const filtering = (key) => (value) => {
     filter[key] = value;
-    chart.update();
+    chart.update({ zoomOut: true }); // or what passes might lie outside the view
   };
   const switches = offered.map(({ name, label, colour, help }) =>
     Page.checkbox(h("span", { class: "key", title: help }, Page.swatch(colour), label), !hidden.has(name), (on) => {
@@ -150,9 +154,11 @@ function attemptChart(view, { baseLabel, bars, off, arrange }) {
       { class: "controls" },
       Page.search("Filter by job or host", filtering("text")),
       Page.checkbox("Only the critical path", false, filtering("critical")),
+      timed.some((attempt) => attempt.state === "failed") &&
+        Page.checkbox("Only the jobs that failed", false, filtering("failed")),
       chart.controls,
     ),
-    element,
+    chart.frame,
     skewed > 0 &&
       Page.note(
         `For ${Format.count(skewed, "attempt")} the execute host's clock was off, so kickstart is drawn from EXECUTE.`,
@@ -174,7 +180,7 @@ function ganttChart(view) {
       });
     return { labels: [...rows.keys()], items, sampled: true };
   }
-  return attemptChart(view, { baseLabel: "Whole attempt", bars: BARS, off: [], arrange });
+  return attemptChart(view, { title: "Gantt chart", baseLabel: "Whole attempt", bars: BARS, off: [], arrange });
 }
 
 /** Put each item, in the order of their starts, into the first row that is free by then. Return the number of rows. */
@@ -221,6 +227,7 @@ function hostChart(view) {
     return { labels, items, striped: true };
   }
   return attemptChart(view, {
+    title: "Hosts over time",
     baseLabel: "On the host",
     bars: BARS.slice(0, 4),
     off: ["condor_job", "resource_delay"],
@@ -231,9 +238,18 @@ function hostChart(view) {
 function breakdownChart(all) {
   if (!all.length) return { content: Page.note("No invocation has ended.") };
   const MOST = 25;
-  const element = h("div");
   let measure = "total";
   let rows;
+  const describe = (row) => [
+    row.name,
+    `${Format.count(row.count, "invocation")}, ${row.failed?.count ?? 0} failed`,
+    `Total: ${Format.duration(row.total)}`,
+  ];
+  const open = (row) =>
+    Page.dialog(row.name, Page.facts(INVOCATION_FIGURES.map(({ title, value }) => [title, Format.number(value(row))])));
+  const { element, frame } = Charts.readable("Invocation breakdown", () =>
+    rows.map((row) => ({ describe: () => describe(row), open: () => open(row) })),
+  );
 
   function build() {
     rows = all.toSorted((a, b) => b[measure] - a[measure]).slice(0, MOST);
@@ -241,13 +257,7 @@ function breakdownChart(all) {
     const y = rows.map((_, index) => index);
     const format = measure === "total" ? Format.duration : Format.number;
     const amount = (row) => `${format(row[measure])} (${Format.percent(row[measure], whole)})`;
-    const hovertext = rows.map((row) =>
-      Charts.hover(
-        row.name,
-        `${Format.count(row.count, "invocation")}, ${row.failed?.count ?? 0} failed`,
-        `Total: ${Format.duration(row.total)}`,
-      ),
-    );
+    const hovertext = rows.map((row) => Charts.hover(...describe(row)));
     const traces = [
       ["succeeded", "blue"],
       ["failed", "red"],
@@ -274,7 +284,7 @@ function breakdownChart(all) {
       measure === "total"
         ? Charts.durationTicks(0, end, element.clientWidth / 160)
         : { tickformat: ",d", dtick: end < 12 ? 1 : undefined };
-    const ticktext = rows.map((row) => Charts.text(Format.shortened(row.name, 39)));
+    const ticktext = rows.map((row) => Charts.text(Format.shortened(row.name, element.clientWidth < 700 ? 17 : 39)));
     const xaxis = { range: [0, end], fixedrange: true, ...ticks };
     const yaxis = {
       range: [rows.length - 0.5, -0.5],
@@ -287,6 +297,11 @@ function breakdownChart(all) {
     return {
       traces,
       layout: { barmode: "stack", hovermode: "closest", height: 70 + 26 * rows.length, annotations, xaxis, yaxis },
+      title: `Invocations by ${measure === "total" ? "run time" : "count"}`,
+      key: [
+        { label: "Succeeded", colour: "blue" },
+        { label: "Failed", colour: "red" },
+      ],
     };
   }
 
@@ -306,16 +321,11 @@ function breakdownChart(all) {
     h("span", { class: "key" }, Page.swatch("blue"), "Succeeded"),
     h("span", { class: "key" }, Page.swatch("red"), "Failed"),
     all.length > MOST && `The largest ${MOST} of ${Format.number(all.length)} transformations`,
+    h("span", { class: "tools" }, Charts.downloadButton(element)),
   );
   async function start() {
     await Charts.draw(element, build);
-    element.on("plotly_click", ({ points }) => {
-      const row = rows[points[0].pointNumber];
-      Page.dialog(
-        row.name,
-        Page.facts(INVOCATION_FIGURES.map(({ title, value }) => [title, Format.number(value(row))])),
-      );
-    });
+    element.on("plotly_click", ({ points }) => open(rows[points[0].pointNumber]));
   }
-  return { content: [controls, element], start };
+  return { content: [controls, frame], start };
 }

@@ -1,15 +1,18 @@
 // A workflow's tables, and the details of a job.
 
-const textColumn = (title, value, show) => ({ title, value, show });
-const numberColumn = (title, value, help) => ({ title, value, help, number: true });
-const durationColumn = (title, value, help) => ({
-  ...numberColumn(title, value, help),
-  show: (seconds) => (seconds ? Format.duration(seconds) : "-"),
-});
 const viewLink = (view) => h("a", { href: `#${view.index}` }, view.label);
 const isOver = (state) => state === "succeeded" || state === "failed";
 const stateOf = (attempt) =>
   attempt.under_way || isOver(attempt.state) ? attempt.state.replace("_", " ") : "no result";
+
+const hasFailed = (job) => job.attempts.at(-1)?.state === "failed";
+
+const hostColumn = (value) =>
+  textColumn("Hostname", value, (host) => (host == null ? "-" : Page.link("host", host)));
+
+/** Say how long each hold of an attempt lasted, and why. */
+const holdLines = (view, { holds }) =>
+  holds.map(([start, length, reason]) => `${Format.duration(length ?? view.now - start)}${reason ? `: ${reason}` : ""}`);
 
 /** Name the values of an invocation, which workflow.py writes as a list. */
 const asInvocation = ([transformation, task, start, seconds, exitCode]) => ({
@@ -49,8 +52,9 @@ function showJob(view, name, attempt = view.jobs.get(name).attempts.at(-1)) {
     ["State", stateOf(attempt)],
     ["Sub-workflow", attempt.child && viewLink(attempt.child)],
     ["Site", attempt.site],
-    ["Host", attempt.host],
-    ["HTCondor job", attempt.condor_id],
+    ["Host", Page.link("host", attempt.host)],
+    ["HTCondor job", Page.link("search", attempt.condor_id)],
+    ...holdLines(view, attempt).map((line) => ["Held", line]),
     ...jobFigures(view)
       .filter(({ value }) => value(attempt) != null)
       .map(({ title, value }) => [
@@ -107,11 +111,12 @@ function jobTable(view) {
     ),
     numberColumn("Try", (row) => row.try_number),
     textColumn("State", stateOf),
+    hostColumn((row) => row.host),
     ...(view.measured ? [textColumn("Site", (row) => row.site)] : []),
     ...jobFigures(view),
-    textColumn("Hostname", (row) => row.host),
   ];
   return Tables.make(columns, view.attempts, {
+    name: "Jobs",
     empty: "No job has been submitted.",
     rowClass: (row) => row.state === "failed" && "failed",
   });
@@ -139,7 +144,7 @@ function summaryTable(view, totals) {
     ["Cumulative job badput, seen from the submit side", "submit_side_badput"],
   ].filter(([, field]) => view.measured || totals.times[field] != null);
   return [
-    Tables.make([textColumn("Type", ([type]) => types[type]), ...columns], rows),
+    Tables.make([textColumn("Type", ([type]) => types[type]), ...columns], rows, { name: "Summary" }),
     h("br"),
     Page.facts([
       ["Workflow Retries", totals.restarts],
@@ -177,6 +182,7 @@ const INVOCATION_FIGURES = [
 
 const invocationTable = (rows) =>
   Tables.make([textColumn("Transformation", (row) => row.name), ...INVOCATION_FIGURES], rows, {
+    name: "Invocations",
     empty: "No invocation has ended.",
   });
 
@@ -262,6 +268,6 @@ function criticalPath(view, views) {
         ),
       ),
     ),
-    Tables.make(columns, steps),
+    Tables.make(columns, steps, { name: "Critical path" }),
   ];
 }

@@ -19,7 +19,7 @@ from poolstream.sinks.archive.results.rollups import DAILY, HOURLY
 from poolstream.views.site.history import history
 from poolstream.views.site.model import Coverage, Note, Overview, SiteHistory
 from poolstream.views.site.overview import overview
-from poolstream.views.site.point_book import MEMORY, NAMES, Frame, PointBook, SourceKey, is_shown
+from poolstream.views.site.point_book import CHARTED, MEMORY, NAMES, Frame, PointBook, SourceKey, is_shown
 
 _STEPS = (15, 30, 60, 120, 300, 600, 900, 1800, HOUR, 2 * HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR, DAY)
 _STEP_OF_THE_LAST_HOUR = 300  # which tells of daemons and workflows that have vanished
@@ -130,7 +130,7 @@ class ArchivedSite:
                 book.put((pool, source), frame)
         return book
 
-    def _polls(self, start: int, end: int, step: int) -> PointBook:
+    def _polls(self, start: int, end: int, step: int, names: set[str]) -> PointBook:
         """Of each step, and of the time before the start, read the last whole poll and the last of any kind."""
         rows = self.archive.rows(POINTS, _last_day_before(self.archive, start), end)
         self.archive.database.execute(f"""
@@ -153,7 +153,7 @@ class ArchivedSite:
             if is_last:
                 last_polls.append((pool, source, time))
         points = f"""(
-            FROM (SELECT *, epoch(time)::BIGINT AS seconds FROM {rows} WHERE {self._chosen(NAMES)})
+            FROM (SELECT *, epoch(time)::BIGINT AS seconds FROM {rows} WHERE {self._chosen(names)})
             SEMI JOIN polls USING (pool, source, seconds))"""
         self._fill(frames, points)
         for frame in frames.values():
@@ -165,14 +165,16 @@ class ArchivedSite:
                 frames[pool, source, ended] = Frame(ended, None, ended=True)
         return self._book(frames)
 
-    def _means(self, layout: KeyedLayout, start: int, end: int, step: int) -> tuple[PointBook, set[tuple[str, int]]]:
+    def _means(
+        self, layout: KeyedLayout, start: int, end: int, step: int, names: set[str]
+    ) -> tuple[PointBook, set[tuple[str, int]]]:
         """Make a frame of each step's means, timed at its end. Also return the pools and times that lack many polls."""
         period = HOUR if layout is HOURLY else DAY
         first = start // period * period
         rows = f"""(
             SELECT *, least((epoch(time)::BIGINT // {step} + 1) * {step}, {end}) AS seconds
             FROM {self.archive.rows(layout, start, end)}
-            WHERE {self._chosen(NAMES - _NOT_AVERAGED)} AND time >= to_timestamp({first}) AND time < to_timestamp({end})
+            WHERE {self._chosen(names - _NOT_AVERAGED)} AND time >= to_timestamp({first}) AND time < to_timestamp({end})
         )"""
         self.archive.database.execute(f"""
             CREATE OR REPLACE TEMP TABLE means AS
@@ -206,9 +208,9 @@ class ArchivedSite:
         """Return the site at a moment. With `since`, the workflows that have ended since then are listed too."""
         layout, step = resolution(self.archive, moment, _STEP_OF_THE_LAST_HOUR)
         if layout is POINTS:
-            return overview(self._polls(moment - MEMORY, moment, step), moment, since)
+            return overview(self._polls(moment - MEMORY, moment, step, NAMES), moment, since)
         end = (moment // step + 1) * step
-        book, _ = self._means(layout, end - step, end, step)
+        book, _ = self._means(layout, end - step, end, step, NAMES)
         view = overview(book, end, since)
         period = "hour" if layout is HOURLY else "day"
         view.notes.insert(
@@ -221,10 +223,10 @@ class ArchivedSite:
         layout, step = resolution(self.archive, start, step_for(start, end, most_samples))
         partial: set[tuple[str, int]] = set()
         if layout is POINTS:
-            book = self._polls(start - MEMORY, end, step)
+            book = self._polls(start - MEMORY, end, step, CHARTED)
             book.first = start
         else:
-            book, partial = self._means(layout, start, end, step)
+            book, partial = self._means(layout, start, end, step, CHARTED)
             book.first = start + 1
         book.step = step
         found = history(book, end)

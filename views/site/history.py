@@ -4,7 +4,16 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from poolstream.views.site.model import STATUSES, ChartSeries, Figure, Overview, PoolTotals, SiteHistory
+from poolstream.views.site.model import (
+    STATUSES,
+    ChartSeries,
+    Figure,
+    Outage,
+    Overview,
+    PoolTotals,
+    SiteHistory,
+    SourceStatus,
+)
 from poolstream.views.site.overview import overview
 from poolstream.views.site.point_book import PointBook
 
@@ -41,6 +50,9 @@ def _figures(view: Overview) -> Iterator[tuple[_Key, Figure]]:
     for group in view.groups:
         for status, jobs in group.jobs.items():
             yield _Key("group", group.name, status), jobs
+    for share in view.shares:
+        for name, figure in (("usage", share.usage), ("quota", share.quota)):
+            yield _Key("share", f"{share.group} in {share.pool}", name), figure
     for daemon in view.daemons:
         subject = daemon.name if daemon.jobs else f"{daemon.name} in {daemon.pools[0]}"
         yield _Key("daemon", subject, daemon.kind), daemon.duty_cycle
@@ -76,15 +88,38 @@ def _series(key: _Key, samples: list[dict[_Key, Figure]]) -> ChartSeries:
     return series
 
 
+class _Outages:
+    """Follows each source's state from one overview to the next."""
+
+    def __init__(self) -> None:
+        self.found: list[Outage] = []
+        self._open: dict[tuple[str, str], Outage] = {}
+
+    def note(self, sources: list[SourceStatus]) -> None:
+        for status in sources:
+            key = status.pool, status.source
+            is_out = status.state in ("stale", "failed")
+            if key in self._open and status.time != self._open[key].start:
+                self._open.pop(key).end = status.time
+            if is_out and status.time is not None and key not in self._open:
+                self._open[key] = Outage(*key, status.time, None)
+                self.found.append(self._open[key])
+
+
 def history(book: PointBook, end: int) -> SiteHistory:
     """Sample the book from its start until `end`, about as often as its most frequent source was polled."""
     step = max(1, book.usual_gap() // book.step) * book.step
     start = math.ceil(book.first / book.step) * book.step
     times = [*range(start, end, step), end]
-    samples = [dict(_figures(overview(book, time))) for time in times]
+    samples = []
+    outages = _Outages()
+    for time in times:
+        view = overview(book, time)
+        samples.append(dict(_figures(view)))
+        outages.note(view.sources)
     series = {}
     for sample in reversed(samples):  # so that the series are in the order of the last overview's rows
         for key in sample:
             if key.name and key.kind != _ALL_GROUPS and key not in series:
                 series[key] = _series(key, samples)
-    return SiteHistory(times, step, list(series.values()))
+    return SiteHistory(times, step, list(series.values()), outages=outages.found)

@@ -105,6 +105,8 @@ class Manager(Struct):
     workers: Figure
     cores: Figure
     cores_in_use: Figure
+    system: str | None = None  # Work Queue or TaskVine
+    misfits: list[str] = []  # what each category that fits no worker asks for
 
 
 class WorkflowStatus(Struct):
@@ -172,8 +174,18 @@ class ChartSeries(Struct):
     partial: list[int]  # the indices of the partial values
 
 
+class Outage(Struct):
+    """A time in which a source gave no snapshot. It begins with the last one before, and ends with the next."""
+
+    pool: str
+    source: str
+    start: int
+    end: int | None
+
+
 class SiteHistory(Struct):
     times: list[int]
     step: int
     series: list[ChartSeries]
     has_means: bool = False  # each value is the mean of the step that ends at its time
+    outages: list[Outage] = []

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from poolstream.core.raw import CATALOG, COLLECTOR, QUEUE, WORKFLOWS, is_workflow
+from poolstream.views.site.managers import managers_in
 from poolstream.views.site.model import (
     UNKNOWN,
     Daemon,
     Figure,
     HoldReason,
-    Manager,
     Note,
     Number,
     Overview,
@@ -24,7 +24,6 @@ from poolstream.views.site.totals import Site
 
 # All three, since naming any definitions switches the default packs off.
 _REMEDY = "name builtin:htcondor, builtin:cctools and builtin:view in definitions.paths, for `produce` and `stream`"
-_TASK_STATES = ("waiting", "running", "done", "failed")
 _WORKFLOW_ORDER = ("running", "failed", "not running", "done")
 # Each column of a workflow's jobs, and the states that it adds up.
 _WORKFLOW_JOBS = {
@@ -35,48 +34,6 @@ _WORKFLOW_JOBS = {
     "succeeded": ("succeeded",),
     "failed": ("failed",),
 }
-
-
-def _managers_of(catalog: SourceAtTime, frame: Frame) -> Iterator[Manager]:
-    tasks = frame.by("cctools.manager.tasks", "state")
-    tasks |= frame.by("cctools.manager.task_events", "event")
-    workers = frame.by("cctools.manager.workers_connected")
-    cores = frame.by("cctools.manager.cores", "measure")
-    troubles = defaultdict(set)
-    for metric in ("cctools.manager.diagnosis", "cctools.category.diagnosis"):
-        for endpoint, labels, holds in frame.rows(metric):
-            if holds:
-                troubles[endpoint].add(labels.get("diagnosis", ""))
-    for endpoint, labels, up in frame.rows("cctools.manager.up"):
-        yield Manager(
-            project=labels.get("project", ""),
-            owner=labels.get("owner", ""),
-            endpoint=endpoint,
-            pool=catalog.status.pool,
-            stale=catalog.stale,
-            troubles=sorted(troubles[endpoint]) if up else ["silent"],
-            tasks={state: catalog.figure(tasks.get((state, endpoint))) for state in _TASK_STATES},
-            workers=catalog.figure(workers.get(("", endpoint))),
-            cores=catalog.figure(cores.get(("total", endpoint))),
-            cores_in_use=catalog.figure(cores.get(("in_use", endpoint))),
-        )
-
-
-def _manager_order(manager: Manager) -> tuple[bool, Number, str, str]:
-    """Those in trouble come first, and then the busiest."""
-    running = manager.tasks["running"].value or 0
-    return not manager.troubles, -running, manager.project, manager.endpoint
-
-
-def _managers(catalogs: list[SourceAtTime]) -> list[Manager]:
-    """List the managers. One that is in the catalogs of two pools counts once."""
-    found: list[Manager] = []
-    for catalog in catalogs:
-        if catalog.frame:
-            found.extend(_managers_of(catalog, catalog.frame))
-    best_last = sorted(found, key=lambda manager: (not manager.stale, "silent" not in manager.troubles))
-    by_endpoint = {manager.endpoint: manager for manager in best_last}
-    return sorted(by_endpoint.values(), key=_manager_order)
 
 
 def _lacks_cctools(catalog: SourceAtTime) -> bool:
@@ -222,7 +179,7 @@ def overview(book: PointBook, now: int, since: int | None = None) -> Overview:
     site_totals, pools = site.totals()
     group_count, groups = site.groups()
     daemons = site.daemons()
-    managers = _managers(by_kind[CATALOG])
+    managers = managers_in(by_kind[CATALOG])
     workflows = _workflows(runs, now - MEMORY if since is None else since, with_ended=since is not None)
     shares = [share for share in site.shares if share.usage.value or share.demand.value or share.quota.value]
     shares.sort(key=lambda share: (-(share.demand.value or 0), share.group, share.pool))

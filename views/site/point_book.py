@@ -19,16 +19,21 @@ _Series = tuple[str, Labels]  # machine, labels
 MEMORY = 3600  # seconds for which a daemon or a workflow that has vanished is still listed
 _SUMS = {"htcondor.pool.cores", "htcondor.submitters.jobs", "htcondor.queue.jobs"}
 _OF_THE_PACK = ("htcondor.pool.cores", "htcondor.schedd.jobs", "htcondor.daemon.duty_cycle")
-NAMES = _SUMS | set(
+CHARTED = _SUMS | set(
     """poolstream.source.up poolstream.source.ads poolstream.source.coverage poolstream.definitions.blind
-    poolstream.schedd.up poolstream.catalog.up
-    htcondor.queue.routed_jobs htcondor.queue.holds
-    htcondor.pool.gpus htcondor.schedd.jobs htcondor.schedd.flocked_jobs htcondor.visitor.jobs
-    htcondor.visitor.last_heard htcondor.group.usage htcondor.group.quota htcondor.group.demand
-    htcondor.daemon.duty_cycle htcondor.daemon.last_heard htcondor.negotiator.cycle.duration
-    htcondor.negotiator.cycle.late_schedds cctools.manager.up cctools.manager.tasks cctools.manager.task_events
-    cctools.manager.workers_connected cctools.manager.cores cctools.manager.diagnosis cctools.category.diagnosis
-    cctools.factory.up workflow.running workflow.progress workflow.jobs workflow.retries""".split()
+    htcondor.queue.routed_jobs htcondor.schedd.jobs htcondor.schedd.flocked_jobs htcondor.visitor.jobs
+    htcondor.visitor.last_heard htcondor.group.usage htcondor.group.quota
+    htcondor.daemon.duty_cycle htcondor.daemon.last_heard cctools.manager.up cctools.manager.tasks
+    cctools.manager.task_events cctools.factory.up workflow.running workflow.jobs""".split()
+)
+# These bear only on the tables.
+NAMES = CHARTED | set(
+    """poolstream.schedd.up poolstream.catalog.up htcondor.queue.holds htcondor.pool.gpus htcondor.group.demand
+    htcondor.negotiator.cycle.duration htcondor.negotiator.cycle.late_schedds cctools.manager.system
+    cctools.manager.workers_connected cctools.manager.diagnosis cctools.category.diagnosis
+    cctools.manager.cores cctools.manager.memory cctools.manager.disk cctools.manager.gpus
+    cctools.category.cores cctools.category.memory cctools.category.disk cctools.category.gpus
+    workflow.progress workflow.retries""".split()
 )
 _USUAL_INTERVAL = 300  # seconds, for a source whose interval is neither configured nor seen
 _LEEWAY = 30

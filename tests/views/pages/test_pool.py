@@ -11,7 +11,7 @@ import pytest
 from poolstream.cli.viewing.feeds import RecordedFeed
 from poolstream.core.config import Config
 from poolstream.core.errors import Failure
-from poolstream.core.times import LATEST_TIME, parse_time
+from poolstream.core.times import LATEST_TIME
 from poolstream.views.pages import pool
 from poolstream.views.site.history import history
 from poolstream.views.site.overview import overview
@@ -66,7 +66,7 @@ def test_the_demo_shows_what_its_recordings_hold(chromium, demo, tmp_path):
         numbers = [int(path.name[:2]) for path in (DEMO / "west").iterdir()]
         dumped = {max(int(ad.get("LastHeardFrom", 0)) for ad in recorded("west", n)): n for n in numbers}
         times = page.locator("#pools .chart").first.evaluate("(chart) => chart.data[0].x")
-        for moment, value in zip(map(parse_time, times), drawn, strict=True):
+        for moment, value in zip(times, drawn, strict=True):
             newest = max(when for when in dumped if when <= moment)
             assert value == (claimed("west", dumped[newest]) if moment - newest <= 90 else None)
         assert None in drawn and "unknown or stale" in page.inner_text("#pools")
@@ -89,9 +89,8 @@ def test_names_stay_text_and_the_marks_stay_apart(chromium, tmp_path):
             ["site, 1 of 3 pools", "1+", "1+", "0+"],
         ]
         assert {rows(page, section)[0][0] for section in ("groups", "managers")} == {shown}
-        at_the_end = "[{curveNumber: 0, pointNumber: chart.data[0].y.length - 1}]"
-        page.locator("#groups .chart").evaluate(f"(chart) => Plotly.Fx.hover(chart, {at_the_end})")
-        assert shown[:20] in page.locator("#groups .hoverlayer").text_content()
+        page.locator("#groups .chart").first.hover()
+        assert shown[:12] in page.locator("#groups .readout").first.text_content()
 
 
 @pytest.mark.parametrize(

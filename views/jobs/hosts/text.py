@@ -17,7 +17,7 @@ def _and_more(count: int, shown: int) -> list[str]:
 def _short_id(global_id: str | None) -> str:
     """Give a job as `poolstream job` takes it, without its schedd's domain and its time."""
     schedd, _, rest = (global_id or "").partition("#")
-    return f"{schedd.partition('.')[0]}#{rest.partition('#')[0]}" if rest else schedd
+    return f"{schedd.rsplit('.', 2)[0]}#{rest.partition('#')[0]}" if rest else schedd
 
 
 def describe_change(change: Change) -> str:

@@ -75,7 +75,7 @@ def _in_earlier_queues(records: Records, name: JobName, fragment: str) -> dict[C
     return {}
 
 
-def _sightings(records: Records, name: JobName) -> dict[Candidate, Sighting]:
+def sightings_of(records: Records, name: JobName) -> dict[Candidate, Sighting]:
     """A finished job's document comes before its queue, and that before its attempts."""
     fragment = f"#{name.cluster}.{'' if name.proc is None else name.proc}"
     since = max(0, name.submitted - 86400) if name.submitted else 0  # a clock may have been set back
@@ -139,7 +139,7 @@ def _evidence(records: Records, job: Candidate, seen: Sighting) -> JobEvidence:
 
 def find_job(records: Records, name: JobName) -> JobEvidence:
     """Of a cluster, the first job is taken. Raise UnknownJob or AmbiguousJob."""
-    sightings = _sightings(records, name)
+    sightings = sightings_of(records, name)
     jobs = choose_jobs(name, sightings)
     if not jobs:
         raise UnknownJob(_why_unknown(records, name))

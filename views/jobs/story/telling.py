@@ -43,7 +43,8 @@ def _recorded(row: Row, outcome: str) -> Attempt:
 def _last_seconds(ad: Row) -> int | None:
     if "LastRemoteWallClockTime" in ad:
         return int(ad["LastRemoteWallClockTime"])
-    if "RemoteWallClockTime" in ad and ad.get("NumShadowStarts", ad.get("NumJobStarts", 1)) <= 1:
+    starts = ad.get("NumShadowStarts") or ad.get("NumJobStarts") or 1
+    if "RemoteWallClockTime" in ad and starts <= 1:
         return int(ad["RemoteWallClockTime"])
     if ad.get("CompletionDate"):
         return int(ad["CompletionDate"] - ad["JobCurrentStartDate"])

@@ -191,7 +191,10 @@ def _unknowns(total: Row, rows: list[WasteRow]) -> list[str]:
 def _verdict(total: WasteRow, first: WasteRow, row_count: int) -> str:
     given = f"Of {amount(total.core_hours)} core-hours in {several(total.jobs, 'job')}"
     cores = f"{amount(total.unused_core_hours)} went unused and {amount(total.lost_core_hours.total)} were lost"
-    verdict = f"{given}, {cores}; {amount(total.unused_gb_hours)} GB-hours of memory went unused."
+    if total.unused_core_hours is None:
+        cores = f"{amount(total.lost_core_hours.total)} were lost"
+    memory = f"; {amount(total.unused_gb_hours)} GB-hours of memory went unused" if total.unused_gb_hours else ""
+    verdict = f"{given}, {cores}{memory}."
     if row_count > 1 and first.wasted_core_hours:
         share = first.wasted_core_hours / total.wasted_core_hours
         verdict += f" The largest part, {share:.0%} of those core-hours, is that of {shortened(first.name, 100)}."

@@ -18,7 +18,8 @@ STATUSES = {IDLE: "idle", 2: "running", 3: "removed", 4: "completed", HELD: "hel
 BRIEF_ATTRIBUTES = frozenset(
     """MyType GlobalJobId ScheddName ClusterId ProcId Owner User AcctGroup AcctGroupUser AccountingGroup QDate JobStatus
     JobUniverse AutoClusterId HoldReason HoldReasonCode HoldReasonSubCode RemoteHost LastRejMatchReason
-    LastRejMatchTime LastMatchTime EnteredCurrentStatus JobCoolDownExpiration DeferralTime ServerTime""".split()
+    LastRejMatchTime LastMatchTime EnteredCurrentStatus JobCoolDownExpiration DeferralTime ServerTime JobBatchName
+    RequestCpus""".split()
 )
 _ID_WITHIN = re.compile(r"#(\d{1,10})\.(\d{1,10})\b", re.ASCII)
 

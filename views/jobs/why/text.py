@@ -1,5 +1,6 @@
 """An explanation as text: the verdict, and then the evidence."""
 
+import re
 from collections import Counter
 
 from poolstream.core.times import format_time
@@ -122,11 +123,18 @@ def _one_job(explanation: Explanation) -> list[str]:
     return lines + section("In the pool:", bullets(list(answer.facts)))
 
 
-def _reason_lines(answers: list[Answer], names: dict[Candidate, str]) -> list[str]:
-    by_text: dict[str, list[Candidate]] = {}
+def _jobs_by_reason(answers: list[Answer]) -> list[tuple[str, list[Candidate]]]:
+    """Hold reasons that differ only in the slot that they name are one, in the words of the first."""
+    alike: dict[str, tuple[str, list[Candidate]]] = {}
     for answer in answers:
-        by_text.setdefault(_sentences(answer.findings[0]), []).extend(answer.jobs)
-    ranked = sorted(by_text.items(), key=lambda pair: -len(pair[1]))
+        text = _sentences(answer.findings[0])
+        _, jobs = alike.setdefault(re.sub(r"slot\w+@\S+", "", text), (text, []))
+        jobs += answer.jobs
+    return sorted(alike.values(), key=lambda pair: -len(pair[1]))
+
+
+def _reason_lines(answers: list[Answer], names: dict[Candidate, str]) -> list[str]:
+    ranked = _jobs_by_reason(answers)
     lines = []
     for text, jobs in ranked[:_MOST_REASONS]:
         lines += _counted(len(jobs), f"{listed([names[job] for job in jobs])}: {text}")
@@ -136,31 +144,49 @@ def _reason_lines(answers: list[Answer], names: dict[Candidate, str]) -> list[st
     return lines
 
 
-def _summary(explanation: Explanation, subject: str) -> list[str]:
-    jobs = [job for answer in explanation.answers for job in answer.jobs]
-    has_one_schedd = len({job.schedd for job in jobs}) == 1
-    names = {job: job.id if has_one_schedd else f"{job.schedd}#{job.id}" for job in jobs}
+def _verdict_on_many(explanation: Explanation, subject: str) -> str:
     statuses = Counter(answer.status for answer in explanation.answers for _ in answer.jobs)
-    by_cause = explanation.by_cause()
-    totals = {cause: sum(len(answer.jobs) for answer in answers) for cause, answers in by_cause.items()}
-
+    totals = {cause: sum(len(answer.jobs) for answer in answers) for cause, answers in explanation.by_cause().items()}
     states = listed([f"{count:,} {status}" for status, count in statuses.most_common()])
     verdict = " ".join(filter(None, ["Jobs", subject])) + f": {states}."
     causes = [f"{_TITLES[cause]} ({total:,})" for cause, total in totals.items() if cause is not Cause.NOT_WAITING]
     if causes:
         verdict += f" By cause: {', '.join(causes)}."
-    lines = paragraph(verdict)
-    for cause, answers in by_cause.items():
+    return verdict
+
+
+def _summary(explanation: Explanation, subject: str) -> list[str]:
+    jobs = [job for answer in explanation.answers for job in answer.jobs]
+    has_one_schedd = len({job.schedd for job in jobs}) == 1
+    names = {job: job.id if has_one_schedd else f"{job.schedd}#{job.id}" for job in jobs}
+    lines = paragraph(_verdict_on_many(explanation, subject))
+    for cause, answers in explanation.by_cause().items():
         if cause is not Cause.NOT_WAITING:
             title = _TITLES[cause][0].upper() + _TITLES[cause][1:]
             lines += section(f"{title}:", _reason_lines(answers, names))
     return lines
 
 
+def in_brief(explanation: Explanation, subject: str) -> tuple[str, list[tuple[str, str, list[Candidate]]]]:
+    """Return the verdict, and each reason: its cause, its words and its jobs."""
+    if not explanation.answers:
+        return _none(subject), []
+    reasons = []
+    for cause, answers in explanation.by_cause().items():
+        reasons += [(_TITLES[cause], text, jobs) for text, jobs in _jobs_by_reason(answers)]
+    if explanation.job_count == 1:
+        return explanation.answers[0].verdict(explanation.answers[0].jobs[0]), reasons
+    return _verdict_on_many(explanation, subject), reasons
+
+
+def _none(subject: str) -> str:
+    return " ".join(filter(None, ["There are no idle or held jobs", subject])) + "."
+
+
 def as_text(explanation: Explanation, subject: str = "") -> str:
     """One job is explained in full, and more are summed up by cause. `subject` says whose they are."""
     if not explanation.answers:
-        lines = paragraph(" ".join(filter(None, ["There are no idle or held jobs", subject])) + ".")
+        lines = paragraph(_none(subject))
     elif explanation.job_count == 1:
         lines = _one_job(explanation)
     else:

@@ -1,4 +1,4 @@
-"""`poolstream why`: find the jobs that are meant, in files, live pools or the archive, and explain them."""
+"""Find the jobs that are meant, in files, live pools or the archive, and explain them."""
 
 from collections.abc import Callable
 from typing import Protocol
@@ -13,6 +13,10 @@ from poolstream.views.jobs.why.explaining import combined, explain
 from poolstream.views.jobs.why.jobs import HELD, IDLE, Question, candidate_of, status_of
 
 
+class NoSuchQueue(Failure):
+    """No queue could be read, or none had the job that was named."""
+
+
 class PoolWithJobs(Evidence, Protocol):
     def jobs(self, question: Question) -> list[Ad]:
         """Return the queued jobs that a question may be about, with at least their brief attributes."""
@@ -25,7 +29,7 @@ class PoolWithJobs(Evidence, Protocol):
 Ways = list[Callable[[], PoolWithJobs]]
 
 
-def _find(question: Question, pools: dict[str, Ways]) -> tuple[dict[Candidate, Ad], list[PoolWithJobs], list[str]]:
+def find(question: Question, pools: dict[str, Ways]) -> tuple[dict[Candidate, Ad], list[PoolWithJobs], list[str]]:
     """Return the jobs that may be meant, the pools that answered, and what is unknown because others did not."""
     found: dict[Candidate, Ad] = {}
     answered = []
@@ -43,7 +47,7 @@ def _find(question: Question, pools: dict[str, Ways]) -> tuple[dict[Candidate, A
                 answered.append(pool)
                 break
     if not answered:
-        raise Failure("; ".join(failures))
+        raise NoSuchQueue("; ".join(failures))
     return found, answered, [f"What could not be asked of {failure}." for failure in failures]
 
 
@@ -61,18 +65,23 @@ def _choose(question: Question, found: dict[Candidate, Ad]) -> list[Candidate]:
     return sorted(chosen.values(), key=lambda job: (job.schedd, job.cluster, job.proc))
 
 
-def answer(question: Question, ways: dict[str, Ways]) -> Explanation:
-    found, pools, failures = _find(question, ways)
+def explain_found(
+    question: Question, found: dict[Candidate, Ad], pools: list[PoolWithJobs], failures: list[str]
+) -> Explanation:
     chosen = _choose(question, found)
     if question.name and not chosen:
         gaps = [unknown for pool in pools for unknown in pool.unknowns] + failures
         detail = f" Not known: {' '.join(gaps)}" if gaps else " It may have left before, or come later."
         read_at = max((reading.time for pool in pools for reading in pool.readings), default=None)
         when = f" at {format_time(read_at)}" if read_at else ""
-        raise Failure(f"no queue had a job {question.name}{when}.{detail}")
+        raise NoSuchQueue(f"no queue had a job {question.name}{when}.{detail}")
 
     parts = []
     for pool in pools:
         jobs = [found[job] for job in chosen if job.pool == pool.pool]
         parts.append(explain(pool.kinds(jobs), pool))
     return combined(parts, failures)
+
+
+def answer(question: Question, ways: dict[str, Ways]) -> Explanation:
+    return explain_found(question, *find(question, ways))

@@ -1,0 +1,3 @@
+// The page of `poolstream workflow report`.
+
+Page.start(showReport);
