@@ -53,11 +53,17 @@ def _value_of(text):
     return ad["Value"]
 
 
+def _as_ad(slot):
+    """A host and its job may spell one attribute in two ways. An ad has it once, as a collector's would."""
+    spellings = {name.lower(): name for name in slot}
+    return {name: _value_of(slot[name]) for name in spellings.values()}
+
+
 def _snapshot(slots, now, cores):
     """Return a poll's parts, and add its cores to `cores` by time and system."""
     chunks = []
     while batch := list(islice(slots, _ADS_A_BATCH)):
-        ads = [dict(zip(slot, map(_value_of, slot.values()))) for slot in batch]
+        ads = list(map(_as_ad, batch))
         for ad in ads:
             cores[now, ad["OpSysAndVer"]] += ad["Cpus"]
         chunks += raw.chunks("Machine", None, ads)

@@ -11,13 +11,13 @@ import sys
 import time
 from pathlib import Path
 
-from bench import archive, bus, costly_ads, history, otlp, pipeline, startup, whole_ads, why, workflow
+from bench import answers, archive, bus, costly_ads, history, otlp, pipeline, startup, whole_ads, why, workflow
 from bench.agreement import Disagreement
 from bench.lab import Lab
 from bench.measuring import say
 from tests.services.fetch import Unavailable
 
-PARTS = (startup, whole_ads, costly_ads, workflow, otlp, history, why, bus, archive, pipeline)
+PARTS = (startup, whole_ads, costly_ads, workflow, otlp, history, why, answers, bus, archive, pipeline)
 KEYS = [key for part in PARTS for key in part.KEYS]
 TARGETS = {
     "pipeline_v2": (">=", 7),
@@ -39,6 +39,11 @@ TARGETS = {
     "archive_bytes_per_ad": ("<=", 350),
     "archive_replay": (">=", 100),
     "archive_mb": ("<=", 1000),
+    "job_s": ("<=", 2),
+    "waste_s": ("<=", 5),
+    "page_s": ("<=", 1),
+    "viewers_p95_s": ("<=", 1),
+    "serve_mb": ("<=", 600),
 }
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, "<": operator.lt}
 
