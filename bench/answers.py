@@ -86,6 +86,8 @@ def _pages(lab):
     shelf = year.year_of_points(lab)
     job, user, group, host = _a_job(shelf)
     paths = ["/", f"/pools/{year.POOL}", f"/groups/{group}", f"/users/{user}", f"/jobs/{quote(job)}", f"/hosts/{host}"]
+    paths += [f"/usage?pool={year.POOL}", f"/usage?group={group}", f"/usage?user={user}&by=group"]
+    paths += [f"/waste?group={group}", f"/waste?user={user}&by=batch"]
     paths += ["/metrics", "/metrics/htcondor.site.cores", "/metrics/htcondor.schedd.jobs?by=machine", "/search?q=user1"]
     base = f"http://127.0.0.1:{free_port()}"
     argv = [PROGRAM, "serve", shelf.config, "--listen", base.removeprefix("http://")]

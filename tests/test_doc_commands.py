@@ -21,7 +21,7 @@ from tests.cli.test_program import leaves
 from tests.doc_commands import Step, fault, invocations, parsed, steps
 from tests.helpers import DATA, PROGRAM, RECORDINGS, ROOT, write
 from tests.services import fetch
-from tests.services.process import Process, wait_for
+from tests.services.process import Process, answers, free_port, wait_for
 
 QUICK_START = ROOT / "docs/quick-start.md"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -126,7 +126,12 @@ class Reader(ExitStack):
 
     def start(self, line):
         argv, log = ["env", "-C", self.folder, *shlex.split(line, comments=True)], f"{len(self.done)}.log"
+        port = free_port()
+        serves = bool({"serve", "--serve"} & set(argv))
+        argv += ["--listen", str(port)] if serves else []
         self.running[line] = self.enter_context(Process(argv, self.folder / log, self._env))
+        if serves:
+            wait_for(lambda: answers(f"http://127.0.0.1:{port}/api/pools/north"), "the pool's page")
         self.done.add(_bare(line))
 
     def stop(self):
@@ -141,7 +146,9 @@ def _bare(line):
 
 def _is_endless(line):
     context = parsed(next(invocations(line)))
-    return bool(context) and "health" in context.params and not context.params.get("once")
+    if not context:
+        return False
+    return context.command.name == "serve" or ("health" in context.params and not context.params.get("once"))
 
 
 def _follow_quick_start(reader):

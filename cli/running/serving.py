@@ -18,6 +18,7 @@ from poolstream.core.config import Config
 from poolstream.core.errors import SetupError
 from poolstream.core.health import host_and_port
 from poolstream.sinks.archive.config import needed_archive
+from poolstream.sinks.archive.database import Database, open_database
 from poolstream.sinks.archive.folder import Folder
 from poolstream.views.web.guard import is_loopback
 
@@ -25,6 +26,7 @@ log = logging.getLogger("poolstream")
 
 _SECONDS_TO_ASK = 10  # from connecting, or from the last answer, until the next request's headers are all there
 _MOST_CONNECTIONS = 800  # under the usual limit of 1,024 open files
+_MEMORY = "250MB"  # for SQL
 _NICENESS = 10
 _RESTART_PAUSE = 5
 
@@ -84,7 +86,7 @@ class Listener:
         shown = f"[{host}]" if ":" in host else host
         log.info("serving at http://%s:%d/", shown, self._socket.getsockname()[1])
 
-    def server(self) -> uvicorn.Server:
+    def server(self, database: Database) -> uvicorn.Server:
         from poolstream.cli.viewing.archived import is_recording
         from poolstream.cli.viewing.feeds import expected_sources
         from poolstream.views.web.app import make_app
@@ -93,7 +95,7 @@ class Listener:
         config = self._config
         site = Site(config, expected_sources(config.pools), is_recording(config))
         settings = uvicorn.Config(
-            make_app(site, self._hosts, self._password),
+            make_app(site, database, self._hosts, self._password),
             http=_Impatient,
             ws="none",
             lifespan="off",
@@ -108,7 +110,8 @@ class Listener:
 
     def serve(self) -> None:
         stop_on_signals()  # uvicorn raises the signal again once it has stopped, which would else end us with it
-        self.server().run([self._socket])
+        with open_database(memory=_MEMORY) as database:
+            self.server(database).run([self._socket])
 
     def _serve_for_parent(self) -> None:
         logs.set_up(timed=True)

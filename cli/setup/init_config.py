@@ -141,6 +141,10 @@ def _config_text(host: HostSettings, pools: dict[str, list[str]], options: InitO
 # Where results go. With no sink, `poolstream run` prints them.
 {sinks}
 
+# `poolstream run --serve` shows the archive at http://127.0.0.1:8780/.
+# [serve]
+# name = "Campus HTC"
+
 # Kafka is for many pools, polled from many hosts. `poolstream run` does without it.
 {_optional_table("kafka", "brokers", _hosts("--kafka", options.brokers), ["localhost:9092"], sasl)}
 """

@@ -2,7 +2,7 @@
 # What `make demo` runs. Its argument is the page to write.
 set -eu
 demo=$(dirname "$0")
-end_of_recording=2026-12-30T09:11:00Z
+end_of_recording=2026-12-30T09:40:00Z
 
 step() {
     printf '\n%s\n' "$1"

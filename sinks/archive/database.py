@@ -4,11 +4,13 @@ import glob
 import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import duckdb
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from poolstream.sinks.archive.files import DataFile
 
@@ -32,6 +34,7 @@ def open_database(scratch: Path | None = None, memory: str = "400MB") -> Iterato
         with duckdb.connect(config=settings) as database:
             database.execute("SET GLOBAL TimeZone = 'UTC'")
             database.execute("SET enable_progress_bar = false")
+            database.execute("SET GLOBAL parquet_metadata_cache = true")
             yield database
 
 
@@ -56,9 +59,18 @@ def parquet(files: Iterable[DataFile], *options: str) -> str:
     return f"read_parquet([{paths}], {', '.join(['hive_partitioning = false', *options])})"
 
 
+@lru_cache(maxsize=20_000)
+def _column_count(file: DataFile) -> int:
+    count: int = pq.read_metadata(file.path).num_columns
+    return count
+
+
 def rows_of(database: Database, files: list[DataFile], schema: pa.Schema) -> str:
     """Return SQL for the rows of any number of files, with each column of the schema, though a file may lack some."""
     empty = registered(database, schema.empty_table())
     if not files:
         return empty
-    return f"(FROM {empty} UNION ALL BY NAME FROM {parquet(files, 'union_by_name = true')})"
+    # A table only ever gains columns. Matching them by name takes a third of the time of a year's sum.
+    are_alike = len(set(map(_column_count, files))) == 1
+    rows = parquet(files) if are_alike else parquet(files, "union_by_name = true")
+    return f"(FROM {empty} UNION ALL BY NAME FROM {rows})"

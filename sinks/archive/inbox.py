@@ -68,11 +68,15 @@ def read_column(file: DataFile, name: str) -> list[Any]:
     return column
 
 
-def days_in(files: list[DataFile]) -> list[date]:
+def times_in(files: list[DataFile]) -> set[int]:
     times = set()
     for file in files:
         times.update(read_column(file, "time"))
-    return sorted(set(map(day_of, times)))
+    return times
+
+
+def days_in(files: list[DataFile]) -> list[date]:
+    return sorted(set(map(day_of, times_in(files))))
 
 
 def read_messages(file: DataFile) -> list[InboxMessage]:

@@ -21,7 +21,7 @@ from poolstream.sinks.archive.folder import Folder
 from poolstream.sinks.archive.inbox import INBOX
 from poolstream.sinks.archive.raw_log.day import Entry, RawDay, inbox_entries
 from poolstream.sinks.archive.raw_log.layout import RAW, STATE, SourceDay, by_source_day
-from poolstream.sinks.archive.results.arrivals import Arrivals, read_arrivals
+from poolstream.sinks.archive.results.arrivals import Arrivals, DecodedPoints, read_arrivals
 from poolstream.sinks.archive.results.merging import KeyedLayout, file_schema, merged
 from poolstream.sinks.archive.results.points import POINTS
 from poolstream.sinks.archive.results.rollups import DAILY, HOURLY, days_of, hours_of
@@ -31,10 +31,16 @@ log = logging.getLogger("poolstream")
 DayFilter = Callable[[date], bool]
 
 
+def _days_from(start: int, end: int) -> DayFilter:
+    first = day_of(max(0, start))
+    last = day_of(min(end, LATEST_TIME))
+    return lambda day: first <= day <= last
+
+
 class Archive:
     """It serves one thread. A damaged file is named in the log and in `damaged`, and is left out."""
 
-    def __init__(self, folder: Folder, database: Database) -> None:
+    def __init__(self, folder: Folder, database: Database, decoded: DecodedPoints | None = None) -> None:
         self.folder = folder
         self.database = database
         self.damaged: dict[DataFile, str] = {}
@@ -43,6 +49,7 @@ class Archive:
         # This must be opened first. A file leaves it only after its table has the rows.
         self._tables = {INBOX.name: Table(folder, INBOX)}
         self._arrivals: dict[str, Arrivals] = {}
+        self._decoded = decoded
 
     def table(self, layout: Layout) -> Table:
         if layout.name not in self._tables:
@@ -63,13 +70,15 @@ class Archive:
                 sound.append(file)
         return sound
 
-    def _waiting(self, destination: Layout, absorber: Layout) -> list[DataFile]:
+    def waiting(self, destination: Layout, absorber: Layout) -> list[DataFile]:
+        """Return the inbox's files for a table that the absorber, that table or a roll-up of it, does not have yet."""
         return self.sound(inbox.files_for(self.table(INBOX), destination.name, after=self.table(absorber).absorbed))
 
     def _arrivals_for(self, layout: KeyedLayout) -> Arrivals:
         if layout.name not in self._arrivals:
-            files = self._waiting(layout, layout)
-            self._arrivals[layout.name] = read_arrivals(self.database, layout, self.table(layout).schema, files)
+            files = self.waiting(layout, layout)
+            schema = self.table(layout).schema
+            self._arrivals[layout.name] = read_arrivals(self.database, layout, schema, files, self._decoded)
         return self._arrivals[layout.name]
 
     def schema(self, layout: KeyedLayout) -> pa.Schema:
@@ -80,7 +89,7 @@ class Archive:
 
     def _rows(self, layout: KeyedLayout, is_wanted: DayFilter) -> str:
         if layout in (HOURLY, DAILY):
-            changed_days = inbox.days_in(self._waiting(POINTS, absorber=layout))
+            changed_days = inbox.days_in(self.waiting(POINTS, absorber=layout))
         else:
             changed_days = self._arrivals_for(layout).days
         changed = set(filter(is_wanted, changed_days))
@@ -101,22 +110,25 @@ class Archive:
 
     def rows(self, layout: KeyedLayout, start: int = 0, end: int = LATEST_TIME) -> str:
         """Return SQL for a table's rows, those in the inbox too. It has whole days, from that of `start` to `end`'s."""
-        first = day_of(max(0, start))
-        last = day_of(min(end, LATEST_TIME))
-        return self._rows(layout, lambda day: first <= day <= last)
+        return self._rows(layout, _days_from(start, end))
+
+    def stored_rows(self, layout: KeyedLayout, start: int, end: int) -> str:
+        """Like `rows`, without those in the inbox."""
+        is_wanted = _days_from(start, end)
+        files = self.sound(file for file in self.table(layout).files if is_wanted(file.day))
+        return rows_of(self.database, files, self.schema(layout))
+
+    def arrived_rows(self, layout: KeyedLayout, start: int, end: int) -> str:
+        """Like `rows`, with only those in the inbox. They have an `arrival`."""
+        arrivals = self._arrivals_for(layout)
+        return arrivals.on(list(filter(_days_from(start, end), arrivals.days)))
 
     def rough_rows(self, layout: KeyedLayout, start: int, end: int) -> str:
         """Like `rows`, but quicker, for asking what there is: a row may be there twice, and roll-ups may lag."""
-        first = day_of(max(0, start))
-        last = day_of(min(end, LATEST_TIME))
-        files = self.sound(file for file in self.table(layout).files if first <= file.day <= last)
-        stored = rows_of(self.database, files, self.schema(layout))
-        days = (
-            []
-            if layout in (HOURLY, DAILY)
-            else [day for day in self._arrivals_for(layout).days if first <= day <= last]
-        )
-        return f"(FROM {stored} UNION ALL BY NAME FROM {self._arrivals_for(layout).on(days)})" if days else stored
+        stored = self.stored_rows(layout, start, end)
+        if layout in (HOURLY, DAILY):
+            return stored
+        return f"(FROM {stored} UNION ALL BY NAME FROM {self.arrived_rows(layout, start, end)})"
 
     @cached_property
     def _raw_files(self) -> dict[SourceDay, list[DataFile]]:
@@ -124,7 +136,7 @@ class Archive:
 
     @cached_property
     def _raw_arrivals(self) -> dict[SourceDay, list[Entry]]:
-        return inbox_entries(self._waiting(RAW, RAW))
+        return inbox_entries(self.waiting(RAW, RAW))
 
     def source_days(self, pools: Sequence[str] = ()) -> list[SourceDay]:
         """Return what the raw log has of some pools, or of all, oldest first."""
@@ -142,14 +154,19 @@ class Archive:
 
 
 @contextmanager
-def open_archive(settings: ArchiveSettings, memory: str = "400MB", may_be_absent: bool = False) -> Iterator[Archive]:
+def open_archive(settings: ArchiveSettings, memory: str = "400MB") -> Iterator[Archive]:
     """Raise Failure if there is no archive, or it can't be read. Close it soon: until then no old file is deleted."""
     folder = Folder(settings.path)
-    if not may_be_absent:
-        folder.require()
-    lock = folder.reading() if folder.exists() else nullcontext()
-    with lock, open_database(memory=memory) as database:
-        archive = Archive(folder, database)
+    folder.require()
+    with open_database(memory=memory) as database, look_at(folder, database) as archive:
+        yield archive
+
+
+@contextmanager
+def look_at(folder: Folder, database: Database, decoded: DecodedPoints | None = None) -> Iterator[Archive]:
+    """Like `open_archive`, for a server, which keeps its database between looks. The folder may be absent."""
+    with folder.reading() if folder.exists() else nullcontext():
+        archive = Archive(folder, database, decoded)
         try:
             yield archive
         except (duckdb.Error, pa.ArrowException) as error:

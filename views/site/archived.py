@@ -3,12 +3,14 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 import msgspec
 
 from poolstream.core.config_values import DAY
 from poolstream.core.points import SOURCE_UP, Labels
 from poolstream.core.raw import is_workflow
+from poolstream.core.times import LATEST_TIME
 from poolstream.metric_defs.labels import DUPLICATE
 from poolstream.sinks.archive.database import literal
 from poolstream.sinks.archive.days import HOUR, day_of, start_of
@@ -16,6 +18,7 @@ from poolstream.sinks.archive.reading import Archive
 from poolstream.sinks.archive.results.merging import KeyedLayout
 from poolstream.sinks.archive.results.points import POINTS
 from poolstream.sinks.archive.results.rollups import DAILY, HOURLY
+from poolstream.sinks.archive.series import Series
 from poolstream.views.site.history import history
 from poolstream.views.site.model import Coverage, Note, Overview, SiteHistory
 from poolstream.views.site.overview import overview
@@ -81,8 +84,8 @@ def span(archive: Archive) -> tuple[int, int] | None:
         days = sorted(start_of(file.day) for file in archive.table(layout).files)
         if layout is not POINTS and (not days or (times and days[0] + DAY > min(times))):
             continue
-        tables = [archive.rows(layout, days[-1]), archive.rows(layout, 0, days[0])] if days else [archive.rows(layout)]
-        for rows in tables:
+        for start, end in [(days[-1], LATEST_TIME), (0, days[0])] if days else [(0, LATEST_TIME)]:
+            rows = archive.rough_rows(layout, start, end)
             query = f"SELECT epoch(min(time))::BIGINT, epoch(max(time))::BIGINT FROM {rows} WHERE {_POLLS}"
             times += [time for time in archive.database.execute(query).fetchall()[0] if time is not None]
     return (min(times), max(times)) if times else None
@@ -112,14 +115,20 @@ class ArchivedSite:
 
     def _fill(self, frames: dict[_FrameKey, Frame], points: str) -> None:
         """Put points into their frames. `points` is SQL for rows with a series, a `source`, `seconds` and a `value`."""
-        query = f"""
-            SELECT pool, source, name, machine, labels, list(seconds), list(value) FROM {points}
-            WHERE value IS NOT NULL GROUP BY ALL ORDER BY pool, source, name, machine, labels"""
-        for pool, source, name, machine, labels, times, values in self.archive.database.execute(query).fetchall():
+        database = self.archive.database
+        database.execute(f"""
+            CREATE OR REPLACE TEMP TABLE filling AS
+            SELECT pool, source, name, machine, labels, seconds, value FROM {points} WHERE value IS NOT NULL""")
+        columns = "pool, source, name, machine, labels"
+        every_series = database.execute(f"SELECT {columns}, count(*) FROM filling GROUP BY ALL ORDER BY ALL").fetchall()
+        ordered = database.sql(f"SELECT seconds, value FROM filling ORDER BY {columns}").to_arrow_table()
+        samples = zip(ordered["seconds"].to_pylist(), ordered["value"].to_pylist())
+        for pool, source, name, machine, labels, count in every_series:
+            own_samples = list(islice(samples, count))
             series = self._series_of(machine, labels)
             if series is None or not is_shown(source):
                 continue
-            for time, value in zip(times, values):
+            for time, value in own_samples:
                 number = int(value) if value.is_integer() else value
                 frames[pool, source, time].points.setdefault(name, {})[series] = number
 
@@ -132,7 +141,7 @@ class ArchivedSite:
 
     def _polls(self, start: int, end: int, step: int, names: set[str]) -> PointBook:
         """Of each step, and of the time before the start, read the last whole poll and the last of any kind."""
-        rows = self.archive.rows(POINTS, _last_day_before(self.archive, start), end)
+        rows = self.archive.rough_rows(POINTS, _last_day_before(self.archive, start), end)
         self.archive.database.execute(f"""
             CREATE OR REPLACE TEMP TABLE polls AS
             WITH every AS (
@@ -152,8 +161,12 @@ class ArchivedSite:
             frames[pool, source, time] = Frame(time, gap, is_settled=not is_last)
             if is_last:
                 last_polls.append((pool, source, time))
+        first = min((time for _, _, time in frames), default=end)
         points = f"""(
-            FROM (SELECT *, epoch(time)::BIGINT AS seconds FROM {rows} WHERE {self._chosen(names)})
+            FROM (
+                SELECT *, epoch(time)::BIGINT AS seconds FROM {Series(self.archive, names, first, end).rows(POINTS)}
+                WHERE {self._chosen(names)} AND time >= to_timestamp({first})
+            )
             SEMI JOIN polls USING (pool, source, seconds))"""
         self._fill(frames, points)
         for frame in frames.values():
@@ -173,7 +186,7 @@ class ArchivedSite:
         first = start // period * period
         rows = f"""(
             SELECT *, least((epoch(time)::BIGINT // {step} + 1) * {step}, {end}) AS seconds
-            FROM {self.archive.rows(layout, start, end)}
+            FROM {Series(self.archive, names - _NOT_AVERAGED, start, end).rows(layout)}
             WHERE {self._chosen(names - _NOT_AVERAGED)} AND time >= to_timestamp({first}) AND time < to_timestamp({end})
         )"""
         self.archive.database.execute(f"""

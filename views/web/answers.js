@@ -24,6 +24,12 @@ function stateColumn(title, value) {
   return textColumn(title, value, (state) => h("span", { class: isBad(state) && "trouble" }, state ?? "-"));
 }
 
+/** `whose` is {pool}, {group} or {user}, here and below. */
+const usageContent = (whose, by) =>
+  Frame.later(Frame.address("/api/usage", { ...whose, by }), ({ usage }) => usageTable(usage, by, `Usage by ${by}`));
+
+const wasteContent = (whose, by) => Frame.later(Frame.address("/api/waste", { ...whose, by }), wasteTables);
+
 function usageTable(rows, kind, title) {
   const columns = [
     { ...linkColumn(titled(kind), (row) => row.name, kind), show: (name) => name ?? "none" },
@@ -39,7 +45,7 @@ function usageTable(rows, kind, title) {
   ];
 }
 
-function wasteContent({ waste, advice }) {
+function wasteTables({ waste, advice }) {
   if (!waste.total) return Page.note("No job that held a slot finished in this range.");
   const [by] = waste.by;
   const name = (row) => row.key[by] ?? "unknown";

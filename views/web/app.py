@@ -14,8 +14,9 @@ from starlette.middleware.gzip import GZipMiddleware
 from starlette.staticfiles import NotModifiedResponse
 from starlette.types import ASGIApp
 
+from poolstream.sinks.archive.database import Database
 from poolstream.views.pages import shell, workflow
-from poolstream.views.web import metrics, queue, search, subjects, workflows
+from poolstream.views.web import hours, metrics, queue, search, subjects, workflows
 from poolstream.views.web.desk import Answer, Desk, refusal
 from poolstream.views.web.guard import Guard
 from poolstream.views.web.visit import Site, Times, Visit
@@ -47,7 +48,12 @@ _PAGES: dict[str, tuple[Callable[..., Any], str]] = {
     "/metrics": (metrics.metrics_page, "The names of the metrics"),
     "/metrics/{name:path}": (metrics.metric_page, "A metric, split by a label"),
     "/search": (search.search_page, "A search for jobs, users, hosts and metrics"),
+}
+# What takes longest is not in a page's data. The page fetches it once it is shown.
+_PARTS: dict[str, tuple[Callable[..., Any], str]] = {
     "/queue": (queue.queue_page, "The queued jobs of a user or a group, or one job, and why they wait"),
+    "/usage": (hours.usage_page, "The hours of the jobs that finished in the range"),
+    "/waste": (hours.waste_page, "What those jobs left unused or lost, and what they should ask for"),
 }
 
 
@@ -84,21 +90,21 @@ def _endpoint(desk: Desk, build: Callable[..., Any], respond: Callable[[Answer, 
     return endpoint
 
 
-def _add_pages(app: FastAPI, site: Site) -> None:
-    desk = Desk(site)
-    types = [get_type_hints(build)["return"] for build, _ in _PAGES.values()]
+def _add_pages(app: FastAPI, site: Site, desk: Desk) -> None:
+    routes = _PAGES | _PARTS
+    types = [get_type_hints(build)["return"] for build, _ in routes.values()]
     schemas, components = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
-    for (path, (build, summary)), schema in zip(_PAGES.items(), schemas):
+    for (path, (build, summary)), schema in zip(routes.items(), schemas):
         data = _endpoint(desk, build, _as_json)
         responses: dict[int | str, dict[str, Any]] = {200: {"content": {"application/json": {"schema": schema}}}}
         app.add_api_route(f"/api{path}", data, name=build.__name__, summary=summary, responses=responses)
-        if build is not queue.queue_page:
+        if path in _PAGES:
             page = _endpoint(desk, build, partial(_as_page, site))
             app.add_api_route(path, page, methods=["GET", "HEAD"], include_in_schema=False)
     app.openapi().setdefault("components", {}).setdefault("schemas", {}).update(components)
 
 
-def make_app(site: Site, hosts: list[str], password: str | None) -> ASGIApp:
+def make_app(site: Site, database: Database, hosts: list[str], password: str | None) -> ASGIApp:
     app = FastAPI(
         title=site.name,
         description=_DESCRIPTION,
@@ -123,5 +129,5 @@ def make_app(site: Site, hosts: list[str], password: str | None) -> ASGIApp:
         answer = refusal(404, "there is no such page")
         return _as_json(answer, request) if request.url.path.startswith("/api/") else _as_page(site, answer, request)
 
-    _add_pages(app, site)
+    _add_pages(app, site, Desk(site, database))
     return Guard(GZipMiddleware(app, compresslevel=1), hosts, password)

@@ -10,7 +10,6 @@ from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import duckdb
@@ -19,8 +18,10 @@ import msgspec
 from poolstream.core.errors import Failure, SetupError
 from poolstream.sinks.archive.config import needed_archive
 from poolstream.sinks.archive.database import Database
+from poolstream.sinks.archive.folder import Folder
 from poolstream.sinks.archive.inbox import INBOX
-from poolstream.sinks.archive.reading import Archive, open_archive
+from poolstream.sinks.archive.reading import Archive, look_at
+from poolstream.sinks.archive.results.arrivals import DecodedPoints
 from poolstream.sinks.archive.results.points import POINTS
 from poolstream.views.site.archived import span
 from poolstream.views.web.visit import NotFound, Site, Times, Visit, window_of
@@ -28,7 +29,6 @@ from poolstream.views.web.visit import NotFound, Site, Times, Visit, window_of
 log = logging.getLogger("poolstream")
 
 _THREADS = 2
-_MEMORY = "150MB"  # of each thread's database
 _MOST_WAITING = 20  # different answers
 _MOST_KEPT_BYTES = 30 * 2**20
 _MOST_KEPT = 500
@@ -66,12 +66,14 @@ class _Order:
 class Desk:
     """`answer` is for the event loop's thread."""
 
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: Site, database: Database) -> None:
         self._site = site
-        self._settings = needed_archive(site.config)
+        self._folder = Folder(needed_archive(site.config).path)
+        self._database = database  # it remembers the files' footers, of which a year has a thousand
         self._threads = ThreadPoolExecutor(_THREADS, "page")
         self._orders: OrderedDict[Hashable, _Order] = OrderedDict()
         self._span: tuple[Hashable, tuple[int, int] | None] | None = None
+        self._decoded = DecodedPoints()
         self._finding_span = threading.Lock()
 
     def _version(self) -> Hashable:
@@ -79,7 +81,7 @@ class Desk:
         changes = []
         for layout in (INBOX, POINTS):
             with suppress(OSError):
-                changes.append(os.stat(Path(self._settings.path, layout.name, "_delta_log")).st_mtime_ns)
+                changes.append(os.stat(self._folder.path / layout.name / "_delta_log").st_mtime_ns)
         return tuple(changes)
 
     def _span_of(self, archive: Archive, version: Hashable) -> tuple[int, int] | None:
@@ -90,8 +92,8 @@ class Desk:
 
     def _work_out(self, order: _Order, times: Times, build: Build) -> Answer:
         try:
-            with open_archive(self._settings, _MEMORY, may_be_absent=True) as archive:
-                order.database = archive.database
+            with self._database.cursor() as database, look_at(self._folder, database, self._decoded) as archive:
+                order.database = database
                 window = window_of(self._site, times, self._span_of(archive, order.version))
                 data = build(Visit(self._site, archive, window))
         except NotFound as error:

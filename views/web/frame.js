@@ -148,7 +148,7 @@ const Frame = {
     Frame.wanted.add(address);
     const { data, problem } = Frame.extras.get(address) ?? {};
     if (problem) return h("p", { class: "warning" }, problem);
-    return data ? make(data) : h("p", { class: "note", "aria-busy": "true" }, "Looking at the queues…");
+    return data ? make(data) : h("p", { class: "note", "aria-busy": "true" }, "Working it out…");
   },
 
   wanted: new Set(),
@@ -163,18 +163,23 @@ const Frame = {
     return Page.show(document.querySelector("main"), Frame.pages[page.kind](Frame.data));
   },
 
+  /** Each part is shown as it comes, so that a slow one holds up no other. */
   async loadExtras(load) {
-    const fetched = new Map();
-    for (const address of Frame.wanted) {
-      try {
-        fetched.set(address, { data: await Page.fetched(address) });
-      } catch (error) {
-        fetched.set(address, { problem: `This part can't be shown: ${error.message}.` });
-      }
+    for (const address of Frame.extras.keys()) {
+      if (!Frame.wanted.has(address)) Frame.extras.delete(address);
     }
-    if (load !== Frame.loads || !fetched.size) return;
-    Frame.extras = fetched;
-    await Frame.show();
+    async function loadOne(address) {
+      const extra = {};
+      try {
+        extra.data = await Page.fetched(address);
+      } catch (error) {
+        extra.problem = `This part can't be shown: ${error.message}.`;
+      }
+      if (load !== Frame.loads) return;
+      Frame.extras.set(address, extra);
+      await Frame.show();
+    }
+    await Promise.all([...Frame.wanted].map(loadOne));
   },
 
   /** A refusal takes the page's place. If the server is merely away, what was shown stays. */

@@ -1,6 +1,6 @@
 """Any metric over time, split by a label."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from poolstream.core.config_values import DAY
 from poolstream.core.errors import SetupError
@@ -10,6 +10,7 @@ from poolstream.sinks.archive.days import HOUR, start_of
 from poolstream.sinks.archive.results.merging import KeyedLayout
 from poolstream.sinks.archive.results.points import POINTS
 from poolstream.sinks.archive.results.rollups import DAILY, HOURLY
+from poolstream.sinks.archive.series import Series
 from poolstream.views.site.archived import WELL_KNOWN, resolution, step_for
 from poolstream.views.web.model import Chart, Line, MetricName, MetricPage, MetricsPage, Summary
 from poolstream.views.web.visit import SAMPLES, NotFound, Visit
@@ -30,7 +31,7 @@ def _split(by: str) -> str:
     return f"coalesce((labels::JSON::MAP(VARCHAR, VARCHAR))[{literal(by.removeprefix('label:'))}], '(none)')"
 
 
-def _load(visit: Visit, layout: KeyedLayout, condition: str) -> None:
+def _load(visit: Visit, layout: KeyedLayout, rows: str, condition: str) -> None:
     """Make `chosen` and `chosen_polls`. Points and roll-ups get the same columns; `seconds` is where a row ends."""
     window = visit.window
     if layout is POINTS:
@@ -44,7 +45,7 @@ def _load(visit: Visit, layout: KeyedLayout, condition: str) -> None:
     visit.archive.database.execute(f"""
         CREATE OR REPLACE TEMP VIEW chosen AS
         SELECT pool, source, machine, labels, unit, {figures} AS is_partial
-        FROM {visit.archive.rows(layout, start, window.end)}
+        FROM {rows}
         WHERE {condition} AND time >= to_timestamp({start}) AND time <= to_timestamp({window.end});
         CREATE OR REPLACE TEMP TABLE chosen_polls AS
         SELECT pool, source, seconds, max(samples) AS samples, bool_and(is_partial) AS is_partial, min(unit) AS unit
@@ -79,14 +80,13 @@ def _load_samples(visit: Visit, step: int, by: str, combine: str) -> None:
         FROM series JOIN polls USING (pool, source, moment) GROUP BY ALL""")
 
 
-def _steps_that_lack_a_source(visit: Visit, layout: KeyedLayout, step: int) -> set[int]:
+def _steps_that_lack_a_source(visit: Visit, layout: KeyedLayout, rows: str, step: int) -> set[int]:
     """Return the ends of the steps in which one of the chart's sources gave no poll, after its first one."""
     period = {POINTS: 0, HOURLY: HOUR, DAILY: DAY}[layout]
     query = f"""
         WITH polled AS (
             SELECT DISTINCT pool, source, ceil((epoch(time) + {period}) / {step})::BIGINT * {step} AS moment
-            FROM {visit.archive.rows(layout, visit.window.start, visit.window.end)}
-            SEMI JOIN chosen_polls USING (pool, source)
+            FROM {rows} SEMI JOIN chosen_polls USING (pool, source)
             WHERE name = '{SOURCE_UP}' AND {"value" if layout is POINTS else "max"} = 1
         )
         SELECT list(moment ORDER BY moment) FROM polled GROUP BY pool, source"""
@@ -97,16 +97,37 @@ def _steps_that_lack_a_source(visit: Visit, layout: KeyedLayout, step: int) -> s
     return lacking
 
 
+def _resolution(visit: Visit) -> tuple[KeyedLayout, int]:
+    window = visit.window
+    return resolution(visit.archive, window.start, step_for(window.start, window.end, SAMPLES))
+
+
+def rows_for_charts(visit: Visit, names: Collection[str]) -> str:
+    """Return SQL for some metrics' rows. A long range is a file for each day, so those are read only once."""
+    layout, _ = _resolution(visit)
+    rows = Series(visit.archive, names, visit.window.start, visit.window.end).rows(layout)
+    if layout is not DAILY:
+        return rows
+    visit.archive.database.execute(f"CREATE OR REPLACE TEMP TABLE for_charts AS FROM {rows}")
+    return "for_charts"
+
+
 def chart_of(
-    visit: Visit, name: str, kind: str, by: str, combine: str = "sum", having: Mapping[str, str] | None = None
+    visit: Visit,
+    rows: str,
+    name: str,
+    kind: str,
+    by: str,
+    combine: str = "sum",
+    having: Mapping[str, str] | None = None,
 ) -> Chart:
-    """`by` is a label, "pool", "machine" or "nothing". `having` chooses series by the values of such things."""
+    """`rows` are of `rows_for_charts`. `by` and the keys of `having` are labels, "pool", "machine" or "nothing"."""
     database = visit.archive.database
     window = visit.window
     conditions = [f"name = {literal(name)}", f"kind = {literal(kind)}"]
     conditions += [f"lower({_split(key)}) = {literal(value.lower())}" for key, value in (having or {}).items()]
-    layout, step = resolution(visit.archive, window.start, step_for(window.start, window.end, SAMPLES))
-    _load(visit, layout, " AND ".join(conditions))
+    layout, step = _resolution(visit)
+    _load(visit, layout, rows, " AND ".join(conditions))
     if layout is POINTS:
         step = max(step, step_for(0, _usual_pause(visit), 1))
     _load_samples(visit, step, by, combine)
@@ -117,10 +138,10 @@ def chart_of(
     query = f"""SELECT label, arg_max(value, moment) FILTER (moment BETWEEN $at - {step} AND $at + {step} - 1),
             min(value), avg(value), max(value), count(*) OVER ()
         FROM samples GROUP BY label ORDER BY sum(abs(value)) DESC, label LIMIT {_MOST_SUMMARIES}"""
-    rows = database.execute(query, {"at": window.at}).fetchall()
-    summaries = [Summary(*row[:-1]) for row in rows]
+    found = database.execute(query, {"at": window.at}).fetchall()
+    summaries = [Summary(*row[:-1]) for row in found]
     lines = {summary.label: Line(summary.label, [None] * len(ends), []) for summary in summaries[:_MOST_LINES]}
-    lacking = _steps_that_lack_a_source(visit, layout, step) if by not in _COLUMNS and lines else set()
+    lacking = _steps_that_lack_a_source(visit, layout, rows, step) if by not in _COLUMNS and lines else set()
     places = {end: place for place, end in enumerate(ends)}
     query = "FROM samples WHERE list_contains($labels::VARCHAR[], label) ORDER BY moment"
     for label, moment, value, is_partial in database.execute(query, {"labels": list(lines)}).fetchall():
@@ -130,7 +151,7 @@ def chart_of(
                 lines[label].partial.append(places[moment])
     [(unit,)] = database.execute("SELECT min(unit) FROM chosen_polls").fetchall()
     times = [min(end, window.end) for end in ends]
-    return Chart(name, kind, unit or "", times, step, list(lines.values()), summaries, rows[0][-1] if rows else 0)
+    return Chart(name, kind, unit or "", times, step, list(lines.values()), summaries, found[0][-1] if found else 0)
 
 
 def _day_with_points(visit: Visit) -> int:
@@ -186,10 +207,10 @@ def _splits(visit: Visit, name: str) -> list[str]:
 
 def _texts(visit: Visit, name: str) -> list[tuple[str, str, str]]:
     day = _day_with_points(visit)
-    query = f"""SELECT pool, machine, arg_max(text, time) FROM {visit.archive.rows(POINTS, day, day)}
-        WHERE name = $name AND kind = 'info' AND time <= to_timestamp({visit.window.at})
+    query = f"""SELECT pool, machine, arg_max(text, time) FROM {Series(visit.archive, [name], day, day).rows(POINTS)}
+        WHERE kind = 'info' AND time <= to_timestamp({visit.window.at})
         GROUP BY pool, machine, labels ORDER BY ALL LIMIT {_MOST_SUMMARIES}"""
-    return visit.archive.database.execute(query, {"name": name}).fetchall()
+    return visit.archive.database.execute(query).fetchall()
 
 
 def metric_page(
@@ -207,5 +228,5 @@ def metric_page(
         if value not in known:
             raise SetupError(f"`{option}` is {value!r}; for this metric it may be {', '.join(known)}")
     texts = _texts(visit, name) if kind == "info" else []
-    chart = chart_of(visit, name, kind, by, combine)
+    chart = chart_of(visit, rows_for_charts(visit, [name]), name, kind, by, combine)
     return MetricPage(visit.page("metric", name), metric, splits, by, combine, chart, texts)

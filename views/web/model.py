@@ -89,24 +89,25 @@ class SitePage(Struct):
     history: SiteHistory
 
 
-class PoolPage(SitePage):
-    usage_by_user: list[Usage]
+class UsagePage(Struct):
+    page: Page
+    usage: list[Usage]
+
+
+class WastePage(Struct):
+    page: Page
+    waste: Waste
+    advice: list[list[str]]  # for each of its rows
 
 
 class GroupPage(Struct):
     page: Page
     jobs: Chart
     shares: dict[str, Chart]
-    usage: list[Usage]  # by user
-    waste: Waste
-    advice: list[list[str]]  # for each of its rows
 
 
 class UserPage(Struct):
     page: Page
-    usage: list[Usage]  # by group
-    waste: Waste
-    advice: list[list[str]]
     finished: list[JobLine]  # the last ones
 
 

@@ -31,7 +31,7 @@ Frame.pages.site = (data) => {
 };
 
 Frame.pages.pool = (data) => {
-  const usage = { id: "usage", title: "Usage", content: usageTable(data.usage_by_user, "user", "Usage by user") };
+  const usage = { id: "usage", title: "Usage", content: usageContent({ pool: nameIn(data.page) }, "user") };
   return [Frame.heading(data.page), siteContent(data, [usage])];
 };
 
@@ -56,15 +56,15 @@ Frame.pages.group = (data) => [
     Page.note(Past.hint(), " ", data.shares.usage.lines.length > 0 && SHARE_NOTE),
   ),
   Page.section("queue", "In the queues", queueContent({ group: nameIn(data.page) })),
-  Page.section("usage", "Usage", usageTable(data.usage, "user", "Usage by user")),
-  Page.section("waste", "Unused and lost", wasteContent(data)),
+  Page.section("usage", "Usage", usageContent({ group: nameIn(data.page) }, "user")),
+  Page.section("waste", "Unused and lost", wasteContent({ group: nameIn(data.page) }, "user")),
 ];
 
 Frame.pages.user = (data) => [
   Frame.heading(data.page),
   Page.section("queue", "In the queues", queueContent({ user: nameIn(data.page) })),
-  Page.section("waste", "Unused and lost", wasteContent(data)),
-  Page.section("usage", "Usage", usageTable(data.usage, "group", "Usage by group")),
+  Page.section("waste", "Unused and lost", wasteContent({ user: nameIn(data.page) }, "batch")),
+  Page.section("usage", "Usage", usageContent({ user: nameIn(data.page) }, "group")),
   data.finished.length > 0 && Page.section("finished", "The last jobs to finish", jobsTable(data.finished, "Finished jobs", "Finished")),
 ];
 

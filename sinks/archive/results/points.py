@@ -89,12 +89,12 @@ def _table(rows: list[tuple[object, ...]]) -> pa.Table:
     return pa.table(list(map(list, zip(*rows))), schema=_FAMILY) if rows else _FAMILY.empty_table()
 
 
-def new_points(database: Database, bodies: Iterable[bytes]) -> str:
-    """Return SQL for the points of some messages, with their `day` and `arrival`."""
+def families_in(bodies: Iterable[bytes], first_arrival: int) -> pa.Table:
+    """Return a row for each family of some messages."""
     tables = []
     rows = []
     points = 0
-    for arrival, body in enumerate(bodies, 1):
+    for arrival, body in enumerate(bodies, first_arrival):
         batch = _BATCH.decode(records.decompress(body))
         rows += [_family_row(batch, family, arrival) for family in batch.families]
         points += batch.size()
@@ -102,7 +102,12 @@ def new_points(database: Database, bodies: Iterable[bytes]) -> str:
             tables.append(_table(rows))
             rows = []
             points = 0
-    families = registered(database, pa.concat_tables([*tables, _table(rows)]))
+    return pa.concat_tables([*tables, _table(rows)])
+
+
+def new_points(database: Database, tables: list[pa.Table]) -> str:
+    """Return SQL for the points in some tables of `families_in`, with their `day` and `arrival`."""
+    families = registered(database, pa.concat_tables([_table([]), *tables]))
     return f"""(
         SELECT * EXCLUDE (seconds, machines, numbers, texts, starts), to_timestamp(seconds) AS time,
             unnest(machines) AS machine, unnest(numbers) AS value, unnest(texts) AS text,

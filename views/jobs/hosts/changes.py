@@ -13,7 +13,7 @@ from poolstream.core.ads.types import MACHINE
 from poolstream.core.raw import COLLECTOR
 from poolstream.sinks.archive.database import parquet
 from poolstream.sinks.archive.days import day_of
-from poolstream.sinks.archive.past import polls_until
+from poolstream.sinks.archive.past import PastPoll, polls_until
 from poolstream.sinks.archive.raw_log.layout import ADS, CHANGES, holding
 from poolstream.sinks.archive.reading import Archive
 from poolstream.views.jobs.why.attributes import written
@@ -90,20 +90,43 @@ def _sighting_of(slot: Ad, time: int, is_whole: bool) -> Sighting:
     return Sighting(time, str(ads.lookup(slot, "Name")).lower(), values, is_whole)
 
 
+def _sightings_in(poll: PastPoll, host: str) -> list[Sighting]:
+    sightings = []
+    for slot in poll.named(MACHINE.name, host):
+        if is_on(host, str(ads.lookup(slot, "Name"))) and ads.lookup(slot, "DynamicSlot") is not True:
+            sightings.append(_sighting_of(slot, poll.time, is_whole=True))
+    return sightings
+
+
+def _shown(sightings: list[Sighting]) -> dict[str, dict[str, str]]:
+    return {sighting.slot: sighting.values for sighting in sightings}
+
+
+def _between(polls: list[PastPoll], host: str, first: list[Sighting], last: list[Sighting]) -> list[Sighting]:
+    """Search the polls between two by halves, for as long as their ends differ."""
+    if not polls or _shown(first) == _shown(last):
+        return []
+    half = len(polls) // 2
+    middle = _sightings_in(polls[half], host)
+    return _between(polls[:half], host, first, middle) + middle + _between(polls[half + 1 :], host, middle, last)
+
+
 def _in_the_inbox(archive: Archive, pool: str, host: str, end: int) -> list[Sighting]:
-    """Read the whole polls that are not compacted yet, which are an hour's at most."""
+    """Read the whole polls that are not compacted yet, which are an hour's at most.
+
+    Each must be searched in full, so not all are. A change that was undone in that hour may show only afterwards.
+    """
     times: set[int] = set()
     for source_day in archive.source_days([pool]):
         if source_day.source == COLLECTOR and source_day.day <= day_of(end):
             times.update(entry.header.time for entry in archive.raw_day(source_day).arrivals)
-    sightings = []
-    for poll in polls_until(archive, pool, COLLECTOR, end, min(times)) if times else ():
-        if poll.time not in times or not poll.is_whole(MACHINE.name):
-            continue
-        for slot in poll.named(MACHINE.name, host):
-            if is_on(host, str(ads.lookup(slot, "Name"))) and ads.lookup(slot, "DynamicSlot") is not True:
-                sightings.append(_sighting_of(slot, poll.time, is_whole=True))
-    return sightings
+    found = polls_until(archive, pool, COLLECTOR, end, min(times)) if times else ()
+    polls = [poll for poll in found if poll.time in times and poll.is_whole(MACHINE.name)]
+    if len(polls) < 2:
+        return _sightings_in(polls[0], host) if polls else []
+    first = _sightings_in(polls[0], host)
+    last = _sightings_in(polls[-1], host)
+    return first + _between(polls[1:-1], host, first, last) + last
 
 
 def changes_in(sightings: list[Sighting], start: int) -> list[Change]:
