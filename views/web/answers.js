@@ -14,10 +14,8 @@ const wholeColumn = (title, value) => ({ ...textColumn(title, value), whole: tru
 const linkColumn = (title, value, kind) => nameColumn(title, value, kind, (row) => ({ name: value(row) }));
 
 /** A job goes by its id, and its schedd's name without the domain. */
-function jobColumn(value, title = "Job") {
-  const short = (id) => id?.replace(/^([^#]*?)(?:\.[^.#]+\.[^.#]+)?#([^#]*).*/, "$2 of $1") ?? "-";
-  return { ...linkColumn(title, value, "job"), show: short };
-}
+const shortJobId = (id) => id?.replace(/^([^#]*?)(?:\.[^.#]+\.[^.#]+)?#([^#]*).*/, "$2 of $1") ?? "-";
+const jobColumn = (value) => ({ ...linkColumn("Job", value, "job"), show: shortJobId });
 
 function stateColumn(title, value) {
   const isBad = (state) => ["failed", "held", "lost"].includes(state);
@@ -91,16 +89,16 @@ function jobsTable(jobs, name, timeTitle, withOwner = false) {
   return Tables.make(columns, jobs, { name, pageSize: 10 });
 }
 
+const withExample = (text, { example }) => [text, " (", Page.link("job", example, shortJobId(example)), ")"];
+
 /** The queued jobs of a user or a group, and why those wait that do. */
 function queueContent(whose) {
   return Frame.later(Frame.address("/api/queue", whose), ({ verdict, reasons, jobs, by_status, polled, unknowns }) => {
     const count = Object.values(by_status).reduce((sum, one) => sum + one, 0);
     const statuses = Object.entries(by_status).map(([status, one]) => `${Format.number(one)} ${status}`);
     const columns = [
-      textColumn("Cause", (row) => row.cause),
       numberColumn("Jobs", (row) => row.jobs),
-      wholeColumn("Why", (row) => titled(row.text)),
-      jobColumn((row) => row.example, "Such as"),
+      { ...wholeColumn("Why", (row) => `${titled(row.cause)}: ${row.text}`), show: withExample },
     ];
     const cut = count > jobs.length ? ` The first ${Format.number(jobs.length)} are listed.` : "";
     return [

@@ -53,7 +53,7 @@ def test_the_demo_shows_what_its_recordings_hold(chromium, demo, tmp_path):
     with visiting(chromium, tmp_path / "demo.html") as page:
         assert rows(page, "pools")[-1][-3:] == jobs
         assert [str(sum(int(row[n]) for row in rows(page, "groups")[:2])) for n in (1, 2, 3)] == jobs
-        assert rows(page, "managers")[0][::10] == ["histograms", "fits no worker, waiting beside idle workers"]
+        assert rows(page, "managers")[0][::11] == ["histograms", "fits no worker, waiting beside idle workers"]
         events = (DEMO / "runs/survey.bp").read_text()
         passed = Counter(re.findall(r"event=stampede.job_inst.post.end .* status=(\S+)", events))["0"]
         assert rows(page, "workflows")[0][7] == str(passed) and traces(page, "workflows")["succeeded"][-1] == passed
@@ -63,7 +63,7 @@ def test_the_demo_shows_what_its_recordings_hold(chromium, demo, tmp_path):
         assert "partial: at least this" in page.inner_text("#pools")
         page.select_option("[aria-label='Cores by state']", "west")
         drawn = traces(page, "pools")["claimed"]
-        numbers = [int(path.name[:2]) for path in (DEMO / "west").iterdir()]
+        numbers = [int(path.name[:2]) for path in (DEMO / "west").glob("*.ads.gz")]
         dumped = {max(int(ad.get("LastHeardFrom", 0)) for ad in recorded("west", n)): n for n in numbers}
         times = page.locator("#pools .chart").first.evaluate("(chart) => chart.data[0].x")
         for moment, value in zip(times, drawn, strict=True):

@@ -124,7 +124,7 @@ def test_an_orange_bar_leads_to_its_sub_workflow_where_names_stay_text_and_back(
 
 def test_many_attempts_are_merged_until_one_zooms_in(opened):
     page = opened("many")
-    drawn, status = bars(page, "gantt"), page.locator("#gantt [role=status]")
+    drawn, status = bars(page, "gantt"), page.locator("#gantt .controls [role=status]")
     assert (len(drawn["outline"]), len(drawn["red"])) == (100, 1)
     assert page.locator("#dag .node").all_text_contents() == ["job*\N{MULTIPLICATION SIGN} 600, 1 failed"]
     band = outlines(page, "gantt").nth(50)

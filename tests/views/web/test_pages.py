@@ -74,7 +74,7 @@ def test_a_moment_and_a_range_are_in_the_address_and_in_the_links(chromium, serv
 
 def test_a_page_fills_by_itself_and_says_when_it_has_lost_the_server(chromium, tmp_path):
     shelf = Shelf(tmp_path, serve={"refresh": 1})
-    with Server(shelf.config, tmp_path) as server, visiting(chromium, server.url, excused="ERR_CONNECTION") as page:
+    with Server(shelf.config, tmp_path) as server, visiting(chromium, server.url, excused="net::ERR_") as page:
         expect(page.locator("#empty")).to_contain_text("The archive is empty")
         shelf.store(gauge(MIDNIGHT, 1, "poolstream.source.up", "north"))
         expect(page.locator("#sources")).to_contain_text("north")

@@ -7,16 +7,16 @@ import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 
 import duckdb
 import pytest
-from starlette.testclient import TestClient
 
 from poolstream.cli.running import serving
 from poolstream.core.config.loading import load_config
-from poolstream.views.web import app, subjects
+from poolstream.views.web import app
 from poolstream.views.web.model import SitePage
-from poolstream.views.web.visit import Site
 from tests.helpers import cli, write
 from tests.services.process import free_port, listens, wait_for, web
 from tests.sinks.archive import Shelf
@@ -64,20 +64,26 @@ def test_an_address_that_it_may_not_or_cannot_have_is_refused_at_the_start(tmp_p
         assert "already in use" in cli("serve", config, f"--listen={taken.getsockname()[1]}", status=2).stderr
 
 
-def test_a_client_that_sends_nothing_is_let_go(tmp_path, monkeypatch):
-    monkeypatch.setattr(serving, "_SECONDS_TO_ASK", 0.2)
+@contextmanager
+def served_here(config):
+    """Serve from this process, in which a test can change a limit or add a page. Give the port."""
     port = free_port()
-    listener = serving.Listener(load_config(str(Shelf(tmp_path).config)), str(port))
+    listener = serving.Listener(load_config(str(config)), str(port))
     server = listener.server(duckdb.connect())
     thread = threading.Thread(target=server.run, args=([listener._socket],))
     thread.start()
     try:
-        with socket.create_connection(("127.0.0.1", port), timeout=60) as client:
-            client.sendall(b"GET / HTTP/1.1\r\n")
-            assert client.recv(100).startswith(b"HTTP/1.1 408")
+        yield port
     finally:
         server.should_exit = True
         thread.join()
+
+
+def test_a_client_that_sends_nothing_is_let_go(tmp_path, monkeypatch):
+    monkeypatch.setattr(serving, "_SECONDS_TO_ASK", 0.2)
+    with served_here(Shelf(tmp_path).config) as port, socket.create_connection(("127.0.0.1", port), 60) as client:
+        client.sendall(b"GET / HTTP/1.1\r\n")
+        assert client.recv(100).startswith(b"HTTP/1.1 408")
 
 
 def test_viewers_share_one_answer_and_a_slow_one_is_given_up(tmp_path, monkeypatch):
@@ -88,15 +94,14 @@ def test_viewers_share_one_answer_and_a_slow_one_is_given_up(tmp_path, monkeypat
         return visit.archive.database.execute("SELECT count(*) FROM range(1e15::BIGINT) WHERE random() < 0").fetchall()
 
     monkeypatch.setitem(app._PAGES, "/", (endless_page, ""))
-    monkeypatch.setitem(app._PAGES, "/usual", (subjects.site_page, ""))
-    config = load_config(str(Shelf(tmp_path, serve={"timeout": 2}).config))
-    with TestClient(app.make_app(Site(config, {}, False), duckdb.connect(), ["testserver"], None)) as client:
+    with served_here(Shelf(tmp_path, serve={"timeout": 3}).config) as port:
+        get = partial(web.get, timeout=60)
         with ThreadPoolExecutor(5) as viewers:
-            responses = list(viewers.map(client.get, ["/api/"] * 5))
+            responses = list(viewers.map(get, [f"http://127.0.0.1:{port}/api/"] * 5))
         assert {response.status_code for response in responses} == {503}
-        assert "more than 2 s; choose a shorter range" in responses[0].text
+        assert "more than 3 s; choose a shorter range" in responses[0].text
         assert len(visits) == 1
-        wait_for(lambda: client.get("/api/usual").status_code == 200, "another page")
+        wait_for(lambda: get(f"http://127.0.0.1:{port}/api/metrics").is_success, "another page")
 
 
 def children(pid):
