@@ -1,5 +1,6 @@
 """A producer and a stream worker on real Kafka, a cycle at a time."""
 
+import json
 import signal
 import time
 from contextlib import AbstractContextManager, nullcontext
@@ -136,4 +137,42 @@ class Deployment(AbstractContextManager):
         self.site.drain("stream", seconds=_PATIENCE)
         after = map(cpu_seconds, (self.producer, self.worker))
         cycle.producer_cpu, cycle.worker_cpu = ((end - start) / polls for start, end in zip(before, after))
+        return cycle
+
+
+class LocalDeployment(Deployment):
+    """`run` in place of the two, with its points in a file. Its time is booked as the producer's."""
+
+    def __init__(self, lab, pool, definitions):
+        self._path = lab.folder() / "points.jsonl"
+        self._path.touch()
+        self._read = 0
+        self._lines = []
+        super().__init__(lab, pool, definitions, **{"sinks.file": {"path": self._path}})
+
+    def _has_whole_poll(self):
+        with self._path.open("rb") as file:
+            file.seek(max(self._read, self._path.stat().st_size - 10_000))
+            return b"poolstream.source.up" in file.read()
+
+    def last_points(self):
+        return map(json.loads, self._lines)
+
+    def _next_snapshot(self):
+        """Only its time is known."""
+        self.site.wait_for(self._has_whole_poll, "the next poll's points", _PATIENCE)
+        time.sleep(0.2)  # for the rest of its last batch
+        with self._path.open("rb") as file:
+            file.seek(self._read)
+            self._lines = file.readlines()
+            self._read = file.tell()
+        return raw.snapshot(POOL, raw.COLLECTOR, "run", json.loads(self._lines[-1])["time"], [], raw.Summary())
+
+    def cycle(self):
+        if self.cycles:
+            self._wait_until_due()
+        self.producer = self.producer or self.site.start("run")
+        before = cpu_seconds(self.producer) if self.cycles else 0
+        parts, polls, began = self.poll()
+        self.cycles.append(cycle := Cycle(parts, began, (cpu_seconds(self.producer) - before) / polls, 0))
         return cycle

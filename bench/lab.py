@@ -57,8 +57,7 @@ class Lab(ExitStack):
         """HTCondor's chroot, for scratch daemons. Its own pool is not started."""
         return CondorPool()
 
-    def site(self, **tables):
+    def site(self, kafka_settings=None, **tables):
         """A deployment with topics of its own, and the default number of partitions."""
-        return Site(
-            self.folder(), f"bench{next(self._numbers)}", self.kafka, kafka_settings={"partitions": 6}, **tables
-        )
+        kafka_settings = {"partitions": 6} | (kafka_settings or {})
+        return Site(self.folder(), f"bench{next(self._numbers)}", self.kafka, kafka_settings=kafka_settings, **tables)

@@ -1,27 +1,30 @@
 """The live pipeline and replay beside condor_gangliad, and the same pipeline on a pool ten times as large."""
 
 import json
+import operator
 import re
 import time
-from statistics import median
+from collections import Counter
+from statistics import median, quantiles
 
-from bench import agreement, gangliad, large
-from bench.deployment import POOL, SLOT_DOCUMENTS, Deployment, documents_in, points_at
-from bench.measuring import RUNS, cpu_seconds, medians_in_turn, run_for_cpu, say
+from bench import agreement, default_setup, gangliad, idle, large
+from bench.deployment import POOL, SLOT_DOCUMENTS, Deployment, LocalDeployment, documents_in, points_at
+from bench.measuring import RUNS, medians_in_turn, run_for_cpu, say
 from bench.pool import SLOTS, Pool
 from bench.recordings import Recordings
 from tests.helpers import PROGRAM, pool_points
 
 KEYS = (
     "pipeline_v2", "pipeline_v0", "replay_v2", "pipeline_v2_documents", "bus_bytes_per_slot", "idle_cpu_s_per_minute",
-    "poll_to_store_s", "growth_10x", "producer_mb_200k", *large.KEYS,
+    "poll_to_store_s", "growth_10x", "producer_mb_200k", "run_v2", "pipeline_default", *large.KEYS,
 )  # fmt: skip
 _SHORT_REPLAY, _LONG_REPLAY = 4, 24  # snapshots
-_IDLE_SECONDS = 10
+_TURNS = 9  # of both sides, since one cycle's cost varies twofold
+_WITH_IDLE_TIME = ("pipeline_v2", "pipeline_v0", "pipeline_v2_documents", "run_v2", "pipeline_default")
 
 
 def _steady(deployment, figure):
-    return median(getattr(cycle, figure) for cycle in deployment.cycles[1 : RUNS + 1])
+    return median(getattr(cycle, figure) for cycle in deployment.cycles[1:])
 
 
 def _published_by_gangliad(pool, folder, verbosity):
@@ -32,26 +35,26 @@ def _published_by_gangliad(pool, folder, verbosity):
 
 
 def _cycles(pool, peer, deployments):
-    """Run a cycle for warming up and then the measured ones. Return the peer's median CPU time."""
+    """Run a cycle for warming up and then the measured ones. Return the peer's CPU time in each of those."""
     seconds = []
-    for _ in range(RUNS + 1):
+    for _ in range(_TURNS + 1):
         pool.change()
         seconds.append(peer.cycle())
         cycles = [deployment.cycle() for deployment in deployments]
         ours = ", ".join(f"{cycle.producer_cpu:.2f} + {cycle.worker_cpu:.2f}" for cycle in cycles)
         say(f"  gangliad {seconds[-1]:.2f} s; producer + worker {ours} s")
-    return median(seconds[1:])
+    return seconds[1:]
+
+
+def _ratio(key, theirs, deployment, idle_seconds):
+    """Of a minute with one cycle. The range is that of the middle half of the turns."""
+    ours = [cycle.cpu + idle_seconds for cycle in deployment.cycles[1:]]
+    low, _, high = quantiles(map(operator.truediv, theirs, ours))
+    return {key: median(theirs) / median(ours), f"{key}_range": f"{low:.2f} to {high:.2f}"}
 
 
 def _costs(deployment, name):
     return {f"{role}_s_{name}": _steady(deployment, f"{role}_cpu") for role in ("producer", "worker")}
-
-
-def _idle(deployment):
-    """A Faust worker's timers run between cycles too."""
-    before = cpu_seconds(deployment.worker)
-    time.sleep(_IDLE_SECONDS)
-    return (cpu_seconds(deployment.worker) - before) * 60 / _IDLE_SECONDS
 
 
 def _replay_seconds(lab, peer, deployment, published):
@@ -81,28 +84,32 @@ def _replay_seconds(lab, peer, deployment, published):
     return theirs, (long - short) / (_LONG_REPLAY - _SHORT_REPLAY)
 
 
-def _verbosity_2(lab, pool, folder):
+def _verbosity_2(lab, pool, folder, idle_seconds):
     say(f"{pool.slots} slots at verbosity 2")
     definitions = {"paths": [folder], "verbosity": 2}
+    of_both = idle_seconds["produce"] + idle_seconds["stream"]
     with (
         gangliad.Gangliad(pool.collector, folder, 2) as peer,
         Deployment(lab, pool, definitions) as plain,
         Deployment(lab, pool, definitions, SLOT_DOCUMENTS) as documented,
+        LocalDeployment(lab, pool, definitions) as local,
     ):
         deployments = [plain, *[documented] * lab.wants("pipeline_v2_documents")]
-        theirs = _cycles(pool, peer, deployments)
+        theirs = _cycles(pool, peer, deployments + [local] * lab.wants("run_v2"))
         published = _published_by_gangliad(pool, folder, 2)
         for deployment in deployments:
             agreement.with_gangliad(points_at(deployment.site, deployment.cycles[-1].time), published)
-        figures = {"pipeline_v2": theirs / _steady(plain, "cpu"), "gangliad_s_v2": theirs, **_costs(plain, "v2")}
-        figures |= {"points_v2": len(published), "bus_bytes_per_slot": _bus_bytes(plain) / pool.slots}
+        figures = _ratio("pipeline_v2", theirs, plain, of_both) | _costs(plain, "v2")
+        figures |= {"gangliad_s_v2": median(theirs), "points_v2": len(published)}
+        figures["bus_bytes_per_slot"] = _bus_bytes(plain) / pool.slots
+        if local.cycles:
+            agreement.with_gangliad(local.last_points(), published)
+            figures |= _ratio("run_v2", theirs, local, idle_seconds["run"]) | {"run_s_v2": _steady(local, "cpu")}
         if documented.cycles:
             polls = len({part.header.time for part in documented.site.raw_parts()})
             agreement.agree("slot documents", {"count": documents_in(documented.site)}, {"count": polls * pool.slots})
-            figures |= {"pipeline_v2_documents": theirs / _steady(documented, "cpu")} | _costs(documented, "documents")
+            figures |= _ratio("pipeline_v2_documents", theirs, documented, of_both) | _costs(documented, "documents")
             figures["bus_bytes_per_slot_documents"] = _bus_bytes(documented) / pool.slots
-        if lab.wants("idle_cpu_s_per_minute"):
-            figures["idle_cpu_s_per_minute"] = _idle(plain)
         if lab.wants("replay_v2"):
             say("  replay")
             theirs, seconds = _replay_seconds(lab, peer, plain, published)
@@ -119,12 +126,13 @@ def _bus_bytes(deployment):
     return total / len({part.header.time for part in site.raw_parts()})
 
 
-def _verbosity_0(lab, pool, folder):
+def _verbosity_0(lab, pool, folder, idle_seconds):
     say(f"{pool.slots} slots at verbosity 0")
     with gangliad.Gangliad(pool.collector, folder, 0) as peer, Deployment(lab, pool, {"paths": [folder]}) as ours:
         theirs = _cycles(pool, peer, [ours])
         agreement.with_gangliad(points_at(ours.site, ours.cycles[-1].time), _published_by_gangliad(pool, folder, 0))
-        return {"pipeline_v0": theirs / _steady(ours, "cpu"), "gangliad_s_v0": theirs, **_costs(ours, "v0")}
+        ratio = _ratio("pipeline_v0", theirs, ours, idle_seconds["produce"] + idle_seconds["stream"])
+        return ratio | {"gangliad_s_v0": median(theirs)} | _costs(ours, "v0")
 
 
 def _poll_to_store(lab, pool):
@@ -169,11 +177,20 @@ def measure(lab):
     with lab.condor.scratch_collector() as collector, gangliad.definitions(lab.condor) as folder:
         pool = Pool(collector)
         small = {}
+        idle_seconds = Counter()
+        if lab.wants("idle_cpu_s_per_minute", *_WITH_IDLE_TIME):
+            idle_seconds = idle.seconds_a_minute(lab, collector)
+            yield {"idle_cpu_s_per_minute": max(idle_seconds.values())}
+            yield {f"idle_s_{role.replace(' ', '_')}": seconds for role, seconds in idle_seconds.items()}
         pool.grow(lab.scaled(SLOTS))
-        if lab.wants(*set(KEYS) - {"pipeline_v0", "poll_to_store_s", *large.KEYS}):
-            yield (small := _verbosity_2(lab, pool, folder))
+        if lab.wants(*set(KEYS) - {"pipeline_v0", "poll_to_store_s", "idle_cpu_s_per_minute", *large.KEYS}):
+            small = _verbosity_2(lab, pool, folder, idle_seconds)
+            yield {key: value for key, value in small.items() if idle_seconds or not key.startswith(_WITH_IDLE_TIME)}
+        if lab.wants("pipeline_default"):
+            seconds = default_setup.seconds_a_minute(lab, pool, idle_seconds["run"])
+            yield {"pipeline_default": small["gangliad_s_v2"] / seconds, "run_s_default": seconds}
         if lab.wants("pipeline_v0"):
-            yield _verbosity_0(lab, pool, folder)
+            yield _verbosity_0(lab, pool, folder, idle_seconds)
         if lab.wants("poll_to_store_s"):
             yield _poll_to_store(lab, pool)
         if lab.wants(*large.KEYS):

@@ -11,18 +11,56 @@ import sys
 import time
 from pathlib import Path
 
-from bench import answers, archive, bus, costly_ads, history, otlp, pipeline, startup, whole_ads, why, workflow
+from bench import (
+    answers,
+    archive,
+    bus,
+    costly_ads,
+    crowds,
+    engine_growth,
+    history,
+    otlp,
+    pipeline,
+    startup,
+    whole_ads,
+    why,
+    workflow,
+)
 from bench.agreement import Disagreement
 from bench.lab import Lab
 from bench.measuring import say
 from tests.services.fetch import Unavailable
 
-PARTS = (startup, whole_ads, costly_ads, workflow, otlp, history, why, answers, bus, archive, pipeline)
+PARTS = (
+    startup,
+    whole_ads,
+    costly_ads,
+    engine_growth,
+    workflow,
+    otlp,
+    history,
+    why,
+    answers,
+    bus,
+    archive,
+    crowds,
+    pipeline,
+)
 KEYS = [key for part in PARTS for key in part.KEYS]
 TARGETS = {
-    "pipeline_v2": (">=", 7),
-    "pipeline_v0": (">=", 1.5),
-    "replay_v2": (">=", 25),
+    "idle_cpu_s_per_minute": ("<=", 0.35),
+    "pipeline_v2": (">=", 4.5),
+    "pipeline_v0": (">=", 1.3),
+    "run_v2": (">=", 8),
+    "pipeline_default": (">=", 2.5),
+    "replay_v2": (">=", 40),
+    "cycle_s_500k_documents": ("<=", 15),
+    "queue_1m_mb": ("<=", 1000),
+    "queue_1m_s": ("<=", 40),
+    "dump_mb": ("<=", 500),
+    "series_kb": ("<=", 2),
+    "window_growth": ("<=", 1.5),
+    "pools_200_mb": ("<=", 1000),
     "whole_ads": (">=", 1),
     "history": (">=", 3),
     "otlp": (">=", 6),

@@ -19,7 +19,7 @@ from poolstream.core.kafka.clients import Publisher
 from poolstream.core.kafka.records import Record
 from tests.cli.test_program import leaves
 from tests.doc_commands import Step, fault, invocations, parsed, steps
-from tests.helpers import DATA, PROGRAM, RECORDINGS, ROOT, write
+from tests.helpers import DATA, PROGRAM, RECORDINGS, ROOT, cli, write
 from tests.services import fetch
 from tests.services.process import Process, answers, free_port, wait_for
 
@@ -184,7 +184,9 @@ def test_the_quick_start_works_and_so_do_the_other_pages_commands(tmp_path, cond
     with Reader(tmp_path, condor, kafka, opensearch) as reader:
         _follow_quick_start(reader)
         stored = opensearch.documents(f"{reader.prefix}-metrics-*", pool="north")
-        assert {"htcondor.pool.cores", "TotalRunningJobs", "CoresUnclaimed"} <= {point["name"] for point in stored}
+        assert {"htcondor.pool.cores", "TotalRunningJobs"} <= {point["name"] for point in stored}
+        archived = cli("query", reader.folder / "site.toml", "SELECT DISTINCT name FROM points").stdout.split()
+        assert {"htcondor.pool.cores", "CoresUnclaimed"} <= set(archived)
 
         found = (step for page in PAGES for step in steps(page.read_text()) if step.kind == "shell")
         lines = {_bare(step.text) for step in found if list(invocations(step.text))}

@@ -176,7 +176,7 @@ def run_threads(jobs: Sequence[Callable[[], None]], stopping: threading.Event) -
         if stopping.is_set():
             deadline = min(deadline, time.monotonic() + _GRACE_SECONDS)
         try:
-            error = outcomes.get(timeout=0.2)
+            error = outcomes.get(timeout=1)
         except queue.Empty:
             continue
         running -= 1

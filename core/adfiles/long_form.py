@@ -1,9 +1,9 @@
 """`Name = value` lines, as `condor_status -long` prints them and history files hold them."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from itertools import zip_longest
+from itertools import chain, pairwise, repeat
 from typing import Any
 
 from poolstream.core.adfiles import long_as_json
@@ -63,17 +63,20 @@ def _begins_an_ad(block: _Block, previous: _Block, following: _Block | None) -> 
     return first_name < last_name_before
 
 
-def _rejoined(blocks: list[_Block]) -> list[_Block]:
+def _rejoined(blocks: Iterator[_Block]) -> Iterator[_Block]:
     """Mend ads that a stray blank line has cut in two."""
-    whole: list[_Block] = []
-    for index, block in enumerate(blocks):
-        following = blocks[index + 1] if index + 1 < len(blocks) else None
-        if not whole or _begins_an_ad(block, whole[-1], following):
-            whole.append(block)
+    whole = next(blocks, None)
+    if whole is None:
+        return
+    for block, following in pairwise(chain(blocks, [None])):
+        assert block is not None
+        if _begins_an_ad(block, whole, following):
+            yield whole
+            whole = block
         else:
             for name, value in block.ad.items():
-                whole[-1].put(name, value)
-    return whole
+                whole.put(name, value)
+    yield whole
 
 
 def _add_line(block: _Block, line: str, number: int, may_repeat: bool, lenient: bool) -> None:
@@ -115,28 +118,32 @@ def _add_from_banner(block: _Block, banner: str) -> None:
             block.put("Owner", match["owner"])
 
 
-def read(text: str, warn: Callable[[str], None], lenient: bool = False) -> list[Ad]:
-    """Return the ads in the text. Banners end them if there are any, and otherwise blank lines separate them.
+def _between_blank_lines(texts: Iterable[str]) -> Iterator[tuple[str, str]]:
+    unfinished = ""
+    for text in texts:
+        *pieces, unfinished = _BLANK.split(unfinished + text)
+        yield from zip(pieces, repeat(""))
+    yield unfinished, ""
 
-    If `lenient`, a line that can't be read is a warning, and costs its ad just that attribute. A long
-    expression is then taken unchecked, and is `error` if it is invalid.
-    """
-    text = "\n" + text  # so that the first line, too, has a line break before it
-    pieces_and_banners = _BANNER.split(text)
-    pieces = pieces_and_banners[::2]
-    banners = pieces_and_banners[1::2]
-    has_banners = bool(banners)
-    if has_banners:
-        unfinished = pieces.pop()
-        if unfinished.strip():
-            last_banner = text.count("\n") - unfinished.count("\n")
-            warn(f"the ad after line {last_banner} has no closing banner yet, and is left out")
-    else:
-        pieces = _BLANK.split(text)
 
-    blocks = []
+def _before_banners(texts: Iterable[str], warn: Callable[[str], None]) -> Iterator[tuple[str, str]]:
+    unfinished = ""
+    line_count = 0
+    for text in texts:
+        line_count += text.count("\n")
+        *pieces_and_banners, unfinished = _BANNER.split(unfinished + text)
+        yield from zip(pieces_and_banners[::2], pieces_and_banners[1::2])
+    if unfinished.strip():
+        last_banner = line_count - unfinished.count("\n")
+        warn(f"the ad after line {last_banner} has no closing banner yet, and is left out")
+
+
+def _blocks(
+    pieces: Iterable[tuple[str, str]], has_banners: bool, warn: Callable[[str], None], lenient: bool
+) -> Iterator[_Block]:
+    """`pieces` are each block's lines, and the banner after them."""
     separator_line = 0  # the number of the line before the piece
-    for lines, banner in zip_longest(pieces, banners, fillvalue=""):
+    for lines, banner in pieces:
         ad = long_as_json.read_ad(lines, lenient)
         if ad is None:
             block = _line_by_line(lines, separator_line, may_repeat=has_banners, warn=warn if lenient else None)
@@ -146,7 +153,27 @@ def read(text: str, warn: Callable[[str], None], lenient: bool = False) -> list[
             separator_line += len(ad) + 1
         if block.ad:
             _add_from_banner(block, banner)
-            blocks.append(block)
-    if not has_banners:
-        blocks = _rejoined(blocks)
-    return [block.ad for block in blocks]
+            yield block
+
+
+def stream(first: str, later: Iterable[str], warn: Callable[[str], None], lenient: bool = False) -> Iterator[Ad]:
+    """Like `read`, for a text in parts. Each later one begins with a line break."""
+    later = iter(later)
+    start = "\n" + first  # so that the first line, too, has a line break before it
+    while not (_BANNER.search(start) or _BLANK.search(start.strip())) and (more := next(later, None)) is not None:
+        start += more
+    texts = chain([start], later)
+    if _BANNER.search(start):
+        blocks = _blocks(_before_banners(texts, warn), True, warn, lenient)
+    else:
+        blocks = _rejoined(_blocks(_between_blank_lines(texts), False, warn, lenient))
+    return (block.ad for block in blocks)
+
+
+def read(text: str, warn: Callable[[str], None], lenient: bool = False) -> list[Ad]:
+    """Return the ads in the text. Banners end them if there are any, and otherwise blank lines separate them.
+
+    If `lenient`, a line that can't be read is a warning, and costs its ad just that attribute. A long
+    expression is then taken unchecked, and is `error` if it is invalid.
+    """
+    return list(stream(text, (), warn, lenient))

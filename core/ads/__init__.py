@@ -33,7 +33,7 @@ _JSON_EXPRESSION = re.compile(
     re.VERBOSE,
 )
 _MARKED_EXPRESSION = re.compile(rb'\\u0000(?<="\\u0000)(?<!\\"\\u0000)([^"]*+(?<!\\)|(?:[^"\\]++|\\.)*+)"')
-_TIME_ATTRIBUTES = {
+TIME_ATTRIBUTES = {
     "lastheardfrom",
     "mycurrenttime",
     "servertime",
@@ -189,6 +189,6 @@ def newest_time(ads: list[Ad]) -> int | None:
     """Return the latest time at which any of the ads was heard of or changed, if one says."""
     times = []
     for name in set().union(*ads):
-        if name.lower() in _TIME_ATTRIBUTES:
+        if name.lower() in TIME_ATTRIBUTES:
             times += [int(ad[name]) for ad in ads if valid_time(ad.get(name))]
     return max(times, default=None)

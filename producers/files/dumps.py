@@ -4,23 +4,31 @@ import glob
 import hashlib
 import logging
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from threading import Event
 
 from poolstream.core import ads
-from poolstream.core.adfiles.reader import read_ads
+from poolstream.core.adfiles.reader import gather_ads, read_ads
 from poolstream.core.ads.catalog_records import RECORD_TYPES, merge_listings
 from poolstream.core.ads.types import ad_type_named
 from poolstream.core.errors import Failure, SetupError
 from poolstream.core.raw import CATALOG, COLLECTOR, EPOCHS, HISTORY, QUEUE, Chunk, Summary
 from poolstream.producers.files.dump_time import dump_time
-from poolstream.producers.files.saved_epochs import SavedEpochs
+from poolstream.producers.files.saved_epochs import SavedEpochs, may_have_records
 from poolstream.producers.poll import Poll, pack
 
 log = logging.getLogger("poolstream")
+
+_BATCH = 500  # ads
+_SOURCES_BY_RANK = [CATALOG, QUEUE, COLLECTOR, HISTORY, EPOCHS]  # a file with ads of several is of the first
+_IN_AN_OUTLINE = {
+    *ads.TIME_ATTRIBUTES,
+    *"lastheardfrom servertime name globaljobid mytype type jobstatus jobcount autoclusterid".split(),
+}
 
 
 def _named(time: int, chunks: list[Chunk], source: str) -> Poll:
@@ -54,6 +62,48 @@ def saved_poll(found: list[ads.Ad], time: int, redacted: Sequence[str] = ()) -> 
         if type(job_id) is str and ads.type_of(ad).lower().startswith("job"):
             ad.setdefault("ScheddName", job_id.partition("#")[0])
     return _named(time, pack(found, None, redacted), source)
+
+
+def _batches(found: Iterator[ads.Ad]) -> Iterator[list[ads.Ad]]:
+    while batch := list(islice(found, _BATCH)):
+        yield batch
+
+
+def _poll_by_batches(found: Iterator[ads.Ad], time: int, redacted: Sequence[str]) -> Poll:
+    """Like `saved_poll`, with only a batch of ads unpacked at a time. Records that must be joined are kept together."""
+    polls = []
+    to_join = []
+    for batch in _batches(found):
+        if may_have_records(batch) or _source_of(batch) == CATALOG:
+            to_join += batch
+        else:
+            polls.append(saved_poll(batch, time, redacted))
+    if to_join or not polls:
+        polls.append(saved_poll(to_join, time, redacted))
+    source = min((poll.source or COLLECTOR for poll in polls), key=_SOURCES_BY_RANK.index)
+    if source == CATALOG:
+        return polls[-1]
+    by_type = defaultdict(list)
+    for poll in polls:
+        for chunk in poll.chunks:
+            by_type[chunk.ad_type].append(chunk)
+    return _named(time, list(chain.from_iterable(by_type.values())), source)
+
+
+def _read_poll(file: str, time: int, redacted: Sequence[str]) -> Poll:
+    return gather_ads(file, log.debug, lambda found: _poll_by_batches(found, time, redacted))
+
+
+def _outlines(found: Iterator[ads.Ad]) -> list[ads.Ad]:
+    """Keep of each ad what tells a dump's time and its kind."""
+    outlines = []
+    for batch in _batches(found):
+        if may_have_records(batch):
+            outlines += batch
+            continue
+        names = [name for name in set().union(*batch) if name.lower() in _IN_AN_OUTLINE]
+        outlines += [{name: ad[name] for name in names if name in ad} for ad in batch]
+    return outlines
 
 
 def _files_matching(pattern: str) -> list[Path]:
@@ -93,7 +143,7 @@ class Dump:
 
 def inspect_dump(file: str) -> Dump | None:
     """Read a file for its time and its kind, without keeping its ads. Return None if it has none."""
-    found = read_ads(file, log.warning)
+    found = gather_ads(file, log.warning, _outlines)
     if not found:
         log.warning("%s: holds no ads, and is left out", file)  # a dump that failed must not read as an empty pool
         return None
@@ -104,7 +154,7 @@ def inspect_dump(file: str) -> Dump | None:
 
 
 def read_dump(dump: Dump, redacted: Sequence[str]) -> Poll:
-    return saved_poll(read_ads(dump.file, log.debug), dump.time, redacted)
+    return _read_poll(dump.file, dump.time, redacted)
 
 
 class FileSource:
@@ -139,9 +189,9 @@ class FileSource:
 
     def poll(self, time: int, file: str) -> Poll:
         """Call this in the order of the timeline."""
-        found = read_ads(file, log.debug)
         if file not in self._epoch_files:
-            return saved_poll(found, time, self._redacted)
+            return _read_poll(file, time, self._redacted)
+        found = read_ads(file, log.debug)
         events = self._epochs.joined(found, is_last=file == self._epoch_files[-1])
         return replace(saved_poll(events, time, self._redacted), source=EPOCHS)
 

@@ -31,6 +31,10 @@ def _named(events: list[ads.Ad], schedd: str) -> list[ads.Ad]:
     return [ads.from_pairs([*event.items(), ("ScheddName", schedd)]) for event in events]
 
 
+def may_have_records(found: list[ads.Ad]) -> bool:
+    return any(name.lower() == "epochwritedate" for name in set().union(*found))
+
+
 class SavedEpochs:
     """Takes files oldest first. Transfers wait from one for the next, but nothing is inferred across two."""
 
@@ -39,7 +43,7 @@ class SavedEpochs:
 
     def joined(self, found: list[ads.Ad], is_last: bool = True) -> list[ads.Ad]:
         """Return a file's ads, with attempts and transfers in place of any epoch records."""
-        if not any(name.lower() == "epochwritedate" for name in set().union(*found)):
+        if not may_have_records(found):
             return found
         records = []
         others = []

@@ -18,6 +18,8 @@ from poolstream.producers.poll import Poll, Source
 
 log = logging.getLogger("poolstream")
 
+_LONGEST_WAIT = 600  # seconds; a snapshot, or the end of the polling, ends a wait at once
+
 
 def _wait_until(ready: Callable[[float], bool], stopping: Event) -> None:
     while not ready(0.5):
@@ -59,6 +61,7 @@ class Shipper:
             self.failures += 1
         finally:
             self.polled.set()
+            self.spool.close()
 
     def _poll_until_rewound(self, stopping: Event, once: bool) -> bool:
         """Return whether the source was put back, so that polling must begin anew."""
@@ -93,7 +96,7 @@ class Shipper:
         """Return when all is sent and no more will come. A snapshot that was cut short is sent again, whole."""
         while not self.polled.is_set() or self.spool:
             try:
-                oldest = self.spool.oldest(wait=0.2)
+                oldest = self.spool.oldest(wait=_LONGEST_WAIT)
             except OSError as error:  # too many open files, say, which is no fault of the file's
                 self.backoff.wait(f"can't use {error.filename}: {error.strerror}")
                 continue

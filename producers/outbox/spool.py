@@ -74,6 +74,7 @@ class Spool:
         self._in_memory: tuple[Path, list[Record]] | None = None
         self.size = sum(self._sizes.values())
         self.dropped = 0
+        self._is_closed = False
 
     def __len__(self) -> int:
         return len(self._sizes)
@@ -133,7 +134,7 @@ class Spool:
     def oldest(self, wait: float) -> tuple[Path, list[Record]] | None:
         """Return the oldest snapshot, which stays until it is removed. Raise OSError if it can't be read for now."""
         with self._changed:
-            while self._changed.wait_for(lambda: self._sizes, wait):
+            while self._changed.wait_for(lambda: self._sizes or self._is_closed, wait) and self._sizes:
                 file = next(iter(self._sizes))
                 if self._in_memory and self._in_memory[0] == file:
                     return self._in_memory
@@ -141,6 +142,12 @@ class Spool:
                 if records is not None:
                     return file, records
         return None
+
+    def close(self) -> None:
+        """Say that no more will be put, so that `oldest` waits no longer."""
+        with self._changed:
+            self._is_closed = True
+            self._changed.notify_all()
 
     def remove(self, file: Path) -> None:
         with self._changed:

@@ -121,7 +121,7 @@ def test_no_command_takes_the_last_of_two_values_in_silence(program):
     tried = []
     for command, option in options_of_one_value():
         said = program(*command, option.opts[0], "1", f"{option.opts[-1]}=2", status=2).err[-1]
-        assert said == f"Error: {option.opts[-1]} takes one value, but was given '1' and '2'"
+        assert said in [f"Error: {name} takes one value, but was given '1' and '2'" for name in option.opts]
         tried.append(" ".join([*command, option.opts[-1]]))
     assert {"usage --month", "report --output", "defs check --config", "workflow stats --format"} <= set(tried)
 

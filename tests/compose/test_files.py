@@ -57,7 +57,7 @@ def test_each_command_parses_and_the_config_loads(services, monkeypatch, tmp_pat
     ours = [
         service for service in services.values() if service.get("build", {}).get("dockerfile") == "compose/Dockerfile"
     ]
-    assert len(ours) == 6
+    assert len(ours) == 7
     for service in ours:
         command = feed if service.get("entrypoint") else poolstream
         words = [word.replace("/var/lib/poolstream-demo", str(tmp_path)) for word in service["command"]]

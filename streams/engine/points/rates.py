@@ -1,14 +1,19 @@
 """Rates of counters, each from the samples of one ad."""
 
 import math
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import NamedTuple
 
 from poolstream.core.times import valid_time
 from poolstream.metric_defs.expressions.table import AdTable
 from poolstream.streams.engine.identities import identities
+
+_TIME = attrgetter("time")
+_LAST_SHOWN = attrgetter("last_shown")
 
 
 class Sample(NamedTuple):
@@ -46,63 +51,105 @@ def stamps_of(table: AdTable, ad_type: str, met: Counter[Hashable]) -> Stamps:
     return dict(zip(table.rows, stamps))
 
 
-def _increase(earlier: Sample, later: Sample) -> int | float:
+def _has_restarted(earlier: Sample, later: Sample) -> bool:
     has_new_start = earlier.start is not None and later.start is not None and earlier.start != later.start
-    if has_new_start or later.value < earlier.value:  # the daemon restarted, and counts from zero
-        return later.value
-    return later.value - earlier.value
+    return has_new_start or later.value < earlier.value
 
 
-def _accepted_samples(showings: list[_Showing], window_start: int) -> tuple[list[Sample], int]:
-    """Return the samples that are newer than all before them, and the index of the first that the window has shown.
+class _Accepted:
+    """The samples of a counter that are newer than all before them. A lagging replica's are not."""
 
-    The index is past the end if the window has shown none of them.
+    __slots__ = ("last_shown", "restarts", "samples")
+
+    def __init__(self) -> None:
+        self.samples: list[Sample] = []
+        self.last_shown: list[int] = []  # for each sample
+        self.restarts: list[Sample] = []  # the last sample before each
+
+    def judge(self, sample: Sample, shown: int) -> None:
+        newest = self.samples[-1] if self.samples else None
+        if newest is None or sample.time > newest.time:
+            if newest and _has_restarted(newest, sample):
+                self.restarts.append(newest)
+            self.samples.append(sample)
+            self.last_shown.append(shown)
+        elif sample.time == newest.time:
+            self.last_shown[-1] = shown
+
+    def drop_oldest(self, count: int) -> None:
+        """At least one sample must stay."""
+        del self.samples[:count]
+        del self.last_shown[:count]
+        del self.restarts[: bisect_left(self.restarts, self.samples[0].time, key=_TIME)]
+
+    def rate(self, window_start: int) -> float | None:
+        if len(self.samples) < 2:
+            return None
+        first_in_window = bisect_left(self.last_shown, window_start)
+        first = self.samples[min(first_in_window, len(self.samples) - 2)]  # it takes two, even from before the window
+        last = self.samples[-1]
+        increase: int | float = 0
+        counted_from = first.value
+        for before_restart in self.restarts[bisect_left(self.restarts, first.time, key=_TIME) :]:
+            increase += before_restart.value - counted_from
+            counted_from = 0
+        increase += last.value - counted_from
+        rate = increase / (last.time - first.time)
+        return rate if math.isfinite(rate) else None
+
+
+class _Counter:
+    """One ad's counter.
+
+    It keeps what each snapshot showed, and not only the verdicts. Those may rest on snapshots that have since passed
+    beyond the horizon, and a rebuilt worker would then differ from a live one.
     """
-    accepted: list[Sample] = []
-    first_in_window = None
-    for showing in showings:
-        if not accepted or showing.sample.time > accepted[-1].time:
-            accepted.append(showing.sample)
-        if first_in_window is None and showing.last_shown >= window_start and showing.sample.time == accepted[-1].time:
-            first_in_window = len(accepted) - 1
-    if first_in_window is None:
-        return accepted, len(accepted)
-    return accepted, first_in_window
+
+    __slots__ = ("accepted", "showings")
+
+    def __init__(self) -> None:
+        self.showings: list[_Showing] = []
+        self.accepted = _Accepted()
+
+    def show(self, sample: Sample, now: int) -> None:
+        if self.showings and self.showings[-1].sample == sample:
+            self.showings[-1].last_shown = now
+        else:
+            self.showings.append(_Showing(sample, now))
+        self.accepted.judge(sample, now)
+
+    def forget_before(self, time: int) -> None:
+        """At least one showing must be of that time or later."""
+        count = bisect_left(self.showings, time, key=_LAST_SHOWN)
+        were_all_accepted = len(self.showings) == len(self.accepted.samples)
+        del self.showings[:count]
+        if were_all_accepted:
+            self.accepted.drop_oldest(count)
+            return
+        self.accepted = _Accepted()
+        for showing in self.showings:
+            self.accepted.judge(showing.sample, showing.last_shown)
 
 
 class RateBook:
-    """One source's samples.
-
-    It keeps what each snapshot showed, and judges that afresh each time. Keeping only the verdicts would let
-    snapshots beyond the horizon bear on a result, and a rebuilt worker would then differ from a live one.
-    """
+    """One source's samples."""
 
     def __init__(self) -> None:
-        self._showings: dict[Hashable, list[_Showing]] = {}
+        self._counters: dict[Hashable, _Counter] = {}
 
     def forget_before(self, time: int) -> None:
         """Drop the samples that no snapshot has shown since this time."""
-        for key, showings in list(self._showings.items()):
-            while showings and showings[0].last_shown < time:
-                del showings[0]
-            if not showings:
-                del self._showings[key]
+        for key, counter in list(self._counters.items()):
+            if counter.showings[-1].last_shown < time:
+                del self._counters[key]
+            elif counter.showings[0].last_shown < time:
+                counter.forget_before(time)
 
     def observe(self, key: Hashable, sample: Sample, now: int, window: int) -> tuple[Sample, float | None]:
         """Return the sample to publish, which is never one from a lagging replica, and the rate per second."""
-        showings = self._showings.setdefault(key, [])
-        if showings and showings[-1].sample == sample:
-            showings[-1].last_shown = now
-        else:
-            showings.append(_Showing(sample, now))
-        accepted, first_in_window = _accepted_samples(showings, now - window)
-        newest = sample if sample.time == accepted[-1].time else accepted[-1]
-        if len(accepted) < 2:
-            return newest, None
-        first_used = min(first_in_window, len(accepted) - 2)  # a rate takes two samples, even from before the window
-        used = accepted[first_used:]
-        increase = sum(map(_increase, used, used[1:]))
-        rate = increase / (used[-1].time - used[0].time)
-        if not math.isfinite(rate):
-            return newest, None
-        return newest, rate
+        counter = self._counters.get(key)
+        if counter is None:
+            counter = self._counters[key] = _Counter()
+        counter.show(sample, now)
+        newest = counter.accepted.samples[-1]
+        return sample if sample.time == newest.time else newest, counter.accepted.rate(now - window)

@@ -88,7 +88,7 @@ def test_a_replay_leaves_a_fuller_document_stores_a_new_one_and_ends_with_what_i
     assert found == {1: ("owl", None), 2: (None, "from kafka")}
     assert "1 stored documents were left as they are, since their ads were published without LabTag" in left
     assert "could not compute" in blind and "TeamIdle" in blind and "needs team, which north did not publish" in blind
-    assert "replay --files" in blind and 'attributes = "all"' in blind
+    assert "replay --files" in blind and "whole_interval" in blind
 
 
 @pytest.mark.parametrize(

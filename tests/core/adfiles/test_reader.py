@@ -1,6 +1,7 @@
 import codecs
 import gzip
 import json
+from unittest import mock
 from xml.sax.saxutils import escape
 
 import classad2
@@ -9,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from poolstream.core import ads
+from poolstream.core.adfiles import reader
 from poolstream.core.adfiles.reader import parse_ads, read_ads
 from poolstream.core.ads.syntax import parse, walk
 from poolstream.core.errors import Failure
@@ -205,3 +207,42 @@ def test_real_xml_loses_no_attribute(shared, file):
 
 def test_files_that_were_joined_with_their_boms():
     assert parse_ads("\ufeffA = 1\n\n\ufeffA = 2\n".encode(), "file", pytest.fail) == [{"A": 1}, {"A": 2}]
+
+
+def outcome(data):
+    try:
+        return parse_ads(data, "dump", print)
+    except Failure as failure:
+        return str(failure)
+
+
+@pytest.mark.parametrize("form", WRITERS)
+@settings(max_examples=40)
+@given(listing, st.sampled_from(list(SAVED)), st.integers(30, 90))
+def test_a_file_that_is_read_in_parts_gives_the_same_ads(form, some, saved, part_bytes):
+    data = SAVED[saved](WRITERS[form](some * 2))
+    with mock.patch.object(reader, "PART_BYTES", part_bytes):
+        in_parts = outcome(data)
+    assert in_parts == outcome(data)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'Name = "a"\nB = 1\n\nC = 2\n\nName = "b"\nB = 1\nC = 2\n',
+        'Name = "a"\r\nB = 1\r\n\r\nName = "b"\r\nB = (\r\n',
+        "A = 1\nB = 1\nC = 1\n*** one\nA = 2\n\nB = 2\n*** two\nA = 3\n",
+        '[\n{\n"A": 1\n},\n{\n"A": [\n1]\n}\n]\n[\n{"A": 2}\n]\n',
+        '[\n{\n"A": 1\n},\n{\n"A": x\n}\n]\n',
+    ],
+)
+def test_stray_lines_banners_and_faults_are_the_same_wherever_the_parts_end(content, monkeypatch, capsys):
+    whole = outcome(content.encode()), capsys.readouterr()
+    for part_bytes in range(3, len(content)):
+        monkeypatch.setattr(reader, "PART_BYTES", part_bytes)
+        assert (outcome(content.encode()), capsys.readouterr()) == whole, part_bytes
+
+
+def test_a_large_array_that_was_cut_short_between_two_ads_is_refused(monkeypatch):
+    monkeypatch.setattr(reader, "PART_BYTES", 5)
+    assert outcome(b'[\n{"A": 1},\n{"A": 2}\n,\n') == "dump:5: not valid JSON: the array of ads has no end"

@@ -86,13 +86,13 @@ def test_a_file_with_a_wrong_date_of_its_own_keeps_the_time_of_its_ads(tmp_path,
 
 
 def test_a_dump_is_tried_again_after_an_error_of_the_machine(tmp_path, dump, monkeypatch):
-    def refuse(_):
+    def refuse(*_):
         raise OSError(errno.EMFILE, "Too many open files")
 
     dump("first", slot(LastHeardFrom=T))
     source = following(tmp_path)
     with monkeypatch.context() as patch:
-        patch.setattr(Path, "read_bytes", refuse)
+        patch.setattr(Path, "open", refuse)
         assert taken(source) == []
     assert taken(source) == [("collector", T)]
 

@@ -1,5 +1,10 @@
-import pytest
+from itertools import pairwise
 
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from poolstream.streams.engine.points.rates import RateBook, Sample
 from tests.helpers import points_of, schedd, snapshot
 
 JOBS = '[ Name = "Jobs"; Derivative = true; TargetType = "Scheduler"; {} ]'
@@ -77,3 +82,35 @@ def test_an_aggregate_of_newcomers_is_unknown_and_not_zero():
     snapshots = [snapshot(T + 60 * n, [schedd(name, Jobs=60 * n)]) for n, name in enumerate(["a", "a", "b"])]
     points = points_of(JOBS.format('Aggregate = "SUM"'), *snapshots, snapshot(T + 180, []))
     assert {point["time"] - T: point["value"] for point in points} == {60: 1, 180: 0}
+
+
+def plain_rate(shown, window_start):
+    """The rule in docs/definitions.md, worked out afresh from the (snapshot's time, sample) pairs in the horizon."""
+    accepted = []
+    first = None
+    for now, sample in shown:
+        if not accepted or sample.time > accepted[-1].time:
+            accepted.append(sample)
+        if first is None and now >= window_start and sample.time == accepted[-1].time:
+            first = len(accepted) - 1
+    used = accepted[-2:] if first is None else accepted[min(first, len(accepted) - 2) :]
+    if len(accepted) < 2:
+        return None
+    increase = 0
+    for earlier, later in pairwise(used):
+        has_restarted = earlier.start != later.start or later.value < earlier.value
+        increase += later.value if has_restarted else later.value - earlier.value
+    return increase / (used[-1].time - used[0].time)
+
+
+@given(st.lists(st.tuples(st.sampled_from([0, 0, 0, 1, 3]), st.integers(-1, 3), st.sampled_from([0, 0, 0, 0, 1]))))
+def test_the_book_keeps_up_with_lags_restarts_and_the_horizon(steps):
+    book = RateBook()
+    shown = []
+    value = 0
+    for now, (lag, increase, start) in enumerate(steps):
+        value = max(0, value + increase)
+        sample = Sample(now - lag, value, start)
+        shown = [*shown[-6:], (now, sample)]
+        book.forget_before(now - 6)
+        assert book.observe("key", sample, now, 3)[1] == plain_rate(shown, now - 3)

@@ -27,7 +27,9 @@ def test_the_site_is_what_top_shows_with_its_troubles_first(served_demo, demo):
     assert site["page"]["title"] == "Demo site"
     assert (site["troubles"][0]["kind"], site["troubles"][0]["name"]) == ("host", "ep4.east.example.org")
     [misfit] = [trouble for trouble in site["troubles"] if "fit no worker" in trouble["text"]]
-    assert misfit["subject"].startswith("The TaskVine manager") and "largest worker" in misfit["text"]
+    assert (
+        misfit["subject"].startswith("The TaskVine manager") and "64 cores, and the only worker has 4" in misfit["text"]
+    )
     [outage] = [outage for outage in site["history"]["outages"] if outage["source"] == "collector"]
     assert outage["pool"] == "west" and 180 <= outage["end"] - outage["start"] <= 240
 
