@@ -45,12 +45,13 @@ def new_app(worker: Worker) -> Any:
         broker=[f"kafka://{broker}" for broker in kafka.brokers],
         broker_credentials=_credentials(kafka),
         broker_session_timeout=kafka.session_timeout,
-        broker_heartbeat_interval=min(3, kafka.session_timeout / 4),
+        # Heartbeats and commits are half of what an idle worker does, so they are as rare as the timeout allows.
+        broker_heartbeat_interval=kafka.session_timeout / 4,
+        broker_commit_interval=max(1, kafka.session_timeout / 6),
         broker_rebalance_timeout=max(kafka.session_timeout, 10),
         broker_request_timeout=max(kafka.session_timeout, 10) + 10,
         broker_max_poll_records=64,
         broker_max_poll_interval=10**6,  # a sink that waits for its store must stay in its group
-        broker_commit_interval=1,
         consumer_auto_offset_reset="earliest",
         # A broker that is starting may list no topics. A group that forms then has no partitions until it asks again.
         consumer_metadata_max_age_ms=10_000,
@@ -93,7 +94,7 @@ async def _run(create_app: Callable[[], Any], worker: Worker) -> None:
     serving = asyncio.create_task(_serve(app))
     stop_asked = asyncio.create_task(signalled.wait())
     while not (serving.done() or stop_asked.done() or app.crashed):
-        await asyncio.wait([serving, stop_asked], timeout=1, return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait([serving, stop_asked], timeout=5, return_when=asyncio.FIRST_COMPLETED)
     if not stop_asked.done():
         reason = app.crash_reason
         if not reason and serving.done():

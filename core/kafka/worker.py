@@ -54,6 +54,7 @@ class Worker:
         kafka = self.topics.kafka
         self._kafka = kafka
         self._stall_timeout = config.monitoring.stall_timeout
+        self._watch_every = min(max(10, config.monitoring.interval / 2), self._stall_timeout / 4)
         self.stopping = threading.Event()
         self.log = QuietLog()
         self.reader = LogReader(kafka, role)
@@ -162,7 +163,7 @@ class Worker:
         self._handle(handler, delivery)
 
     def _watch(self) -> None:
-        while not self.stopping.wait(min(10, self._stall_timeout / 4)):
+        while not self.stopping.wait(self._watch_every):
             if stall := self._watchdog.check(waiting=bool(self._waits())):
                 log.error("%s, so it ends, to be started again", stall)
                 exit_now(1)

@@ -73,7 +73,7 @@ class _AggregateGroup:
     first: Readings  # supplies the function, the scale, the machine and the texts
     place: tuple[int, ...]
     values: list[Any]
-    definitions: set[Definition]
+    definitions: tuple[Definition, ...]  # nearly always one, for which a set would take four times the memory
 
 
 class Aggregates:
@@ -93,13 +93,14 @@ class Aggregates:
         key = readings.texts.aggregate_group
         group = self._groups.get(key)
         if group is None:
-            self._groups[key] = _AggregateGroup(readings, place, list(values), {readings.definition})
+            self._groups[key] = _AggregateGroup(readings, place, list(values), (readings.definition,))
             return
         if place < group.place:
             group.first = readings
             group.place = place
         group.values += values
-        group.definitions.add(readings.definition)
+        if readings.definition not in group.definitions:
+            group.definitions += (readings.definition,)
 
     def results(self, blind: set[Definition]) -> Iterator[SeriesEntry]:
         """Yield each group. One that a definition in `blind` could not add to has no value, rather than a low one."""
@@ -110,7 +111,7 @@ class Aggregates:
 
         for group in sorted(self._groups.values(), key=lambda group: group.place):
             first = group.first
-            complete = group.definitions.isdisjoint(blind) and first.texts.aggregate_group.name not in incomplete_names
+            complete = blind.isdisjoint(group.definitions) and first.texts.aggregate_group.name not in incomplete_names
             ends_at_zero = first.texts.aggregate in _ENDING_AT_ZERO
             # A group without values still has its series, so that they do not count as ended.
             for metric, value in _outcomes(first, group.values or [0]):
@@ -119,4 +120,4 @@ class Aggregates:
                 elif first.definition.on_history and first.definition.derivative:
                     value /= first.definition.window
                 family = Family(metric, first.machines[:1], [value])
-                yield SeriesEntry(family, scale=1, rows=[0], definitions=group.definitions, ends_at_zero=ends_at_zero)
+                yield SeriesEntry(family, scale=1, rows=(0,), definitions=group.definitions, ends_at_zero=ends_at_zero)

@@ -20,6 +20,7 @@ MAX_TEXT = 8000  # characters in a name, label or string value; OpenSearch can't
 LABEL = "label "  # what a label's keyword begins with
 UNKNOWN = "unknown"  # a label's value for an ad that has none
 NOT_EXPORTED = "not_exported"  # an ad's ExportMetric leaves out the definition's store, so nothing is lost
+_NUMBER_TYPES = {name: types - {str} for name, types in TYPES.items()}
 
 Texts = tuple[str | None, ...]  # None stands for a keyword that gave no string
 RegexMatch = tuple[str, str] | None  # a Regex and the attribute that it matched
@@ -130,8 +131,8 @@ class MetricTextsCache:
             return TYPES[type_name]
         # condor_gangliad checks the Type of a Value, but adds up any number that it finds by name.
         if self._definition.value or type_name == "string":
-            return TYPES[type_name] - {str}
-        return TYPES["double"] - {str}
+            return _NUMBER_TYPES[type_name]
+        return _NUMBER_TYPES["double"]
 
     def _aggregate_key(self, texts: dict[str, str], metric: Metric) -> AggregateKey:
         store = self._definition.store

@@ -13,7 +13,6 @@ from poolstream.metric_defs.expressions.table import AdTable
 from poolstream.streams.engine.identities import identities
 
 _TIME = attrgetter("time")
-_LAST_SHOWN = attrgetter("last_shown")
 
 
 class Sample(NamedTuple):
@@ -85,7 +84,8 @@ class _Accepted:
     def rate(self, window_start: int) -> float | None:
         if len(self.samples) < 2:
             return None
-        first_in_window = bisect_left(self.last_shown, window_start)
+        # The longest window is the horizon, and so has them all.
+        first_in_window = 0 if self.last_shown[0] >= window_start else bisect_left(self.last_shown, window_start)
         first = self.samples[min(first_in_window, len(self.samples) - 2)]  # it takes two, even from before the window
         last = self.samples[-1]
         increase: int | float = 0
@@ -120,7 +120,9 @@ class _Counter:
 
     def forget_before(self, time: int) -> None:
         """At least one showing must be of that time or later."""
-        count = bisect_left(self.showings, time, key=_LAST_SHOWN)
+        count = 0
+        while self.showings[count].last_shown < time:
+            count += 1
         were_all_accepted = len(self.showings) == len(self.accepted.samples)
         del self.showings[:count]
         if were_all_accepted:

@@ -141,7 +141,7 @@ def test_a_real_lobster_run(shared):
     [record] = read_ads(str(path), pytest.fail)
     read = set().union(*(definition.attributes for definition in loaded(["builtin:cctools"]).definitions))
     # Identity; and what is always 0, or another field's twin.
-    unread = """type name address port starttime time_when_started working_dir ssl manager_preferred_connection
+    unread = """name address port starttime time_when_started working_dir ssl manager_preferred_connection
         categories network_interfaces time_send_good workers_total workers_inuse workers_largest"""
     assert {field for field in record if field not in read and not field.endswith("_smallest")} == set(unread.split())
 
