@@ -61,6 +61,7 @@ def _dump(lab):
 
 
 def _fill_queue(collector, schedd, jobs):
+    schedd.folder.chmod(0o755)  # the users read its config
     for cluster, first in enumerate(range(0, jobs, _JOBS_A_CLUSTER)):
         size = min(_JOBS_A_CLUSTER, jobs - first)
         text = _SUBMIT.format(group=cluster % 5, cluster=cluster, memory=1024 * (1 + cluster % 8), jobs=size)

@@ -113,28 +113,32 @@ def _optional_keys(batch: Batch, metric: Metric) -> dict[str, Any]:
 
 
 def as_dicts(batch: Batch) -> Iterator[dict[str, Any]]:
-    """Yield each point as `--format jsonl` prints it. Stale markers are not points."""
+    """Yield each point as `--format jsonl` prints it. Stale markers are not points. Points share their `labels`."""
     for family in batch.families:
         if family.ended:
             continue
         metric = family.metric
+        shared: dict[str, Any] = {
+            "name": metric.name,
+            "kind": metric.kind,
+            "value": None,
+            "time": batch.time,
+            "pool": batch.pool,
+            "machine": None,
+            "labels": dict(metric.labels),
+            "unit": metric.unit,
+            "group": metric.group,
+            "title": metric.title,
+            "description": metric.description,
+        }
+        optional = _optional_keys(batch, metric)
         for machine, value, start in family.rows():
-            point = {
-                "name": metric.name,
-                "kind": metric.kind,
-                "value": value,
-                "time": batch.time,
-                "pool": batch.pool,
-                "machine": machine,
-                "labels": dict(metric.labels),
-                "unit": metric.unit,
-                "group": metric.group,
-                "title": metric.title,
-                "description": metric.description,
-            }
+            point = shared.copy()
+            point["value"] = value
+            point["machine"] = machine
             if start:
                 point["start_time"] = start
-            point.update(_optional_keys(batch, metric))
+            point.update(optional)
             yield point
 
 

@@ -19,7 +19,7 @@ from poolstream.cli.running import wiring
 from poolstream.cli.running.backlog import Backlog, find_backlogs, folder_without_documents
 from poolstream.cli.running.outlet import PATIENCE, Outlet
 from poolstream.cli.running.runtime import LiveRules, need_server, run_threads, stop_on_signals
-from poolstream.core.ads.types import EVENT_KIND_NAMES, ad_type_named
+from poolstream.core.ads.types import EVENT_KIND_NAMES, MACHINE, ad_type_named
 from poolstream.core.backoff import QuietLog
 from poolstream.core.config import Config
 from poolstream.core.config.loading import load_config
@@ -28,11 +28,13 @@ from poolstream.core.errors import BadMessage, Failure
 from poolstream.core.health import serve_health
 from poolstream.core.raw import Part, is_workflow
 from poolstream.core.results import Result
+from poolstream.metric_defs.document_rules import kind_of
 from poolstream.producers.outbox.recovery import rewindable
 from poolstream.producers.poll import Source, join_instalments
 from poolstream.sinks.file.sink import TableSink
 from poolstream.sinks.sink import Sink
 from poolstream.streams.engine import Engine, SourceKey
+from poolstream.streams.engine.snapshot import Mode
 from poolstream.streams.reporting import report
 
 log = logging.getLogger("poolstream")
@@ -193,12 +195,19 @@ class LocalPipeline:
                     break
         return parts
 
+    def _mode_for(self, part: Part) -> Mode:
+        """Slots' documents are most of a poll's work, and the archive does not keep them."""
+        is_of_slots = part.header.ad_type.lower() == MACHINE.key
+        if is_of_slots and not any(outlet.sink.takes_kind(kind_of(MACHINE.key)) for outlet in self._outlets):
+            return Mode.POINTS
+        return Mode.LIVE
+
     def _process(self, engine: Engine, parts: list[Part]) -> list[Result]:
         results: list[Result] = []
         for part in parts:
             header = part.header
             try:
-                output = engine.process(part)
+                output = engine.process(part, self._mode_for(part))
             except BadMessage as bad:
                 log.error("%s/%s: part %d is lost: %s", header.pool, header.source, header.part, bad)
                 self._failed_polls += 1

@@ -70,6 +70,8 @@ _CONVERSIONS: dict[str, Callable[[Any], Any]] = {
 def _fits(column: list[Any], type_name: str) -> bool:
     """Return True if each value is undefined or can be stored as it is. A wrong False only costs time."""
     kinds = kinds_of(column) - {NoneType}
+    if is_uniform(column):
+        column = column[:1]
     # This runs for every column. `filter(None, ...)` passes over the undefined values without a loop in Python.
     if type_name == "string":
         return kinds <= {str} and max(map(len, filter(None, column)), default=0) <= MAX_TEXT

@@ -88,6 +88,7 @@ class SourceState:
 
     def __init__(self, rules: Ruleset) -> None:
         self._rules = rules
+        self._longest_look_back = max((definition.look_back for definition in rules.definitions), default=0)
         self.ordering = Ordering()
         self._rates = RateBook()
         self._readers = DefinitionReaders()
@@ -189,7 +190,10 @@ class SourceState:
         earlier = []
         for past in reversed(self._earlier):
             # A rebuilt worker would not know of a series that depends on messages beyond the horizon.
-            earlier += [entry for entry in past.entries if past.time - entry.look_back >= oldest]
+            if past.time - self._longest_look_back >= oldest:
+                earlier += past.entries
+            else:
+                earlier += [entry for entry in past.entries if past.time - entry.look_back >= oldest]
         self._earlier = []
         return list(snapshot.series.endings(earlier, set(snapshot.blind)))
 

@@ -34,8 +34,10 @@ def identities(table: AdTable, ad_type: str, met: Counter[Hashable]) -> list[Has
     keys = job_ids(table) if ad_type == JOB.key else _keys(table, ad_type_named(ad_type).identity)
     found: list[Hashable] = []
     for key in keys:
-        met[ad_type, key] += 1
-        found.append((ad_type, key, met[ad_type, key]))
+        counted = ad_type, key
+        occurrence = met.get(counted, 0) + 1
+        met[counted] = occurrence
+        found.append((ad_type, key, occurrence))
     return found
 
 

@@ -98,7 +98,9 @@ def _machines_of(entries: list[SeriesEntry]) -> list[str]:
 
 
 def _same_series(one: Family, other: Family) -> bool:
-    return one.metric is other.metric and _members(one) == _members(other)
+    if one.metric is not other.metric or one.machines != other.machines:
+        return False
+    return one.metric.kind != "info" or one.values == other.values
 
 
 class SeriesBook:
