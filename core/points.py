@@ -113,7 +113,7 @@ def _optional_keys(batch: Batch, metric: Metric) -> dict[str, Any]:
 
 
 def as_dicts(batch: Batch) -> Iterator[dict[str, Any]]:
-    """Yield each point as `--format jsonl` prints it. Stale markers are not points. Points share their `labels`."""
+    """Yield each point as `--format jsonl` prints it. Stale markers are not points."""
     for family in batch.families:
         if family.ended:
             continue
@@ -125,17 +125,19 @@ def as_dicts(batch: Batch) -> Iterator[dict[str, Any]]:
             "time": batch.time,
             "pool": batch.pool,
             "machine": None,
-            "labels": dict(metric.labels),
+            "labels": None,
             "unit": metric.unit,
             "group": metric.group,
             "title": metric.title,
             "description": metric.description,
         }
+        labels = dict(metric.labels)
         optional = _optional_keys(batch, metric)
         for machine, value, start in family.rows():
             point = shared.copy()
             point["value"] = value
             point["machine"] = machine
+            point["labels"] = labels.copy()
             if start:
                 point["start_time"] = start
             point.update(optional)

@@ -33,7 +33,10 @@ DUMPS = {
     "queue.ads": DATA / "schedd/queue-1.long.gz",
 }
 # A line with one of these needs what the deployment here lacks, and is only parsed.
-NOT_RUN = r"example\.org|localhost|--catalog-history|\b(docker|sudo|systemctl|git|curl) |/(etc|opt|usr|var/lib)/| ~/"
+NOT_RUN = (
+    r"example\.org|localhost|--catalog-history| 12\.0\b|\b(docker|sudo|systemctl|git|curl) "
+    r"|/(etc|opt|usr|var/lib)/| ~/"
+)
 
 
 @pytest.fixture(autouse=True)
@@ -74,9 +77,11 @@ class Reader(ExitStack):
             "http://localhost:9200": opensearch.url,
             "localhost:9092": kafka.address,
             "/etc/condor/ganglia.d": "ganglia.d",
-            "/archive/north": str(RECORDINGS),
+            "init site.toml --collector": "init second.toml --collector",
+            "/dumps/north": str(RECORDINGS),
             ".venv/bin/": "",
             "--for 10m": "--for 1s",
+            "2026-03-01T02:00Z": "now",
             "2026-03-01": "1d",
             "2026-03-08": "now",
         }

@@ -3,7 +3,9 @@
 import os
 import socket
 import subprocess
+import threading
 import time
+from itertools import cycle, islice
 
 import httpx
 
@@ -12,17 +14,34 @@ PATIENCE = 180
 # For plain HTTP. `httpx.get` would load every authority's certificate at each call.
 web = httpx.Client(verify=False, limits=httpx.Limits(max_keepalive_connections=0))
 
+_PORTS_A_WORKER = 5000
+
+
+def _ports():
+    """Each worker of a test run has a range of its own, so that two can't pick a port that neither has taken yet."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw3").removeprefix("gw"))
+    first = 10000 + worker % 4 * _PORTS_A_WORKER
+    ports = cycle(range(first, first + _PORTS_A_WORKER))
+    return islice(ports, int.from_bytes(os.urandom(2)) % _PORTS_A_WORKER, None)
+
+
+_unused_ports = _ports()
+_picking = threading.Lock()
+
 
 def free_port(span=1):
     """Return the first of `span` free ports. They lie below the range that outgoing connections mostly use."""
     while True:
-        first = 10000 + int.from_bytes(os.urandom(2)) % 20000
+        with _picking:
+            ports = list(islice(_unused_ports, span))
+        if ports != sorted(ports):
+            continue
         try:
-            for port in range(first, first + span):
+            for port in ports:
                 socket.create_server(("127.0.0.1", port)).close()
         except OSError:
             continue
-        return first
+        return ports[0]
 
 
 def wait_for(condition, what, seconds=PATIENCE):

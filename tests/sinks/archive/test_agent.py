@@ -1,7 +1,10 @@
 """`sink archive` on real Kafka."""
 
+import fcntl
 import shutil
 import time
+from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -21,6 +24,14 @@ def site(tmp_path, unique, kafka):
         yield running
 
 
+@contextmanager
+def no_compaction(shelf):
+    """As the manual's `flock` does."""
+    with (shelf.path / "compact.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
 def test_two_workers_a_kill_and_a_restored_backup_store_everything_once(site, tmp_path):
     (tmp_path / "reader").mkdir()
     shelf = Shelf(tmp_path / "reader", tmp_path / "archive")
@@ -37,13 +48,16 @@ def test_two_workers_a_kill_and_a_restored_backup_store_everything_once(site, tm
     killed = site.start("sink archive")
     site.start("sink archive", "--name=second")
     site.drain("stream", "sink-archive")
-    shutil.copytree(shelf.path, tmp_path / "backup")
+    with no_compaction(shelf):
+        shutil.copytree(shelf.path, tmp_path / "backup")
     site.publish(*second_polls, *first_polls)
     killed.kill()
     site.drain("stream", "sink-archive")
 
-    shutil.rmtree(shelf.path)
-    shutil.copytree(tmp_path / "backup", shelf.path)
+    with no_compaction(shelf):
+        for table in filter(Path.is_dir, shelf.path.iterdir()):
+            shutil.rmtree(table)
+        shutil.copytree(tmp_path / "backup", shelf.path, dirs_exist_ok=True)
     site.publish(*third_polls)
     site.send(*points.encode(gauge(start, 5, name="Direct")), "metrics")
     site.drain("stream", "sink-archive")
