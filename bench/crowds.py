@@ -11,7 +11,7 @@ from bench.measuring import cpu_seconds, say, watching_memory
 from bench.pool import long_form
 from poolstream.core import points, raw
 from tests.helpers import PROGRAM
-from tests.services.process import Process
+from tests.services.process import Process, wait_for
 from tests.services.site import write_config
 
 KEYS = ("dump_mb", "queue_1m_mb", "queue_1m_s", "pools_200_mb")
@@ -77,8 +77,10 @@ def _queues(lab):
     with lab.condor.scratch_collector() as collector, collector.schedd("ap", MAX_JOBS_PER_OWNER=10**6) as schedd:
         _fill_queue(collector, schedd, jobs)
         address, version = collector.status("-schedd", "-af:n", "MyAddress", "CondorVersion").strip().split("\n")
+        wait_for(lambda: collector.status("-schedd", "-af", "TotalJobAds").strip() == str(jobs), "the schedd's ad")
         for number in range(1, _SCHEDDS):
             own = {"MyType": "Scheduler", "Name": f"ap{number}@", "MyAddress": address, "CondorVersion": version}
+            own["TotalJobAds"] = jobs
             collector.advertise(long_form({name: json.dumps(value) for name, value in own.items()}))
         schedds = {"interval": 86400, "timeout": _PATIENCE, "history": False, "epochs": False, "max_duty_cycle": 1}
         site = lab.site(pools={"north": {"collectors": [collector.address], "interval": 86400, "schedds": schedds}})

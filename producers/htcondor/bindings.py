@@ -39,6 +39,7 @@ class Schedd:
     address: str
     version: str
     duty_cycle: float
+    jobs: int = 0  # in its queue, as it last told the collector
 
 
 @dataclass
@@ -199,17 +200,19 @@ def hosts_of_slots(address: str, token: str | None) -> list[str]:
 
 
 def locate_schedds(address: str, token: str | None) -> list[Schedd]:
-    names = ["Name", "MyAddress", "CondorVersion", "RecentDaemonCoreDutyCycle"]
+    names = ["Name", "MyAddress", "CondorVersion", "RecentDaemonCoreDutyCycle", "TotalJobAds"]
     with _as_failure():
         found = _collector(address, token).query(htcondor2.AdType.Schedd, projection=names)
     schedds = []
     for batch in _batches(found):
         for ad in batch:
-            name, schedd_address, version, duty_cycle = (ads.lookup(ad, attribute) for attribute in names)
+            name, schedd_address, version, duty_cycle, jobs = (ads.lookup(ad, attribute) for attribute in names)
             if type(duty_cycle) not in (int, float):
                 duty_cycle = 0
+            if type(jobs) is not int:
+                jobs = 0
             if type(name) is str and type(schedd_address) is str:
-                schedds.append(Schedd(name, schedd_address, str(version or ""), duty_cycle))
+                schedds.append(Schedd(name, schedd_address, str(version or ""), duty_cycle, jobs))
     return schedds
 
 

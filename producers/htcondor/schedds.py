@@ -1,5 +1,6 @@
 """Find a pool's schedds, and ask them gently: a schedd that is answering us is not starting jobs."""
 
+import math
 import tempfile
 import threading
 import time
@@ -24,6 +25,7 @@ T = TypeVar("T")
 
 _LONGEST_REST = 8  # polls, after one timeout upon another
 _SATURATED_REST = 3  # polls: a schedd that is always saturated is still asked now and then, or its history would pass
+_LARGE_QUEUE = 25_000  # jobs. The bindings hold a whole answer, at about 2 kB for each projected job
 _MISSED_SECONDS = 86400  # for which a schedd that has left the collector counts as not answering
 
 
@@ -59,6 +61,7 @@ class ScheddPoller:
         self.settings = schedds
         self._collectors = collectors
         self._slots = threading.Semaphore(schedds.concurrency)
+        self._slots_for_large = threading.Semaphore(math.ceil(schedds.concurrency / 2))
         self._states: dict[str, _ScheddState] = defaultdict(_ScheddState)
         self._last_seen: dict[str, int] = {}
         self._log = QuietLog(3600)
@@ -107,8 +110,12 @@ class ScheddPoller:
         return result
 
     def _ask(self, schedd: Schedd, tick: int, latest_start: float, work: Callable[[Schedd], T]) -> T:
+        locks: list[threading.Lock | threading.Semaphore] = [self._states[schedd.name].asking]
+        if schedd.jobs > _LARGE_QUEUE:
+            locks.append(self._slots_for_large)
+        locks.append(self._slots)
         with ExitStack() as held:
-            for lock in (self._states[schedd.name].asking, self._slots):
+            for lock in locks:
                 if not lock.acquire(timeout=max(0, latest_start - time.monotonic())):
                     raise Failure("the poll ran out of time before its turn")
                 held.callback(lock.release)

@@ -371,6 +371,22 @@ def test_queue_and_history_together_keep_to_the_limit_and_never_overlap_on_a_sch
     assert len(seen) == 12 and max(map(len, seen)) == 3 and all(len(names) == len(set(names)) for names in seen)
 
 
+def test_large_queues_get_half_of_the_turns_and_leave_the_rest_to_small_ones():
+    large = [Schedd(f"large{n}", "", "", 0, 25_001) for n in range(6)]
+    small = [Schedd(f"small{n}", "", "", 0, 25_000) for n in range(2)]
+    full, busy, seen = threading.Barrier(4, timeout=60), [], []
+
+    def work(schedd):
+        busy.append(schedd)
+        seen.append(sum(other in large for other in list(busy)))
+        if len(seen) <= 4:
+            full.wait()
+        busy.remove(schedd)
+
+    assert len(poller_of(Listing(*large, *small), concurrency=4).round(0, work).results) == 8
+    assert max(seen) == 2
+
+
 def test_a_schedd_that_has_left_the_collector_is_unanswered_and_not_empty(caplog):
     listing = Listing(Schedd("ap1", "", "", 0), Schedd("ap2", "", "", 0))
     poller = poller_of(listing)
