@@ -96,10 +96,14 @@ class ArchiveAgent(SinkAgent):
             return None
         for delivery, fault in faults:
             self._report(delivery, fault)
-        marks = dict(zip(_mark_names(partition), (last.offset + 1, _milliseconds(last))))
-        # A worker that was frozen may wake after another has taken the partition, and gone further.
-        self._archive.commit_with(self._backoff, marks, lambda inbox: _position(inbox, partition) == position)
-        self._worker.telemetry.count("poolstream.points.written", written)
+        reached = StoredPosition(last.offset + 1, _milliseconds(last))
+        marks = dict(zip(_mark_names(partition), reached))
+        # The archive may have been restored, or another worker may have gone further while this one was frozen.
+        if self._archive.commit_with(self._backoff, marks, lambda inbox: _position(inbox, partition) == position):
+            self._positions[partition] = reached
+            self._worker.telemetry.count("poolstream.points.written", written)
+        else:
+            self.drop_partition_state(partition)
         return last
 
     def _report(self, delivery: Delivery, fault: BadMessage) -> None:
@@ -112,8 +116,9 @@ class ArchiveAgent(SinkAgent):
     def _catch_up(self, delivery: Delivery) -> None:
         partition = delivery.topic, delivery.partition
         while True:
-            position = self._stored_position(partition)
-            self._positions[partition] = position
+            if partition not in self._positions:
+                self._positions[partition] = self._stored_position(partition)
+            position = self._positions[partition]
             if position and position.includes(delivery):
                 return
             is_same_topic = position is not None and position.next_offset <= delivery.offset
@@ -126,6 +131,4 @@ class ArchiveAgent(SinkAgent):
             self._worker.progressed()
 
     def handle(self, delivery: Delivery) -> None:
-        position = self._positions.get((delivery.topic, delivery.partition))
-        if not (position and position.includes(delivery)):
-            self._worker.read_with_retry(lambda: self._catch_up(delivery))
+        self._worker.read_with_retry(lambda: self._catch_up(delivery))

@@ -7,6 +7,7 @@ with higher numbers, and sees each thing once at any stage of a compaction.
 
 from collections.abc import Iterator, Mapping
 from datetime import date
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -68,10 +69,16 @@ def read_column(file: DataFile, name: str) -> list[Any]:
     return column
 
 
+@lru_cache(maxsize=2000)
+def _times_of(file: DataFile) -> frozenset[int]:
+    """A file never changes, and a server asks this of each for every page."""
+    return frozenset(read_column(file, "time"))
+
+
 def times_in(files: list[DataFile]) -> set[int]:
-    times = set()
+    times: set[int] = set()
     for file in files:
-        times.update(read_column(file, "time"))
+        times |= _times_of(file)
     return times
 
 

@@ -23,9 +23,14 @@ _numbers = itertools.count()
 class Series:
     """It also has each source's `up`, which tells when that was polled."""
 
-    def __init__(self, archive: Archive, names: Collection[str], start: int, end: int) -> None:
+    def __init__(
+        self, archive: Archive, names: Collection[str], start: int, end: int, times: Collection[int] = ()
+    ) -> None:
+        """`times` are those of the only polls that are wanted. They are for POINTS, since a roll-up needs all."""
         self._archive = archive
-        self._is_named = f"name IN ({', '.join(map(literal, sorted({*names, SOURCE_UP})))})"
+        self._is_wanted = f"name IN ({', '.join(map(literal, sorted({*names, SOURCE_UP})))})"
+        if times:
+            self._is_wanted += f" AND epoch(time)::BIGINT IN ({', '.join(map(str, sorted(times)))})"
         self._start = start
         self._end = end
         self._changed: dict[str, str] = {}  # by table: the name of its rows from the first change on
@@ -45,7 +50,7 @@ class Series:
 
     def _stored(self, layout: KeyedLayout, start: int, end: int) -> str:
         return (
-            f"(SELECT {_COLUMNS[layout]} FROM {self._archive.stored_rows(layout, start, end)} WHERE {self._is_named})"
+            f"(SELECT {_COLUMNS[layout]} FROM {self._archive.stored_rows(layout, start, end)} WHERE {self._is_wanted})"
         )
 
     def _new(self, layout: KeyedLayout, since: int) -> str:
@@ -53,7 +58,7 @@ class Series:
         is_recent = f"time >= to_timestamp({since})"
         if layout is POINTS:
             arrived = self._archive.arrived_rows(POINTS, since, self._end)
-            return f"(SELECT {_COLUMNS[POINTS]}, arrival FROM {arrived} WHERE {self._is_named})"
+            return f"(SELECT {_COLUMNS[POINTS]}, arrival FROM {arrived} WHERE {self._is_wanted})"
         if layout is DAILY:
             return days_of(self._table_of(f"{self._since(HOURLY, since)} WHERE {is_recent}"))
         # The polls of the whole day tell how much of an hour one point stands for.

@@ -94,22 +94,27 @@ class ArchiveSink(Sink):
         if self._held:
             self.commit_with(backoff, {}, is_still_new=lambda _: True)
 
-    def commit_with(self, backoff: Backoff, marks: Mapping[str, int], is_still_new: Callable[[Table], bool]) -> None:
-        """Store what is held together with some marks. `is_still_new` sees the inbox while nobody can add to it."""
+    def commit_with(self, backoff: Backoff, marks: Mapping[str, int], is_still_new: Callable[[Table], bool]) -> bool:
+        """Store what is held together with some marks, if `is_still_new`, and return whether it was.
 
-        def attempt() -> None:
+        `is_still_new` sees the inbox while nobody can add to it.
+        """
+
+        def attempt() -> bool:
             try:
                 self.folder.create()
                 with self.folder.appending():
                     table = Table(self.folder, INBOX)
-                    if is_still_new(table):
-                        inbox.append(table, self._held, marks)
+                    if not is_still_new(table):
+                        return False
+                    inbox.append(table, self._held, marks)
+                    return True
             except OSError as error:
                 raise TryLater(f"can't write to {self.folder.path}: {error.strerror or error}") from None
             except Failure as failure:
                 raise TryLater(str(failure)) from None
 
-        backoff.retry(attempt, on=TryLater)
+        is_stored = backoff.retry(attempt, on=TryLater)
         growth = self._schedule.growth
         growth.commits += 1
         growth.raw_bytes += self._raw_bytes
@@ -117,6 +122,7 @@ class ArchiveSink(Sink):
         for message in self._held.get(RAW.name, ()):
             growth.oldest = min(growth.oldest, message.time)
         self.discard()
+        return is_stored
 
     def finish(self, is_done: bool) -> None:
         self._schedule.stop()

@@ -161,10 +161,12 @@ class ArchivedSite:
             frames[pool, source, time] = Frame(time, gap, is_settled=not is_last)
             if is_last:
                 last_polls.append((pool, source, time))
-        first = min((time for _, _, time in frames), default=end)
+        times = {time for _, _, time in frames}
+        first = min(times, default=end)
+        series = Series(self.archive, names, first, end, times)
         points = f"""(
             FROM (
-                SELECT *, epoch(time)::BIGINT AS seconds FROM {Series(self.archive, names, first, end).rows(POINTS)}
+                SELECT *, epoch(time)::BIGINT AS seconds FROM {series.rows(POINTS)}
                 WHERE {self._chosen(names)} AND time >= to_timestamp({first})
             )
             SEMI JOIN polls USING (pool, source, seconds))"""

@@ -50,7 +50,7 @@ def site_page(visit: Visit) -> SitePage:
 
 
 def pool_page(visit: Visit, name: str) -> SitePage:
-    if name not in visit.pool_names():
+    if name not in visit.site.config.pools and name not in visit.pool_names():
         raise NotFound(f"there is no pool {name}")
     visit = visit.of_pool(name)
     return SitePage(visit.page("pool", f"Pool {name}"), *_site_parts(visit))
