@@ -17,6 +17,7 @@ from poolstream.core.ads import EXPRESSION
 from poolstream.core.ads.syntax import ERROR, ParseError, parse
 from poolstream.metric_defs.expressions.values import MAX_TEXT, Context, LimitExceeded, Moment, Scope, Value
 
+_LONGEST_REMEMBERED = 500  # characters of an expression whose unparsed text is kept
 _TIME_FUNCTIONS = frozenset(
     [
         "abstime",
@@ -320,6 +321,13 @@ def call(function: str, arguments: list[Value], context: Context) -> Value:
     return call_as_given(function, arguments, context)
 
 
+def _described(function: str, held: Any) -> Value:
+    return _from_library(_tree(f"{function}(a0)").eval(classad2.ClassAd({"a0": _stored(held)})))
+
+
+_described_before = lru_cache(maxsize=4096)(_described)
+
+
 def describe(function: str, held: Any, context: Context) -> Value:
     """Apply unparse() or unresolved() to an attribute as it is written. Neither evaluates it."""
     context.spend(CALL_STEPS)
@@ -327,4 +335,6 @@ def describe(function: str, held: Any, context: Context) -> Value:
     if function == "unparse" and type(held) is int and abs(held) < 2**63:  # each finished job's RequestMemory
         return str(held)
     _spend_on_expressions(held, context)
-    return _from_library(_tree(f"{function}(a0)").eval(classad2.ClassAd({"a0": _stored(held)})))
+    if function == "unparse" and type(held) is str and len(held) <= _LONGEST_REMEMBERED:  # a cluster's jobs share it
+        return _described_before(function, held)
+    return _described(function, held)

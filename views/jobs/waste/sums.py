@@ -65,6 +65,8 @@ def _recorded_losses(attempts: str) -> str:
 def _load(database: Database, jobs: str, attempts: str, by: Sequence[str]) -> None:
     """Make the table `wasted`, with a row for each job. What its records leave of its loss goes by its own ad."""
     key = ", ".join(f"{GROUPINGS[name]}::VARCHAR" for name in by)
+    # Keeping the order of a year's 365 files would take a third of the time, and no answer depends on it.
+    database.execute("SET SESSION preserve_insertion_order = false")
     database.execute(f"""
         CREATE OR REPLACE TEMP TABLE wasted AS
         WITH finished AS NOT MATERIALIZED (
@@ -98,6 +100,7 @@ def _load(database: Database, jobs: str, attempts: str, by: Sequence[str]) -> No
             of_retries + if(outcome = 'failed', kept, 0) AS failures,
             if(outcome IN ('failed', 'removed'), 0, kept) AS useful
         FROM split""")
+    database.execute("RESET SESSION preserve_insertion_order")
 
 
 def _unused(size: str, share: str) -> str:
