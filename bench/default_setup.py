@@ -10,7 +10,7 @@ from tests.services.process import Process
 from tests.sinks.archive import Shelf
 
 _POLLS = 15
-_INTERVAL = 12  # seconds, which leave time to change the pool
+_INTERVAL = 20  # seconds, in which a slow machine can make a whole poll, and change the pool
 
 
 def _shelf(lab, pool):
