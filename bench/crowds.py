@@ -90,8 +90,10 @@ def _queues(lab):
             counted = 0
             with watching_memory(roles[0], peaks[0]), watching_memory(roles[1], peaks[1]):
                 for batch in map(points.decode, metrics.records()):
+                    if batch.source != raw.QUEUE:
+                        continue
                     by_name = Counter()
-                    for family in batch.families if batch.source == raw.QUEUE else ():
+                    for family in batch.families:
                         by_name[family.metric.name] += sum(family.values)
                     counted += by_name["htcondor.queue.jobs"]
                     if "poolstream.source.up" in by_name:

@@ -84,7 +84,10 @@ def span(archive: Archive) -> tuple[int, int] | None:
         days = sorted(start_of(file.day) for file in archive.table(layout).files)
         if layout is not POINTS and (not days or (times and days[0] + DAY > min(times))):
             continue
-        for start, end in [(days[-1], LATEST_TIME), (0, days[0])] if days else [(0, LATEST_TIME)]:
+        periods = [(0, LATEST_TIME)]
+        if days:  # the days between the first and the last need not be read
+            periods = [(days[-1], LATEST_TIME), (0, days[0])]
+        for start, end in periods:
             rows = archive.rough_rows(layout, start, end)
             query = f"SELECT epoch(min(time))::BIGINT, epoch(max(time))::BIGINT FROM {rows} WHERE {_POLLS}"
             times += [time for time in archive.database.execute(query).fetchall()[0] if time is not None]

@@ -1,15 +1,14 @@
 """`sink archive` on real Kafka."""
 
-import fcntl
 import shutil
 import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 from poolstream.core import points
 from poolstream.core.kafka.records import Record
+from poolstream.sinks.archive.folder import Folder
 from tests.helpers import slot, snapshot
 from tests.services.site import Site
 from tests.sinks.archive import Shelf, contents, gauge
@@ -22,14 +21,6 @@ def site(tmp_path, unique, kafka):
     sinks = {"archive": {"path": str(tmp_path / "archive")}}
     with Site(tmp_path, unique, kafka, METRICS, sinks=sinks, monitoring={"interval": 3600}) as running:
         yield running
-
-
-@contextmanager
-def no_compaction(shelf):
-    """As the manual's `flock` does."""
-    with (shelf.path / "compact.lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
 
 
 def test_two_workers_a_kill_and_a_restored_backup_store_everything_once(site, tmp_path):
@@ -48,13 +39,13 @@ def test_two_workers_a_kill_and_a_restored_backup_store_everything_once(site, tm
     killed = site.start("sink archive")
     site.start("sink archive", "--name=second")
     site.drain("stream", "sink-archive")
-    with no_compaction(shelf):
+    with Folder(shelf.path).compacting():
         shutil.copytree(shelf.path, tmp_path / "backup")
     site.publish(*second_polls, *first_polls)
     killed.kill()
     site.drain("stream", "sink-archive")
 
-    with no_compaction(shelf):
+    with Folder(shelf.path).compacting():
         for table in filter(Path.is_dir, shelf.path.iterdir()):
             shutil.rmtree(table)
         shutil.copytree(tmp_path / "backup", shelf.path, dirs_exist_ok=True)
