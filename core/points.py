@@ -15,6 +15,7 @@ from poolstream.core.times import LATEST_TIME
 FORMAT = "poolstream.metrics"
 VERSION = 1
 SOURCE_UP = "poolstream.source.up"  # the batch that has this metric is the last of its poll
+BLIND_DEFINITIONS = "poolstream.definitions.blind"
 MESSAGE_BYTES = 2_000_000  # before compression
 
 T = TypeVar("T")

@@ -21,6 +21,7 @@ JOB_TYPES = keys_from(QUEUE, HISTORY, EPOCHS)
 NOT_OF_A_COLLECTOR = JOB_TYPES | CCTOOLS_TYPES  # which "Any" and the constraint are not about
 ITEM = "item"  # what ForEach calls each element
 LATE_FINISH = 600  # a poll for the time T can bring jobs that finished a little after it
+ENDING_AT_ZERO = ("SUM", "COUNT", "HISTOGRAM")  # when a group of such an aggregate vanishes, its last point is 0
 
 REPORTING = Expression.parse("silent =!= true")
 PRESENT = Expression.parse("Absent =!= true")
@@ -85,6 +86,11 @@ class Definition:
     def constant_aggregate(self) -> str:
         """The Aggregate in upper case, or "" if there is none or it depends on the ad."""
         return (self.constant_text("Aggregate") or "").upper()
+
+    @property
+    def is_tally(self) -> bool:
+        """Whether a series that it does not give is zero. A sum of ads' own rates is unknown until a second poll."""
+        return self.constant_aggregate in ENDING_AT_ZERO and (self.on_history or not self.derivative)
 
     def targets(self, ad_type: str) -> bool:
         """Whether it applies to this type of ad. `ad_type` is in lower case, here and below."""

@@ -3,6 +3,7 @@
 from typing import Any
 
 from poolstream.core.errors import Failure
+from poolstream.core.points import BLIND_DEFINITIONS
 from poolstream.core.times import format_time
 from poolstream.sinks.opensearch import schema
 from poolstream.sinks.opensearch.client import Client
@@ -49,7 +50,7 @@ def _query(start: float) -> Json:
         "polls": _where(source_up, newest=_newest(10), first={"min": {"field": "@timestamp"}}),
         "complete": _where(source_up, _is("value", 1), newest=_newest(1)),
         "coverage": _where(_is("name", "poolstream.source.coverage"), newest=_newest(1)),
-        "blind": _where(_is("name", "poolstream.definitions.blind"), newest=_newest(1)),
+        "blind": _where(_is("name", BLIND_DEFINITIONS), newest=_newest(1)),
         "answered": _where(daemon_up, _is("value", 1), each=_each_daemon()),
         "unanswered": _where(daemon_up, _is("value", 0), each=_each_daemon()),
         "heard": _where(

@@ -4,7 +4,7 @@ from collections import Counter
 
 import msgspec
 
-from poolstream.core.points import SOURCE_UP, Family, Metric
+from poolstream.core.points import BLIND_DEFINITIONS, SOURCE_UP, Family, Metric
 from poolstream.core.raw import EPOCHS, Header, Summary
 from poolstream.core.registry import source_type_of, source_types
 
@@ -32,7 +32,7 @@ POLL_METRICS = {
     "poolstream.series.duplicates": ("series", "Points that were labelled `duplicate` since their series was taken"),
     "poolstream.history.gaps": ("gaps", "Gaps that the poll found in the schedds' histories"),
     "poolstream.epochs.gaps": ("gaps", "Gaps that the poll found in the schedds' epoch histories"),
-    "poolstream.definitions.blind": ("definitions", "Definitions that need attributes which were not published"),
+    BLIND_DEFINITIONS: ("definitions", "Definitions that need attributes which were not published"),
 }
 for _daemon in filter(None, (source_type.asks for source_type in source_types())):
     POLL_METRICS[f"poolstream.{_daemon}.up"] = "", f"1 if the {_daemon} answered the poll, 0 if it did not"
@@ -57,7 +57,7 @@ def complete_poll(header: Header, summary: Summary, ad_count: int, drops: Counte
         _point(header, "poolstream.source.ads", ad_count),
         _point(header, "poolstream.source.coverage", len(summary.answered) / asked if asked else 1.0),
         _point(header, "poolstream.series.duplicates", drops["duplicate"]),
-        _point(header, "poolstream.definitions.blind", blind),
+        _point(header, BLIND_DEFINITIONS, blind),
     ]
     source_type = source_type_of(header.source)
     if header.source.partition("@")[0] == EPOCHS:

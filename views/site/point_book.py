@@ -6,7 +6,7 @@ from bisect import bisect_right, insort
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from poolstream.core.points import Batch, Labels, Metric
+from poolstream.core.points import BLIND_DEFINITIONS, Batch, Labels, Metric
 from poolstream.core.raw import CATALOG, COLLECTOR, QUEUE, WORKFLOWS, Summary, is_workflow
 from poolstream.core.times import LATEST_TIME, format_time
 from poolstream.metric_defs.definition import MIN_HORIZON
@@ -118,7 +118,7 @@ class Frame:
         """
         if self.is_settled:
             return False
-        if self.summary or self.partial or self.one("poolstream.definitions.blind") or _SUMS & self.points.keys():
+        if self.summary or self.partial or self.one(BLIND_DEFINITIONS) or _SUMS & self.points.keys():
             return False
         if before is None or self.time - before.time > MIN_HORIZON:  # a pool with no slots shows a snapshot later
             return self.has_pack

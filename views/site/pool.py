@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import cast
 
+from poolstream.core.points import BLIND_DEFINITIONS
 from poolstream.views.site.model import (
     STATUSES,
     UNKNOWN,
@@ -165,7 +166,7 @@ class PoolFigures:
         self._frame = collector.frame or Frame(0, None)
         self.has_pack = self._frame.has_pack
         # With no slots there are no points. That is a zero only if the definitions would have seen any.
-        would_see_slots = self.has_pack and not self._frame.one("poolstream.definitions.blind")
+        would_see_slots = self.has_pack and not self._frame.one(BLIND_DEFINITIONS)
         self.has_cores = "htcondor.pool.cores" in self._frame.points or would_see_slots
         listings = list(_DaemonPoints(collector, self._frame).listings()) if self.has_pack else []
         self.schedds = [listing for listing in listings if listing.daemon.kind == "schedd"]

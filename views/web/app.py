@@ -23,6 +23,7 @@ from poolstream.views.web.visit import Site, Times, Visit
 
 _FOLDER = Path(__file__).parent
 _ASSETS = ("site.js", "frame.css", "frame.js", "answers.js", "subjects.js")
+_NO_DATA = "/api/no-such-page"  # under /api, the path of what is no page may be that of a part
 _TIME = "Epoch seconds, ISO 8601, or an age such as 24h."
 _DESCRIPTION = "The data of each page, at its path under /api. Times are epoch seconds. A refusal has a `detail`."
 
@@ -61,9 +62,9 @@ def _as_json(answer: Answer, _: Request) -> Response:
     return Response(answer.body, answer.status, media_type="application/json")
 
 
-def _as_page(site: Site, answer: Answer, request: Request) -> Response:
+def _as_page(site: Site, answer: Answer, request: Request, address: str = "") -> Response:
     """The answer is worked out for its status and its title. The page's own request for it then finds it ready."""
-    address = f"/api{request.scope['raw_path'].decode('ascii', 'replace')}"
+    address = address or f"/api{request.scope['raw_path'].decode('ascii', 'replace')}"
     assets = (*workflow.ASSETS, *_ASSETS) if request.url.path.startswith("/workflows/") else _ASSETS
     title = site.name if answer.title == site.name else f"{answer.title} - {site.name}"
     page = shell.linked_page(title, address, assets, "/static", site=site.name, summary=answer.summary)
@@ -127,7 +128,9 @@ def make_app(site: Site, database: Database, hosts: list[str], password: str | N
     @app.exception_handler(404)
     def no_such_page(request: Request, _: Exception) -> Response:
         answer = refusal(404, "there is no such page")
-        return _as_json(answer, request) if request.url.path.startswith("/api/") else _as_page(site, answer, request)
+        if request.url.path.startswith("/api/"):
+            return _as_json(answer, request)
+        return _as_page(site, answer, request, _NO_DATA)
 
     _add_pages(app, site, Desk(site, database))
     return Guard(GZipMiddleware(app, compresslevel=1), hosts, password)

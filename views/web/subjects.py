@@ -13,7 +13,7 @@ from poolstream.views.jobs.story.finding import UnknownJob, find_job
 from poolstream.views.jobs.story.telling import host_of, tell
 from poolstream.views.site.model import Overview, SiteHistory
 from poolstream.views.site.troubles import Trouble, other_notes, troubles_in
-from poolstream.views.web.metrics import chart_of, rows_for_charts
+from poolstream.views.web.charts import chart_of, rows_for_charts
 from poolstream.views.web.model import (
     GroupPage,
     HostPage,

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from poolstream.core.config import Config
+from poolstream.core.config import Config, Definitions
 from poolstream.core.config_values import DAY
 from poolstream.core.errors import Failure, SetupError
 from poolstream.core.times import parse_time
+from poolstream.metric_defs.loading import load
 from poolstream.sinks.archive.reading import Archive
 from poolstream.views.jobs.records import DocumentMaker, Records
 from poolstream.views.site.archived import ArchivedSite
@@ -48,6 +49,16 @@ class Site:
     @cached_property
     def maker(self) -> DocumentMaker:
         return DocumentMaker(self.config.definitions, self.config.documents)
+
+    @cached_property
+    def tallies(self) -> set[str | None]:
+        """The names of the metrics that are zero where they have no point."""
+        try:
+            definitions = load(self.config.definitions, partial=True).definitions
+        except SetupError:  # the site's own files may be on another host
+            definitions = load(Definitions(), partial=True).definitions
+        names = {definition.constant_text("Name") for definition in definitions}
+        return names - {definition.constant_text("Name") for definition in definitions if not definition.is_tally}
 
 
 def _read(name: str, text: str, present: int) -> int:

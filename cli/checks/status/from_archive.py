@@ -5,6 +5,7 @@ from collections import defaultdict
 from poolstream.cli.checks.status.from_kafka import SourceLog
 from poolstream.cli.checks.status.polls import Key, Polls, ScheddAd
 from poolstream.core.kafka import records
+from poolstream.core.points import BLIND_DEFINITIONS
 from poolstream.core.raw import Part
 from poolstream.sinks.archive.config import ArchiveSettings
 from poolstream.sinks.archive.days import day_of
@@ -12,7 +13,6 @@ from poolstream.sinks.archive.folder import Folder
 from poolstream.sinks.archive.reading import Archive, open_archive
 from poolstream.sinks.archive.results.points import POINTS
 
-_BLIND = "poolstream.definitions.blind"
 _HEARD = "htcondor.daemon.last_heard"
 _DUTY_CYCLE = "htcondor.daemon.duty_cycle"
 _VISITOR = "htcondor.visitor.last_heard"
@@ -36,12 +36,13 @@ def _outcomes(archive: Archive, start: int) -> dict[Key, Polls]:
 def _add_points(archive: Archive, start: int, found: dict[Key, Polls]) -> None:
     query = f"""
         SELECT pool, source, name, machine, epoch(max(time))::BIGINT, max(value), arg_max(value, time)
-        FROM {archive.rows(POINTS, start)} WHERE time >= to_timestamp({start}) AND (name IN ('{_BLIND}', '{_VISITOR}')
+        FROM {archive.rows(POINTS, start)} WHERE time >= to_timestamp({start}) AND (
+            name IN ('{BLIND_DEFINITIONS}', '{_VISITOR}')
             OR name IN ('{_HEARD}', '{_DUTY_CYCLE}') AND (labels ->> 'daemon') = 'schedd')
         GROUP BY pool, source, name, machine ORDER BY name != '{_HEARD}'"""
     for pool, source, name, machine, time, highest, newest in archive.database.execute(query).fetchall():
         polls = found.get((pool, source), Polls())
-        if name == _BLIND:
+        if name == BLIND_DEFINITIONS:
             polls.blind_count = int(newest)
         elif name == _HEARD:
             polls.schedds[machine] = ScheddAd(listed=time, heard=int(highest))

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from poolstream.core.points import Family, Metric
-from poolstream.metric_defs.definition import Definition
+from poolstream.metric_defs.definition import ENDING_AT_ZERO, Definition
 from poolstream.streams.engine.points.metric_texts import AggregateKey
 from poolstream.streams.engine.points.readings import Readings, scaled
 from poolstream.streams.engine.points.series import SeriesEntry
@@ -31,7 +31,6 @@ def _average(values: list[Any]) -> Any:
     return _sum(values) / len(values)
 
 
-_ENDING_AT_ZERO = ("SUM", "COUNT", "HISTOGRAM")  # when such a group vanishes, its last point is 0
 _FUNCTIONS: dict[str, Callable[[list[Any]], Any]] = {
     "SUM": _sum,
     "AVG": _average,
@@ -112,7 +111,7 @@ class Aggregates:
         for group in sorted(self._groups.values(), key=lambda group: group.place):
             first = group.first
             complete = blind.isdisjoint(group.definitions) and first.texts.aggregate_group.name not in incomplete_names
-            ends_at_zero = first.texts.aggregate in _ENDING_AT_ZERO
+            ends_at_zero = first.texts.aggregate in ENDING_AT_ZERO
             # A group without values still has its series, so that they do not count as ended.
             for metric, value in _outcomes(first, group.values or [0]):
                 if not complete or not group.values:

@@ -146,3 +146,51 @@ def test_a_long_range_has_the_same_means_before_and_after_a_compaction(tmp_path)
         {"label": "a", "values": [day for day in range(10) for _ in range(12)], "partial": []},
         {"label": "b", "values": [2] * 120, "partial": []},
     ]
+
+
+def test_a_count_with_no_point_is_zero_where_it_was_worked_out_and_else_unknown(tmp_path):
+    def poll(minute, jobs, blind=0):
+        time = MIDNIGHT + 60 * minute
+        about_the_poll = [gauge(time, 1, "poolstream.source.up"), gauge(time, blind, "poolstream.definitions.blind")]
+        counts = [
+            gauge(time, count, "htcondor.queue.jobs", group=group, status="idle") for group, count in jobs.items()
+        ]
+        return about_the_poll + counts
+
+    shelf = Shelf(tmp_path)
+    shelf.store(
+        poll(1, {}),  # the metric may not have been defined yet
+        poll(2, {"cms": 1}),
+        poll(3, {"cms": 1}),
+        poll(4, {"atlas": 5}),
+        poll(5, {"atlas": 0}),
+        poll(6, {}),
+        gauge(MIDNIGHT + 60 * 7, 0, "poolstream.source.up"),
+        poll(8, {}, blind=1),
+        poll(9, {"atlas": 2}),
+        poll(10, {"atlas": 2}),
+    )
+    with Server(shelf.config, tmp_path) as server:
+        [idle] = server.data("/groups/", "atlas")["jobs"]["lines"]
+        lines = server.data("/metrics/", "htcondor.queue.jobs", by="group")["chart"]["lines"]
+    assert idle["values"][2:] == [0, 5, 0, 0, None, None, 2, 2]
+    assert {line["label"]: line["values"] for line in lines} == {
+        "atlas": [None, 0, 0, 5, 0, 0, None, None, 2, 2],
+        "cms": [None, 1, 1, 0, 0, 0, None, None, 0, 0],
+    }
+
+
+def test_the_mean_of_a_count_takes_in_the_polls_that_had_nothing_to_count(tmp_path):
+    def poll(time):
+        points = [gauge(time, 1, "poolstream.source.up"), gauge(time, 0, "poolstream.definitions.blind")]
+        if time % HOUR == 0:
+            points.append(gauge(time, 60, "htcondor.queue.jobs", group="cms", status="idle"))
+        return points
+
+    shelf = Shelf(tmp_path)
+    end = MIDNIGHT + 6 * DAY
+    shelf.store(*map(poll, range(MIDNIGHT, end, 600)))
+    shelf.compact()
+    with Server(shelf.config, tmp_path) as server:
+        [idle] = server.data("/groups/", "cms", to=end, **{"from": MIDNIGHT + DAY})["jobs"]["lines"]
+    assert idle == {"label": "idle", "values": [10] * 120, "partial": []}

@@ -106,7 +106,7 @@ def test_users_text_stays_text_in_a_page_and_in_its_csv(chromium, tmp_path):
             expect(page.locator("h1")).to_have_text("Group a/b?c#d")
 
 
-@pytest.mark.parametrize("path", ["/jobs/999999.0", "/no/such/page"])
+@pytest.mark.parametrize("path", ["/jobs/999999.0", "/no/such/page", "/waste", "/openapi.json"])
 def test_what_is_not_there_is_a_page_too(chromium, served_demo, path):
     with visiting(chromium, served_demo.url + path, excused="404") as page:
         expect(page.locator("h1")).to_have_text("Not found")
