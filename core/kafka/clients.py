@@ -10,7 +10,16 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import tenacity
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    OFFSET_END,
+    OFFSET_INVALID,
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Producer,
+    TopicPartition,
+)
 
 from poolstream.core.backoff import Backoff, Retryable
 from poolstream.core.config import Kafka
@@ -321,6 +330,21 @@ class LogReader:
     def committed(self, topic: str, partition: int) -> int | None:
         wanted = TopicPartition(topic, partition)
         return self._settled(topic, lambda: self._position(self._consumer.committed([wanted], timeout=TIMEOUT)))
+
+    def lag(self, topic: str, partitions: list[int]) -> int:
+        """Return how many of these partitions' messages the group has not committed."""
+
+        def offsets(request: Callable[..., list[TopicPartition]], time: int = OFFSET_INVALID) -> dict[int, int]:
+            found = request([TopicPartition(topic, partition, time) for partition in partitions], timeout=TIMEOUT)
+            return {answer.partition: self._position([answer]) or 0 for answer in found}
+
+        def ask() -> int:
+            committed = offsets(self._consumer.committed)
+            firsts = offsets(self._consumer.offsets_for_times, OFFSET_BEGINNING)
+            ends = offsets(self._consumer.offsets_for_times, OFFSET_END)
+            return sum(ends[partition] - max(firsts[partition], committed[partition]) for partition in partitions)
+
+        return self._about_partition(topic, ask)
 
     def offset_at(self, topic: str, partition: int, appended: float) -> int | None:
         """Return the first offset that was appended at or after a time."""

@@ -4,6 +4,7 @@ Faust gives group membership, delivery in order, and commits. Its tables, window
 """
 
 import asyncio
+import gc
 import logging
 import signal
 from collections.abc import Callable, Collection
@@ -33,6 +34,9 @@ class _StatelessApp(faust.App):
     # Faust would name its logger after this module, and its many messages would then show in our log.
     logger = logging.getLogger("faust.app")
 
+    class BootStrategy(faust.app.BootStrategy):
+        enable_sensors = False  # nothing reads the samples that they take each second
+
     async def on_first_start(self) -> None:
         """Make no folders for tables. We have no tables, and a deployed role's working directory is read-only."""
 
@@ -46,7 +50,7 @@ def new_app(worker: Worker) -> Any:
         broker_credentials=_credentials(kafka),
         broker_session_timeout=kafka.session_timeout,
         # Heartbeats and commits are half of what an idle worker does, so they are as rare as the timeout allows.
-        broker_heartbeat_interval=kafka.session_timeout / 4,
+        broker_heartbeat_interval=kafka.session_timeout / 3,
         broker_commit_interval=max(1, kafka.session_timeout / 6),
         broker_rebalance_timeout=max(kafka.session_timeout, 10),
         broker_request_timeout=max(kafka.session_timeout, 10) + 10,
@@ -54,7 +58,7 @@ def new_app(worker: Worker) -> Any:
         broker_max_poll_interval=10**6,  # a sink that waits for its store must stay in its group
         consumer_auto_offset_reset="earliest",
         # A broker that is starting may list no topics. A group that forms then has no partitions until it asks again.
-        consumer_metadata_max_age_ms=10_000,
+        consumer_metadata_max_age_ms=1000 * min(kafka.session_timeout, 30),
         stream_buffer_maxsize=256,  # it counts messages, and ours are large
         stream_wait_empty=True,  # without this, a stop commits the event that is being handled
         stream_recovery_delay=0,
@@ -81,6 +85,7 @@ def _report_assignments(app: Any, worker: Worker) -> None:
 
 async def _serve(app: Any) -> None:
     await app.start()
+    gc.freeze()  # the modules and the app stay, and one search of them for garbage takes as long as 20 s of waiting
     await app.wait_until_stopped()
 
 

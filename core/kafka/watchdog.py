@@ -45,12 +45,10 @@ class Watchdog:
         return self._stall(self._stall_timeout)
 
     def _lag_by_topic(self, partitions: list[Partition]) -> dict[str, int]:
-        lag: dict[str, int] = {}
-        for topic, partition in partitions:
-            first, end = self._reader.extent(topic, partition)
-            committed = self._reader.committed(topic, partition) or 0
-            lag[topic] = lag.get(topic, 0) + end - max(first, committed)
-        return lag
+        by_topic: dict[str, list[int]] = {}
+        for topic, number in partitions:
+            by_topic.setdefault(topic, []).append(number)
+        return {topic: self._reader.lag(topic, numbers) for topic, numbers in by_topic.items()}
 
     def _stall(self, seconds: float) -> str | None:
         idle = self._clock() - self._last_progress

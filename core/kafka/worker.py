@@ -10,6 +10,7 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from typing import Any, NoReturn, Protocol, TypeVar
 
 from poolstream.core import points
@@ -58,7 +59,6 @@ class Worker:
         self.stopping = threading.Event()
         self.log = QuietLog()
         self.reader = LogReader(kafka, role)
-        self._publisher = Publisher(kafka)
         self._backoffs: list[Backoff] = []
         self._bus_backoff = self.backoff("Kafka")
         self._watchdog = Watchdog(LogReader(kafka, role), self._stall_timeout)
@@ -66,6 +66,11 @@ class Worker:
         self._own_publisher = Publisher(kafka)
         self.telemetry = Telemetry(role, name, config.monitoring.interval, self._publish_own)
         self.telemetry.watch("poolstream.consumer.lag", self._lag_readings)
+
+    @cached_property
+    def _publisher(self) -> Publisher:
+        """A sink seldom needs it, and a client's threads wake each second."""
+        return Publisher(self._kafka)
 
     def _lag_readings(self) -> Readings:
         return [(messages, {"topic": topic}) for topic, messages in self._watchdog.lag.items()]
@@ -84,7 +89,7 @@ class Worker:
         self._watchdog.progressed()
 
     def publish(self, topic: str, record: Record) -> None:
-        self._publisher.publish_with_retry(topic, record, self._bus_backoff)
+        self._bus_backoff.retry(lambda: self._publisher.publish(topic, record), on=KafkaUnavailable)
 
     def reject(self, delivery: Delivery, reason: str, detail: str) -> None:
         """Put a message in the dead topic."""

@@ -7,7 +7,7 @@ from poolstream.core.kafka.watchdog import Watchdog
 def watching(behind):
     """A real Faust worker can't be made to hang at will, so the clock and the offsets are made up."""
     clock = SimpleNamespace(now=0)
-    reader = SimpleNamespace(extent=lambda *_: (0, 10), committed=lambda *_: 10 - behind)
+    reader = SimpleNamespace(lag=lambda *_: behind)
     watchdog = Watchdog(reader, 100, lambda: clock.now)
     watchdog.assigned([("raw", 0)])
     return watchdog, clock, reader
@@ -38,7 +38,7 @@ def test_being_idle_or_waiting_for_a_store_or_for_kafka_is_not():
 
     for behind, waiting, kafka_is_down in ((0, False, False), (3, True, False), (3, False, True)):
         watchdog, clock, reader = watching(behind)
-        reader.extent = down if kafka_is_down else reader.extent
+        reader.lag = down if kafka_is_down else reader.lag
         clock.now = 1000
         assert watchdog.check(waiting) is None
         assert watchdog.problems() == ["down"] * kafka_is_down
