@@ -38,7 +38,8 @@ def names_read_by(definition: Definition, ad_type: str) -> list[str] | None:
     if definition.attributes is None:
         return None
     name = definition.constant_text("Name")
-    names = [] if name is None else [name]
+    is_own_value = definition.value is None and definition.constant_aggregate != "COUNT"
+    names = [name] if name and (is_own_value or "." not in name) else []
     for expression in definition.expressions:
         names += expression.spelled
     if definition.only_first_slot(ad_type):

@@ -216,7 +216,9 @@ class DefinitionReader:
             values = _substituted(picked(match.table.values(expression), indices), match)
         else:
             values = picked(table.values(expression), indices)
-        may_fall_back = expression is None or not texts.type_name
+        # No daemon is asked for a name such as pool.cores, so a whole ad that has one must not count either.
+        may_be_attribute = match is not None or "." not in fallback
+        may_fall_back = expression is None or (may_be_attribute and not texts.type_name)
         if may_fall_back and fallback in table.spellings and None in values:
             return [
                 table.attribute_at(index, fallback) if value is None else value for index, value in zip(indices, values)

@@ -116,3 +116,11 @@ def test_a_later_chunk_is_read_as_a_first_one_is(value):
 def test_a_bad_later_chunk_is_refused(value):
     with pytest.raises(BadMessage):
         after_a_like_chunk(b'[{"Cpus": %b}]' % value)
+
+
+def test_an_attribute_that_is_called_like_a_packs_metric_adds_nothing_to_it():
+    ruleset = rules('[ Name = "pool.gpus"; Value = GPUs; Aggregate = "SUM"; TargetType = "Machine" ]')
+    found = [slot("a", GPUs=2), slot("b", **{"pool.gpus": 1000})]
+    for projection in (None, frozenset({"GPUs", "Name"})):
+        sums = [point["value"] for point in points(ruleset, found, projection) if point["name"] == "pool.gpus"]
+        assert sums == [2, 2]
