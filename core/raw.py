@@ -96,13 +96,6 @@ def ads_in(data: bytes) -> list[ads.Ad]:
     return found
 
 
-class Contents(NamedTuple):
-    """What a body was packed from."""
-
-    json: bytes
-    ads: list[ads.Ad]
-
-
 @dataclass(frozen=True, slots=True)
 class Chunk:
     """Ads of one type, compressed."""
@@ -113,9 +106,9 @@ class Chunk:
     metrics_only: bool = False
     trimmed: int = 0  # as in Header
     goes_first: bool = False  # the engine must see these ads before the others of their snapshot
-    # A shortcut for an engine in the same process, which then need not unpack the body. That saves a tenth of the
+    # The body's ads, for an engine in the same process, which then need not unpack it. That saves a tenth of the
     # work of reading a history file. Drop it if you change the body, or keep the chunk for long: it is much larger.
-    contents: Contents | None = field(default=None, compare=False, repr=False)
+    contents: list[ads.Ad] | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,7 +119,7 @@ class Part:
     body: bytes
     offset: int | None = field(default=None, compare=False)  # on the bus
     received: float | None = field(default=None, compare=False)  # when it entered the log, by the log's clock
-    contents: Contents | None = field(default=None, compare=False, repr=False)  # as in Chunk; it is never published
+    contents: list[ads.Ad] | None = field(default=None, compare=False, repr=False)  # as in Chunk; it is never published
     # From the archive, in place of a body: the ads with the attributes that the engine needs. They must not be changed.
     decoded: list[ads.Ad] | None = field(default=None, compare=False, repr=False)
 
@@ -138,7 +131,7 @@ class Part:
     def shared_ads(self) -> list[ads.Ad]:
         """Return the ads, with no work if they are at hand. They must not be changed."""
         if self.contents is not None:
-            return self.contents.ads
+            return self.contents
         if self.decoded is not None:
             return self.decoded
         return self.ads()
@@ -213,7 +206,7 @@ def chunks(
             ad, trimmed = trimming.trim(batch[0])
             batch = [ad]
             data = ads.to_json(batch)
-        contents = Contents(data, batch) if with_contents else None
+        contents = batch if with_contents else None
         yield Chunk(ad_type, projection, records.compress(data), trimmed=trimmed, contents=contents)
 
 

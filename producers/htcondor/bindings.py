@@ -17,7 +17,8 @@ from poolstream.producers.htcondor.epoch_records import ATTEMPT_RECORD, TRANSFER
 from poolstream.producers.htcondor.sifting import Listed, Sifter, in_range, quoted
 from poolstream.producers.poll import pack, pack_jobs
 
-_BATCH = 4000  # ads that are held as Python objects at a time
+_SAMPLE = 16  # ads whose size tells how many make a batch
+_LARGEST_BATCH = 4000  # ads, since later ones may be far larger than those before
 _NAMES_OF_A_JOB = ["Owner", "GlobalJobId", "EnteredCurrentStatus"]
 # An epoch record has no id. It goes by attributes that the job's owner can't set.
 _NAMES_OF_AN_EPOCH = ["Owner", "ClusterId", "ProcId", "EpochWriteDate", "JobStatus"]
@@ -74,16 +75,26 @@ def _json(ad: Any) -> bytes:
         return bytes(error.object).decode(errors="replace").encode()
 
 
+def _json_array(some: list[Any]) -> bytes:
+    try:
+        data = ",".join(map(classad2.ClassAd.printJson, some)).encode()
+    except UnicodeDecodeError:
+        data = b",".join(map(_json, some))
+    return b"[%b]" % data
+
+
 def _batches(found: list[Any]) -> Iterator[list[ads.Ad]]:
-    """Turn the bindings' ads into ours, some at a time. `found` is emptied as it goes, to free their memory."""
+    """Turn the bindings' ads into ours, some at a time. `found` is emptied as it goes, to free their memory.
+
+    A batch is about one chunk. It then stays in the processor's cache, and need not be encoded again to be split.
+    """
+    count = min(_SAMPLE, len(found))
+    data = _json_array(found[:count])
     while found:
-        try:
-            data = ",".join(map(classad2.ClassAd.printJson, found[:_BATCH])).encode()
-        except UnicodeDecodeError:
-            data = b",".join(map(_json, found[:_BATCH]))
-        some = ads.from_json(b"[%b]" % data)
-        del found[:_BATCH]
-        yield some
+        count = min(_LARGEST_BATCH, max(1, count * raw.CHUNK_BYTES // len(data)))
+        data = _json_array(found[:count])
+        del found[:count]
+        yield ads.from_json(data)
 
 
 def _text_of(ad: Any, attribute: str) -> str:
