@@ -2,6 +2,7 @@
 
 import time
 import tomllib
+from statistics import mean
 
 from bench import agreement
 from bench.measuring import cpu_seconds, run_for_cpu, say
@@ -28,8 +29,8 @@ def _sleep_until_mid_interval():
     time.sleep((_INTERVAL / 2 - time.time()) % _INTERVAL)
 
 
-def seconds_a_minute(lab, pool, idle):
-    """`idle` is what `run` takes in a minute between its polls."""
+def seconds_a_minute(lab, pool, peer, idle):
+    """Return the peer's, which has a cycle after each poll, and ours. `idle` is what `run` takes between polls."""
     say(f"`run` with the default config, for {_POLLS} polls")
     shelf = _shelf(lab, pool)
     with Process([PROGRAM, "run", shelf.config], shelf.folder / "log") as run:
@@ -39,8 +40,10 @@ def seconds_a_minute(lab, pool, idle):
         _sleep_until_mid_interval()
         start = time.time()
         before = cpu_seconds(run)
+        theirs = []
         while time.time() < start + (_POLLS - 0.5) * _INTERVAL:
             pool.change()
+            theirs.append(peer.cycle())
             _sleep_until_mid_interval()
         polling = cpu_seconds(run) - before
         end = time.time()
@@ -52,4 +55,4 @@ def seconds_a_minute(lab, pool, idle):
             WHERE name = 'htcondor.pool.cores' AND epoch(time) BETWEEN {start} AND {end} GROUP BY time)""")
     agreement.agree("the archive", {"polls": polls, "cores": cores}, {"polls": _POLLS, "cores": pool.cores})
     say(f"  {polling:.1f} s of polling, {compacting:.1f} s of compaction")
-    return (polling + compacting) / _POLLS + idle * (1 - _INTERVAL / 60)
+    return mean(theirs), (polling + compacting) / _POLLS + idle * (1 - _INTERVAL / 60)

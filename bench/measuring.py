@@ -90,6 +90,6 @@ def cpu_of_call(function, *arguments):
     return time.process_time() - began
 
 
-def medians_in_turn(*measurements):
+def medians_in_turn(*measurements, runs=RUNS):
     """Call each with each run's number, in turn, so that a busy minute falls on both sides."""
-    return [median(column) for column in zip(*([measure(run) for measure in measurements] for run in range(RUNS)))]
+    return [median(column) for column in zip(*([measure(run) for measure in measurements] for run in range(runs)))]

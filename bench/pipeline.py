@@ -18,8 +18,9 @@ KEYS = (
     "pipeline_v2", "pipeline_v0", "replay_v2", "pipeline_v2_documents", "bus_bytes_per_slot", "idle_cpu_s_per_minute",
     "poll_to_store_s", "growth_10x", "producer_mb_200k", "run_v2", "pipeline_default", *large.KEYS,
 )  # fmt: skip
-_SHORT_REPLAY, _LONG_REPLAY = 4, 24  # snapshots
-_TURNS = 9  # of both sides, since one cycle's cost varies twofold
+_SHORT_REPLAY, _LONG_REPLAY = 4, 44  # snapshots
+_TURNS = 15  # of both sides, since one cycle's cost varies twofold
+_REPLAY_TURNS = 9
 _WITH_IDLE_TIME = ("pipeline_v2", "pipeline_v0", "pipeline_v2_documents", "run_v2", "pipeline_default")
 
 
@@ -79,7 +80,7 @@ def _replay_seconds(lab, peer, deployment, published):
         return seconds
 
     short, theirs, long = medians_in_turn(
-        lambda _: replay(_SHORT_REPLAY), lambda _: peer.cycle(), lambda _: replay(_LONG_REPLAY)
+        lambda _: replay(_SHORT_REPLAY), lambda _: peer.cycle(), lambda _: replay(_LONG_REPLAY), runs=_REPLAY_TURNS
     )
     return theirs, (long - short) / (_LONG_REPLAY - _SHORT_REPLAY)
 
@@ -135,6 +136,13 @@ def _verbosity_0(lab, pool, folder, idle_seconds):
         return ratio | {"gangliad_s_v0": median(theirs)} | _costs(ours, "v0")
 
 
+def _default_setup(lab, pool, folder, idle_seconds):
+    with gangliad.Gangliad(pool.collector, folder, 2) as peer:
+        peer.cycle()  # for warming up
+        theirs, ours = default_setup.seconds_a_minute(lab, pool, peer, idle_seconds["run"])
+    return {"pipeline_default": theirs / ours, "gangliad_s_default": theirs, "run_s_default": ours}
+
+
 def _poll_to_store(lab, pool):
     """By the wall clock, with the default pack: from a poll's start until a search finds its aggregates."""
     say("the delay from poll to stored point")
@@ -183,12 +191,13 @@ def measure(lab):
             yield {"idle_cpu_s_per_minute": max(idle_seconds.values())}
             yield {f"idle_s_{role.replace(' ', '_')}": seconds for role, seconds in idle_seconds.items()}
         pool.grow(lab.scaled(SLOTS))
-        if lab.wants(*set(KEYS) - {"pipeline_v0", "poll_to_store_s", "idle_cpu_s_per_minute", *large.KEYS}):
+        if lab.wants(
+            *set(KEYS) - {"pipeline_v0", "pipeline_default", "poll_to_store_s", "idle_cpu_s_per_minute", *large.KEYS}
+        ):
             small = _verbosity_2(lab, pool, folder, idle_seconds)
             yield {key: value for key, value in small.items() if idle_seconds or not key.startswith(_WITH_IDLE_TIME)}
         if lab.wants("pipeline_default"):
-            seconds = default_setup.seconds_a_minute(lab, pool, idle_seconds["run"])
-            yield {"pipeline_default": small["gangliad_s_v2"] / seconds, "run_s_default": seconds}
+            yield _default_setup(lab, pool, folder, idle_seconds)
         if lab.wants("pipeline_v0"):
             yield _verbosity_0(lab, pool, folder, idle_seconds)
         if lab.wants("poll_to_store_s"):

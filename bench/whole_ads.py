@@ -17,6 +17,7 @@ from tests.helpers import RECORDINGS, ROOT
 
 KEYS = ("whole_ads",)
 _SLOTS = 10_000
+_TURNS = 9
 OSPOOL = ROOT.parent / "shared/data/public/ospool-2026-status-any.ads"
 _ATTRIBUTES = 526  # of an OSPool slot, on average
 
@@ -73,7 +74,7 @@ def measure(lab):
         agreement.with_cores((point for batch in batches for point in as_dicts(batch)), {"ospool": cores})
         return seconds
 
-    theirs, ours = medians_in_turn(lambda _: cpu_of_call(decode), evaluate)
+    theirs, ours = medians_in_turn(lambda _: cpu_of_call(decode), evaluate, runs=_TURNS)
     yield {
         "whole_ads": theirs / ours,
         "whole_ads_input": origin,
