@@ -13,8 +13,8 @@ from poolstream.metric_defs.reference import could_give, fixed_name
 from poolstream.metric_defs.source_text import one_line
 from poolstream.streams.defs_tools import probes
 from poolstream.streams.defs_tools.funnel import FunnelStep, funnels
-from poolstream.streams.defs_tools.probes import Sighting
-from poolstream.streams.defs_tools.tracing import Tracer, first_few, total
+from poolstream.streams.defs_tools.probes import Sighting, total
+from poolstream.streams.defs_tools.tracing import Tracer, first_few
 from poolstream.streams.defs_tools.trials import OWN, Point, Result, SavedSnapshot, counted, run, run_apart, series_of
 
 

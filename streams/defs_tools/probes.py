@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from poolstream.core.ads.syntax import TooDeep
+from poolstream.core.ads.syntax import TooDeep, read_number
 from poolstream.metric_defs.definition import MAX_SERIES, Definition, Ruleset
 from poolstream.metric_defs.expressions.expression import Expression
 from poolstream.metric_defs.labels import DUPLICATE
@@ -161,3 +161,14 @@ class Inquiry:
             own_rates = [point for point in rates_by_facts.get(key, []) if point["kind"] == "rate"]
             sightings.append(Sighting(ad, count, dict(zip(self._sources, facts)), own_point, own_rates))
         return sightings
+
+
+def number_in(fact: str) -> int | float | None:
+    try:
+        return read_number(fact)
+    except ValueError:
+        return None
+
+
+def total(sightings: Sequence[Sighting]) -> int:
+    return sum(sighting.count for sighting in sightings)

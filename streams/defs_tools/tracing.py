@@ -6,23 +6,15 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from poolstream.core.ads.syntax import read_number
-from poolstream.core.times import format_time, valid_time
 from poolstream.metric_defs.definition import ITEM, TYPES, Definition
 from poolstream.metric_defs.diagnostics import Written
 from poolstream.metric_defs.keywords import AD_KEYWORDS
 from poolstream.metric_defs.reference import fixed_name
 from poolstream.metric_defs.source_text import clauses, members, one_line, quoted, references, renamed
 from poolstream.streams.defs_tools.funnel import Case, FunnelStep
-from poolstream.streams.defs_tools.probes import LONGEST_FACT, Inquiry, Sighting, pinned, string_in
+from poolstream.streams.defs_tools.probes import LONGEST_FACT, Inquiry, Sighting, number_in, pinned, string_in, total
+from poolstream.streams.defs_tools.rate_tracing import RATE_FACTS, RateTracer, Sample
 from poolstream.streams.defs_tools.trials import counted, label_text
-
-_CLOCKS = ("LastHeardFrom", "MyCurrentTime")
-_START = "DaemonStartTime"
-
-
-def total(sightings: Sequence[Sighting]) -> int:
-    return sum(sighting.count for sighting in sightings)
 
 
 def first_few(names: Sequence[str]) -> str:
@@ -36,40 +28,17 @@ class _Condition(NamedTuple):
     source: str  # as it is evaluated
 
 
-class _TimedSighting(NamedTuple):
-    """One ad's sample of a counter."""
-
-    snapshot_time: int
-    sighting: Sighting
-
-    @property
-    def taken_at(self) -> float:
-        """The time by the ad's own clock, or else the snapshot's."""
-        for clock in _CLOCKS:
-            time = _number(self.sighting.facts[clock])
-            if time and valid_time(time):
-                return time
-        return self.snapshot_time
-
-
 def _type_of(fact: str) -> type:
     if string_in(fact) is not None:
         return str
     if fact in ("true", "false"):
         return bool
-    return type(_number(fact))
-
-
-def _number(fact: str) -> int | float | None:
-    try:
-        return read_number(fact)
-    except ValueError:
-        return None
+    return type(number_in(fact))
 
 
 def _is_true(fact: str) -> bool:
     """Whether `&&` takes this value for true."""
-    return fact == "true" or bool(_number(fact))
+    return fact == "true" or bool(number_in(fact))
 
 
 def _stand_in(definition: Definition, attribute: str) -> str:
@@ -148,7 +117,7 @@ class Tracer:
         for source, attributes in self._attributes_read.items():
             sources += [source, *attributes.values()]
         if self.definition.derivative:
-            sources += [*_CLOCKS, _START]
+            sources += RATE_FACTS
         if self.definition.for_each:
             sources.append(ITEM)
         return sources
@@ -235,6 +204,8 @@ class Tracer:
             return not self._counts(sighting)
         if sighting.facts[self._value] != "undefined" or self._text(sighting, "Type"):
             return False
+        if not self.attribute and "." in (self.name_of(sighting) or ""):
+            return False
         return sighting.facts[self._stand_in] != "undefined"
 
     def _counts(self, sighting: Sighting) -> bool:
@@ -293,7 +264,7 @@ class Tracer:
             reason, outcome = self._why_dropped(sighting)
             return Case(self._who(sighting), sighting.count, False, f"dropped: {outcome}", attributes, reason)
         outcome = "counted" if self._counts(sighting) else value
-        if self.definition.scale != 1 and _number(value) is not None and not self._counts(sighting):
+        if self.definition.scale != 1 and number_in(value) is not None and not self._counts(sighting):
             outcome += f", scaled {sighting.point['value']}"
         for source in self._computed_labels:
             for name, fact in self._attributes(sighting, source).items():
@@ -316,64 +287,8 @@ class Tracer:
         cases = [self._value_case(sighting) for sighting in sightings]
         return FunnelStep("Value", f"{text}: {left} of {total(sightings)} give a value", left, cases)
 
-    def _samples_in_rate(
-        self, now: _TimedSighting, earlier: list[_TimedSighting], recent: list[_TimedSighting]
-    ) -> list[_TimedSighting]:
-        """Return the samples of the Window; if they are all one, the one before it as well."""
-        start = now.snapshot_time - self.definition.window
-        within = [sample for sample in [*earlier, now] if sample.snapshot_time >= start]
-        if len({sample.taken_at for sample in within}) > 1:
-            return within
-        before = [sample for sample in recent if sample.taken_at < within[0].taken_at]
-        return before[-1:] + within
-
-    def _has_restarted(self, samples: list[_TimedSighting]) -> bool:
-        in_order = sorted(samples, key=lambda sample: sample.taken_at)
-        values = [_number(self._raw_value(sample.sighting)) or 0 for sample in in_order]
-        start_times = {sample.sighting.facts[_START] for sample in samples} - {"undefined"}
-        return values != sorted(values) or len(start_times) > 1
-
-    def _rate_case(self, now: _TimedSighting, earlier: list[_TimedSighting], horizon: int) -> Case:
-        sighting = now.sighting
-        samples = [*earlier, now]
-        recent = [sample for sample in earlier if sample.snapshot_time >= now.snapshot_time - horizon]
-        is_old = any(now.taken_at <= sample.taken_at for sample in recent)
-        if sighting.rates:
-            samples = self._samples_in_rate(now, earlier, recent)
-            rates = " and ".join(f"{point['value']:.6g}" for point in sighting.rates[: sighting.count])
-            outcome = "counted" if self._counts(sighting) else f"{rates} a second"
-            if self._has_restarted(samples):
-                outcome += "; after a lower value or a new DaemonStartTime, it counts from zero"
-            if is_old:
-                outcome += "; this snapshot's sample is no newer than an earlier one, which stands"
-        elif not earlier:
-            outcome = "no rate: no earlier snapshot has a value for it"
-        elif not recent:
-            outcome = f"no rate: its earlier samples were shown over {horizon} s ago"
-        elif is_old:
-            outcome = "no rate: its sample is no newer than before, going by LastHeardFrom or MyCurrentTime"
-        else:
-            outcome = "no rate: the earlier samples are another ad's, or the rate is not finite"
-        described = [f"{self._raw_value(sample.sighting)} at {format_time(sample.taken_at)}" for sample in samples]
-        outcome += f" ({', '.join(dict.fromkeys(described))})"
-        return Case(self._who(sighting), sighting.count, bool(sighting.rates), outcome)
-
-    def _rate_step(self, now: list[Sighting], history: list[tuple[int, list[Sighting]]], horizon: int) -> FunnelStep:
-        if len(history) == 1:
-            text = "a rate needs two snapshots, and there is one; give an earlier one first"
-            return FunnelStep("Derivative", text, 0)
-        earlier: dict[str, list[_TimedSighting]] = {sighting.ad: [] for sighting in now}
-        for time, sightings in history[:-1]:
-            for sighting in sightings:
-                if sighting.point and sighting.ad in earlier:
-                    earlier[sighting.ad].append(_TimedSighting(time, sighting))
-        last_time, _ = history[-1]
-        cases = [
-            self._rate_case(_TimedSighting(last_time, sighting), earlier[sighting.ad], horizon) for sighting in now
-        ]
-        left = sum(case.count for case in cases if case.passed)
-        text = f"{left} of {total(now)} have a rate over {self.definition.window} s"
-        return FunnelStep("Derivative", text, left, cases)
+    def _sample_of(self, snapshot_time: int, sighting: Sighting) -> Sample:
+        return Sample(snapshot_time, sighting, self._who(sighting), self._raw_value(sighting), self._counts(sighting))
 
     def _aggregate_step(self, left: int) -> FunnelStep:
         text = f"{self._wrote('Aggregate')} of {counted(left, 'value')}"
@@ -421,7 +336,7 @@ class Tracer:
         left = value_step.left
         numbers = [sighting for sighting in kept if sighting.point and sighting.point["kind"] != "info"]
         if numbers and self.definition.derivative and not self.definition.on_history:
-            rate_step = self._rate_step(numbers, history, horizon)
+            rate_step = RateTracer(self.definition.window, horizon, self._sample_of).step(numbers, history)
             yield rate_step
             if self.definition.is_aggregate:  # a plain definition still gives its counter
                 left = rate_step.left

@@ -1,5 +1,6 @@
 """The process in which a running sink compacts. It reads its settings from standard input."""
 
+import gc
 import json
 import logging
 import os
@@ -12,6 +13,7 @@ from poolstream.sinks.archive.upkeep.compaction import compact
 
 def main() -> None:
     os.nice(10)
+    gc.set_threshold(100_000, 10, 10)  # as for the commands; by default, looking for cycles is a sixth of the work
     logging.basicConfig(format="%(message)s")
     given = json.load(sys.stdin)
     retention = TableRetention.model_construct(**given["retention"])
