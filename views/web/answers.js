@@ -19,7 +19,8 @@ const jobColumn = (value) => ({ ...linkColumn("Job", value, "job"), show: shortJ
 
 function stateColumn(title, value) {
   const isBad = (state) => ["failed", "held", "lost"].includes(state);
-  return textColumn(title, value, (state) => h("span", { class: isBad(state) && "trouble" }, state ?? "-"));
+  const show = (state) => h("span", { class: isBad(state) && "trouble" }, state ?? "-");
+  return { ...textColumn(title, value, show), trouble: (row) => isBad(value(row)) };
 }
 
 /** `whose` is {pool}, {group} or {user}, here and below. */
@@ -33,7 +34,7 @@ function usageTable(rows, kind, title) {
     { ...linkColumn(titled(kind), (row) => row.name, kind), show: (name) => name ?? "none" },
     numberColumn("Jobs", (row) => row.jobs),
     amountColumn("Core-hours", (row) => row.core_hours),
-    amountColumn("Lost core-hours", (row) => row.lost_core_hours, "Whose work was not kept"),
+    amountColumn("Interrupted", (row) => row.lost_core_hours, "Core-hours that were cut short, as by an eviction"),
     ...(rows.some((row) => row.gpu_hours) ? [amountColumn("GPU-hours", (row) => row.gpu_hours)] : []),
     { ...numberColumn("CPU efficiency", (row) => row.cpu_efficiency), show: (value) => figure({ value }, percent) },
   ];

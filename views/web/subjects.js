@@ -5,12 +5,10 @@ const sideBySide = (...sections) => h("div", { class: "pair cards" }, sections);
 /** Draw a chart of views/web/metrics.py. */
 function metricChart(chart, title, options = {}) {
   if (!chart.lines.length) return h("div", {}, h("h3", {}, title), Page.note("No points in this range."));
-  const isColoured = chart.lines.every(({ label }) => Object.hasOwn(Past.COLOURS, label));
-  const series = chart.lines.map((line, index) => ({
-    ...line,
-    colour: isColoured ? Past.COLOURS[line.label] : Past.PALETTE[index],
-    among: chart.line_count,
-  }));
+  const ownColour = ({ label }) => (Object.hasOwn(Past.COLOURS, label) ? Past.COLOURS[label] : null);
+  const taken = chart.lines.map(ownColour);
+  const spare = Past.PALETTE.filter((colour) => !taken.includes(colour));
+  const series = chart.lines.map((line) => ({ ...line, colour: ownColour(line) ?? spare.shift(), among: chart.line_count }));
   return Past.chart(chart, title, new Map([[options.unit ?? "", series]]), options);
 }
 

@@ -114,3 +114,9 @@ def test_what_is_not_there_is_a_page_too(chromium, served_demo, path):
         page.keyboard.press("Enter")
         page.get_by_role("link", name="alice", exact=True).click()
         expect(page.locator("h1")).to_have_text("User alice")
+
+
+def test_on_a_phone_a_failed_run_says_so_under_its_name(chromium, served_demo):
+    with visiting(chromium, f"{served_demo.url}/hosts/ep4.east.example.org") as page:
+        page.set_viewport_size({"width": 390, "height": 800})
+        expect(page.locator("#runs .wide td:first-child").first).to_have_attribute("data-trouble", "failed")
