@@ -123,9 +123,13 @@ const SHARE_NOTE =
   "It differs from the claimed cores, which the slots report at other moments: it has matches that are not claimed " +
   "yet and claims that have just ended. A group may be over its quota where it accepts surplus.";
 
+const shareSeries = (history, subject) =>
+  Past.of(history, "share", subject).map((one) => ({ ...one, label: one.name, ...SHARE_LOOKS[one.name] }));
+
 function sharesSection({ shares }, history) {
-  const series = choices(Past.subjects(history, "share"), (name) =>
-    Past.of(history, "share", name).map((one) => ({ ...one, label: one.name, ...SHARE_LOOKS[one.name] })),
+  // Demand can be many times the quota, and would flatten the other two.
+  const series = choices(Past.subjects(history, "share"), (subject) =>
+    shareSeries(history, subject).filter((one) => one.name !== "demand"),
   );
   const excess = ({ usage, quota }) => (usage.value == null || quota.value == null ? null : usage.value - quota.value);
   const standing = {
@@ -276,7 +280,7 @@ function siteContent({ overview, history, troubles, notes }, more = []) {
       { class: "contents", "aria-label": "Sections" },
       sections.map(({ id, title }) => Page.sectionLink(id, title)),
     ),
-    troubleList(troubles, notes),
+    overview.sources.length > 0 || troubles.length > 0 ? troubleList(troubles, notes) : h("p", { class: "warning" }, "No poll is known of this time."),
     tiles(overview),
     Page.note(history.times.length > 1 && charts, marksKey()),
     sections.map(({ id, title, content }) => Page.section(id, title, content)),

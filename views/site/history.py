@@ -51,7 +51,7 @@ def _figures(view: Overview) -> Iterator[tuple[_Key, Figure]]:
         for status, jobs in group.jobs.items():
             yield _Key("group", group.name, status), jobs
     for share in view.shares:
-        for name, figure in (("usage", share.usage), ("quota", share.quota)):
+        for name, figure in (("usage", share.usage), ("quota", share.quota), ("demand", share.demand)):
             yield _Key("share", f"{share.group} in {share.pool}", name), figure
     for daemon in view.daemons:
         subject = daemon.name if daemon.jobs else f"{daemon.name} in {daemon.pools[0]}"

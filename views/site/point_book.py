@@ -22,13 +22,13 @@ _OF_THE_PACK = ("htcondor.pool.cores", "htcondor.schedd.jobs", "htcondor.daemon.
 CHARTED = _SUMS | set(
     """poolstream.source.up poolstream.source.ads poolstream.source.coverage poolstream.definitions.blind
     htcondor.queue.routed_jobs htcondor.schedd.jobs htcondor.schedd.flocked_jobs htcondor.visitor.jobs
-    htcondor.visitor.last_heard htcondor.group.usage htcondor.group.quota
+    htcondor.visitor.last_heard htcondor.group.usage htcondor.group.quota htcondor.group.demand
     htcondor.daemon.duty_cycle htcondor.daemon.last_heard cctools.manager.up cctools.manager.tasks
     cctools.manager.task_events cctools.factory.up workflow.running workflow.jobs""".split()
 )
 # These bear only on the tables.
 NAMES = CHARTED | set(
-    """poolstream.schedd.up poolstream.catalog.up htcondor.queue.holds htcondor.pool.gpus htcondor.group.demand
+    """poolstream.schedd.up poolstream.catalog.up htcondor.queue.holds htcondor.pool.gpus
     htcondor.negotiator.cycle.duration htcondor.negotiator.cycle.late_schedds cctools.manager.system
     cctools.manager.workers_connected cctools.manager.diagnosis cctools.category.diagnosis
     cctools.manager.cores cctools.manager.memory cctools.manager.disk cctools.manager.gpus

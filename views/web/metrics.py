@@ -73,6 +73,15 @@ def _texts(visit: Visit, name: str) -> list[tuple[str, str, str]]:
     return visit.archive.database.execute(query).fetchall()
 
 
+def _in_several_pools(visit: Visit) -> list[str]:
+    """Return the first few daemons that the last chart has in more than one pool, as a schedd that flocks is."""
+    query = """
+        SELECT coalesce(labels ->> 'schedd', nullif(machine, pool)) AS daemon
+        FROM (SELECT DISTINCT pool, machine, labels FROM chosen)
+        WHERE daemon IS NOT NULL GROUP BY daemon HAVING count(DISTINCT pool) > 1 ORDER BY daemon LIMIT 3"""
+    return [daemon for (daemon,) in visit.archive.database.execute(query).fetchall()]
+
+
 def metric_page(
     visit: Visit, name: str, kind: str | None = None, by: str | None = None, combine: str | None = None
 ) -> MetricPage:
@@ -89,4 +98,6 @@ def metric_page(
             raise SetupError(f"`{option}` is {value!r}; for this metric it may be {', '.join(known)}")
     texts = _texts(visit, name) if kind == "info" else []
     chart = chart_of(visit, rows_for_charts(visit, [name]), name, kind, by, combine)
-    return MetricPage(visit.page("metric", name), metric, splits, by, combine, chart, texts)
+    adds_pools = combine == "sum" and by != "pool"
+    counted_again = _in_several_pools(visit) if adds_pools else []
+    return MetricPage(visit.page("metric", name), metric, splits, by, combine, chart, counted_again, texts)

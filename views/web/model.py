@@ -102,8 +102,7 @@ class WastePage(Struct):
 
 class GroupPage(Struct):
     page: Page
-    jobs: Chart
-    shares: dict[str, Chart]
+    history: SiteHistory  # with only this group's series
 
 
 class UserPage(Struct):
@@ -171,6 +170,7 @@ class MetricPage(Struct):
     by: str
     combine: str
     chart: Chart
+    counted_again: list[str]  # the first few daemons that several pools list, and that a sum has once for each
     texts: list[tuple[str, str, str]]  # of an `info` metric at the moment: each pool, machine and value
 
 

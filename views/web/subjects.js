@@ -23,7 +23,7 @@ Frame.pages.site = (data) => {
       "The archive is empty",
       lead("Nothing has been polled yet. This page fills by itself once the first poll is in the archive."),
       expected.length > 0 && Page.note(`It waits for ${expected.join(", ")}.`),
-      Page.note("Polling is the work of `poolstream run`, or on Kafka of `produce`, `stream` and `sink archive`."),
+      Page.note("Polling is the work of ", h("code", {}, "poolstream run"), ", or on Kafka of a producer, a stream worker and the archive's sink."),
     ),
   ];
 };
@@ -35,24 +35,25 @@ Frame.pages.pool = (data) => {
 
 const nameIn = (page) => page.title.slice(page.title.indexOf(" ") + 1);
 
-function shareChart({ usage, quota, demand }) {
-  const charts = Object.entries({ usage, quota, demand }).filter(([, chart]) => chart.step === usage.step);
-  const series = (pool) =>
-    charts.flatMap(([name, { lines }]) =>
-      lines.filter(({ label }) => label === pool).map((line) => ({ ...line, label: name, ...SHARE_LOOKS[name] })),
-    );
-  const pools = usage.lines.map((line) => line.label);
-  return Past.chart(usage, "Usage and quota, in slot weight", choices(pools, series));
+function groupCharts(history) {
+  const jobs = Past.byName(Past.of(history, "group"));
+  const poolOf = (subject) => subject.slice(subject.lastIndexOf(" ") + 1);
+  const shares = new Map(Past.subjects(history, "share").map((subject) => [poolOf(subject), shareSeries(history, subject)]));
+  if (!jobs.length && !shares.size) return Page.note("No poll in this range has jobs or a share of this group.");
+  return [
+    h(
+      "div",
+      { class: "pair" },
+      jobs.length > 0 && Past.chart(history, "Jobs by status", new Map([["", jobs]])),
+      Past.chart(history, "Usage and quota, in slot weight", shares),
+    ),
+    Page.note(Past.hint(), " ", shares.size > 0 && SHARE_NOTE),
+  ];
 }
 
 Frame.pages.group = (data) => [
   Frame.heading(data.page),
-  Page.section(
-    "charts",
-    "Jobs and fair share",
-    h("div", { class: "pair" }, metricChart(data.jobs, "Jobs by status"), shareChart(data.shares)),
-    Page.note(Past.hint(), " ", data.shares.usage.lines.length > 0 && SHARE_NOTE),
-  ),
+  Page.section("charts", "Jobs and fair share", groupCharts(data.history)),
   Page.section("queue", "In the queues", queueContent({ group: nameIn(data.page) })),
   Page.section("usage", "Usage", usageContent({ group: nameIn(data.page) }, "user")),
   Page.section("waste", "Unused and lost", wasteContent({ group: nameIn(data.page) }, "user")),
@@ -189,7 +190,7 @@ Frame.pages.metrics = ({ page, metrics }) => {
   return [Frame.heading(page), h("section", {}, Tables.make(columns, metrics, options))];
 };
 
-Frame.pages.metric = ({ page, metric, splits, by, combine, chart, texts }) => {
+Frame.pages.metric = ({ page, metric, splits, by, combine, chart, counted_again, texts }) => {
   function menu(label, name, values, chosen) {
     const options = values.map((value) => h("option", { value, selected: value === chosen }, value));
     const onchange = (event) => Frame.go({ [name]: event.target.value });
@@ -204,9 +205,11 @@ Frame.pages.metric = ({ page, metric, splits, by, combine, chart, texts }) => {
     ),
   ];
   const textColumns = ["Pool", "Machine", "Value"].map((title, index) => wholeColumn(title, (row) => row[index]));
+  const twice = `Some daemons are in several pools, and this sum has them once for each: ${counted_again.join(", ")}. Split by pool to see each pool's own.`;
   const numbers = [
     metricChart(chart, `By ${by}`, { id: "metric", unit }),
     Page.note(`Each sample is the ${combine} over its series, for ${Format.duration(chart.step)}. `, Past.hint()),
+    counted_again.length > 0 && h("p", { class: "warning" }, twice),
     chart.line_count > chart.summaries.length && Page.note(`The highest ${chart.summaries.length} of ${chart.line_count}.`),
     chart.lines.length > 0 && Tables.make(columns, chart.summaries, { name: `${metric.name} by ${by}` }),
   ];

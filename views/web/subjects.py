@@ -11,7 +11,7 @@ from poolstream.views.jobs.hosts.black_holes import black_holes_at
 from poolstream.views.jobs.naming import AmbiguousJob, parse_job_name
 from poolstream.views.jobs.story.finding import UnknownJob, find_job
 from poolstream.views.jobs.story.telling import host_of, tell
-from poolstream.views.site.model import Overview, SiteHistory
+from poolstream.views.site.model import ChartSeries, Overview, SiteHistory
 from poolstream.views.site.troubles import Trouble, other_notes, troubles_in
 from poolstream.views.web.charts import chart_of, rows_for_charts
 from poolstream.views.web.model import (
@@ -27,7 +27,6 @@ from poolstream.views.web.visit import SAMPLES, NotFound, Visit
 
 _MOST_JOBS = 500
 _LONGEST_HOST_PERIOD = 31 * DAY
-_SHARES = {"usage": "htcondor.group.usage", "quota": "htcondor.group.quota", "demand": "htcondor.group.demand"}
 _MANAGER_CHARTS = {
     "Tasks": ("cctools.manager.tasks", "gauge", "state"),
     "Tasks a second": ("cctools.manager.task_events", "rate", "event"),
@@ -56,16 +55,18 @@ def pool_page(visit: Visit, name: str) -> SitePage:
     return SitePage(visit.page("pool", f"Pool {name}"), *_site_parts(visit))
 
 
+def _is_of_group(series: ChartSeries, name: str) -> bool:
+    if series.kind == "share":
+        group, _, _pool = series.subject.rpartition(" in ")
+        return group.lower() == name.lower()
+    return series.kind == "group" and series.subject.lower() == name.lower()
+
+
 def group_page(visit: Visit, name: str) -> GroupPage:
-    having = {"group": name}
-    rows = rows_for_charts(visit, ["htcondor.queue.jobs", "htcondor.submitters.jobs", *_SHARES.values()])
-    jobs = chart_of(visit, rows, "htcondor.queue.jobs", "gauge", "status", having=having)
-    if not jobs.lines:
-        jobs = chart_of(visit, rows, "htcondor.submitters.jobs", "gauge", "status", having=having)
-    shares = {}
-    for figure, metric in _SHARES.items():
-        shares[figure] = chart_of(visit, rows, metric, "gauge", "pool", having=having)
-    return GroupPage(visit.page("group", f"Group {name}"), jobs, shares)
+    """Its charts are the site's, in which a schedd counts once, from its queue or else from its submitters."""
+    history = visit.points.history(visit.window.start, visit.window.end, SAMPLES)
+    history.series = [series for series in history.series if _is_of_group(series, name)]
+    return GroupPage(visit.page("group", f"Group {name}"), history)
 
 
 def user_page(visit: Visit, name: str) -> UserPage:
@@ -118,9 +119,11 @@ def manager_page(visit: Visit, endpoint: str) -> ManagerPage:
     view = visit.points.overview(visit.window.at)
     manager = next((manager for manager in view.managers if manager.endpoint == endpoint), None)
     rows = rows_for_charts(visit, [metric for metric, _, _ in _MANAGER_CHARTS.values()])
-    charts = {
-        title: chart_of(visit, rows, *what, having={"machine": endpoint}) for title, what in _MANAGER_CHARTS.items()
-    }
+    # Several pools may ask one catalog, and each then has the manager's points.
+    query = f"SELECT mode(pool) FROM {rows} WHERE machine = {literal(endpoint)}"
+    [(pool,)] = visit.archive.database.execute(query).fetchall()
+    having = {"machine": endpoint, "pool": pool or ""}
+    charts = {title: chart_of(visit, rows, *what, having=having) for title, what in _MANAGER_CHARTS.items()}
     cores = charts["Cores"]
     cores.lines = [line for line in cores.lines if line.label != "capacity"]  # an estimate, which dwarfs the others
     cores.line_count = len(cores.lines)

@@ -4,11 +4,12 @@ import json
 
 import pytest
 
-from tests.helpers import cli_here
+from tests.helpers import ROOT, cli_here
 from tests.sinks.archive import DAY, MIDNIGHT, Shelf, gauge
 from tests.views.web import Server
 
 HOUR = 3600
+DEMO = ROOT / "examples/demo"
 
 
 def printed(command, config, *words):
@@ -92,7 +93,7 @@ def test_one_search_finds_each_kind(served_demo, text, kind, name):
 def test_any_text_is_only_a_name(served_demo, text):
     assert served_demo.data("/search", q=text)["matches"] == []
     assert served_demo.data("/users/", text)["finished"] == []
-    assert served_demo.data("/groups/", text)["jobs"]["lines"] == []
+    assert served_demo.data("/groups/", text)["history"]["series"] == []
     assert served_demo.data("/usage", group=text)["usage"] == []
     assert served_demo.data("/waste", pool=text)["waste"]["rows"] == []
     assert served_demo.data("/queue", user=text)["jobs"] == []
@@ -171,9 +172,7 @@ def test_a_count_with_no_point_is_zero_where_it_was_worked_out_and_else_unknown(
         poll(10, {"atlas": 2}),
     )
     with Server(shelf.config, tmp_path) as server:
-        [idle] = server.data("/groups/", "atlas")["jobs"]["lines"]
         lines = server.data("/metrics/", "htcondor.queue.jobs", by="group")["chart"]["lines"]
-    assert idle["values"][2:] == [0, 5, 0, 0, None, None, 2, 2]
     assert {line["label"]: line["values"] for line in lines} == {
         "atlas": [None, 0, 0, 5, 0, 0, None, None, 2, 2],
         "cms": [None, 1, 1, 0, 0, 0, None, None, 0, 0],
@@ -192,5 +191,30 @@ def test_the_mean_of_a_count_takes_in_the_polls_that_had_nothing_to_count(tmp_pa
     shelf.store(*map(poll, range(MIDNIGHT, end, 600)))
     shelf.compact()
     with Server(shelf.config, tmp_path) as server:
-        [idle] = server.data("/groups/", "cms", to=end, **{"from": MIDNIGHT + DAY})["jobs"]["lines"]
+        week = {"from": MIDNIGHT + DAY, "to": end}
+        [idle] = server.data("/metrics/", "htcondor.queue.jobs", by="status", **week)["chart"]["lines"]
     assert idle == {"label": "idle", "values": [10] * 120, "partial": []}
+
+
+def test_a_group_without_jobs_has_zero(served_demo):
+    series = served_demo.data("/groups/", "production")["history"]["series"]
+    [running] = [one["values"] for one in series if (one["kind"], one["name"]) == ("group", "running")]
+    assert 0 in running and None not in running[1:]
+
+
+def test_a_schedd_or_a_manager_that_two_pools_poll_counts_once_or_says_that_it_does_not(tmp_path):
+    first_polls = [str(file) for file in sorted((DEMO / "east").glob("0[0-3].*"))]
+    pool = {"files": [*first_polls, *map(str, sorted((DEMO / "catalog").iterdir())[:3])]}
+    shelf = Shelf(tmp_path, **{"pools.a": pool, "pools.b": pool})
+    shelf.cli("run")
+    with Server(shelf.config, tmp_path) as server:
+        series = server.data("/groups/", "production")["history"]["series"]
+        queued = server.data("/queue", group="production")["by_status"]
+        metric = server.data("/metrics/", "htcondor.queue.jobs", by="group")
+        by_pool = server.data("/metrics/", "htcondor.queue.jobs", by="pool")
+        manager = server.data("/managers/", "localhost:19710")
+    [running] = [one["values"] for one in series if (one["kind"], one["name"]) == ("group", "running")]
+    assert running[-1] == queued["running"] > 0
+    assert (metric["counted_again"], by_pool["counted_again"]) == (["ap1.east.example.org"], [])
+    [waiting] = [row["at"] for row in manager["charts"]["Tasks"]["summaries"] if row["label"] == "waiting"]
+    assert waiting == manager["manager"]["tasks"]["waiting"]["value"] > 0

@@ -120,3 +120,9 @@ def test_on_a_phone_a_failed_run_says_so_under_its_name(chromium, served_demo):
     with visiting(chromium, f"{served_demo.url}/hosts/ep4.east.example.org") as page:
         page.set_viewport_size({"width": 390, "height": 800})
         expect(page.locator("#runs .wide td:first-child").first).to_have_attribute("data-trouble", "failed")
+
+
+def test_a_time_without_polls_is_not_said_to_be_fine(chromium, served_demo):
+    with visiting(chromium, f"{served_demo.url}/pools/east?from=1000000&to=2000000") as page:
+        expect(page.locator("main")).to_contain_text("No poll is known of this time.")
+        expect(page.locator("main")).not_to_contain_text("Nothing is in trouble")
