@@ -9,10 +9,11 @@ from functools import lru_cache
 
 from poolstream.core.config_values import FOREVER
 from poolstream.core.errors import BadMessage
+from poolstream.core.kafka import records
 from poolstream.core.kafka.admission import admitted
 from poolstream.core.kafka.clients import LogReader
 from poolstream.core.kafka.topics import Topics
-from poolstream.core.raw import MAX_AHEAD, Part, is_workflow
+from poolstream.core.raw import MAX_AHEAD, Part, ads_in, is_workflow
 from poolstream.core.times import format_time
 from poolstream.metric_defs.definition import FIRST_SLOT, Definition, Ruleset
 from poolstream.metric_defs.expressions.table import AdTable
@@ -57,7 +58,10 @@ def describe_unpublished(pool: str, definition: Definition, missing: list[str], 
 
 def _has_first_slot(part: Part) -> bool:
     try:
-        return bool(AdTable.of(part.ads(), part.header.time, Counter()).where(FIRST_SLOT))
+        data = records.decompress(part.body)
+        if b"slotid" not in data.lower():  # as in most chunks, and decoding them all would be a sixth of a replay
+            return False
+        return bool(AdTable.of(ads_in(data), part.header.time, Counter()).where(FIRST_SLOT))
     except BadMessage:
         return False
 
