@@ -24,7 +24,8 @@ from poolstream.views.site.model import Coverage, Note, Overview, SiteHistory
 from poolstream.views.site.overview import overview
 from poolstream.views.site.point_book import CHARTED, MEMORY, NAMES, Frame, PointBook, SourceKey, is_shown
 
-_STEPS = (15, 30, 60, 120, 300, 600, 900, 1800, HOUR, 2 * HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR, DAY)
+_STEPS = (15, 30, 60, 120, 300, 600, 900, 1800, HOUR, 2 * HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR, DAY, 2 * DAY)
+_WEEK = 7 * DAY  # longer steps are whole weeks, or those with a weekend in them would stand out
 _STEP_OF_THE_LAST_HOUR = 300  # which tells of daemons and workflows that have vanished
 _RUNNING = "workflow.running"
 _POLLS = f"name IN ('{SOURCE_UP}', '{_RUNNING}')"
@@ -54,7 +55,7 @@ def listed(texts: Iterable[str]) -> str:
 def step_for(start: int, end: int, most_samples: int) -> int:
     """Return a round step at which a period has no more than so many samples."""
     least = (end - start) / most_samples
-    return next((step for step in _STEPS if step >= least), math.ceil(least / DAY) * DAY)
+    return next((step for step in _STEPS if step >= least), math.ceil(least / _WEEK) * _WEEK)
 
 
 def _first_day(archive: Archive, layout: KeyedLayout) -> float:
