@@ -272,6 +272,7 @@ function siteSections(overview, history) {
 function siteContent({ overview, history, troubles, notes }, more = []) {
   const sections = siteSections(overview, history);
   sections.splice(-1, 0, ...more);
+  const isKnown = overview.sources.length > 0 || troubles.length > 0;
   const sampled = history.has_means ? "the mean of each" : "a sample every";
   const charts = [`Charts have ${sampled} ${Format.duration(history.step)}. `, Past.hint(), " "];
   return [
@@ -280,7 +281,7 @@ function siteContent({ overview, history, troubles, notes }, more = []) {
       { class: "contents", "aria-label": "Sections" },
       sections.map(({ id, title }) => Page.sectionLink(id, title)),
     ),
-    overview.sources.length > 0 || troubles.length > 0 ? troubleList(troubles, notes) : h("p", { class: "warning" }, "No poll is known of this time."),
+    isKnown ? troubleList(troubles, notes) : h("p", { class: "warning" }, "No poll is known of this time."),
     tiles(overview),
     Page.note(history.times.length > 1 && charts, marksKey()),
     sections.map(({ id, title, content }) => Page.section(id, title, content)),

@@ -8,7 +8,11 @@ function metricChart(chart, title, options = {}) {
   const ownColour = ({ label }) => (Object.hasOwn(Past.COLOURS, label) ? Past.COLOURS[label] : null);
   const taken = chart.lines.map(ownColour);
   const spare = Past.PALETTE.filter((colour) => !taken.includes(colour));
-  const series = chart.lines.map((line) => ({ ...line, colour: ownColour(line) ?? spare.shift(), among: chart.line_count }));
+  const series = chart.lines.map((line) => ({
+    ...line,
+    colour: ownColour(line) ?? spare.shift(),
+    among: chart.line_count,
+  }));
   return Past.chart(chart, title, new Map([[options.unit ?? "", series]]), options);
 }
 
@@ -23,7 +27,7 @@ Frame.pages.site = (data) => {
       "The archive is empty",
       lead("Nothing has been polled yet. This page fills by itself once the first poll is in the archive."),
       expected.length > 0 && Page.note(`It waits for ${expected.join(", ")}.`),
-      Page.note("Polling is the work of ", h("code", {}, "poolstream run"), ", or on Kafka of a producer, a stream worker and the archive's sink."),
+      Page.note("Polling is the work of ", h("code", {}, "poolstream run"), ", or of the roles on Kafka."),
     ),
   ];
 };
@@ -38,7 +42,8 @@ const nameIn = (page) => page.title.slice(page.title.indexOf(" ") + 1);
 function groupCharts(history) {
   const jobs = Past.byName(Past.of(history, "group"));
   const poolOf = (subject) => subject.slice(subject.lastIndexOf(" ") + 1);
-  const shares = new Map(Past.subjects(history, "share").map((subject) => [poolOf(subject), shareSeries(history, subject)]));
+  const shares = new Map();
+  for (const subject of Past.subjects(history, "share")) shares.set(poolOf(subject), shareSeries(history, subject));
   if (!jobs.length && !shares.size) return Page.note("No poll in this range has jobs or a share of this group.");
   return [
     h(
@@ -205,7 +210,9 @@ Frame.pages.metric = ({ page, metric, splits, by, combine, chart, counted_again,
     ),
   ];
   const textColumns = ["Pool", "Machine", "Value"].map((title, index) => wholeColumn(title, (row) => row[index]));
-  const twice = `Some daemons are in several pools, and this sum has them once for each: ${counted_again.join(", ")}. Split by pool to see each pool's own.`;
+  const twice =
+    `Some daemons are in several pools, and this sum has them once for each: ${counted_again.join(", ")}. ` +
+    "Split by pool to see each pool's own.";
   const numbers = [
     metricChart(chart, `By ${by}`, { id: "metric", unit }),
     Page.note(`Each sample is the ${combine} over its series, for ${Format.duration(chart.step)}. `, Past.hint()),
