@@ -36,6 +36,14 @@ def constant_string(expression: Expression | None) -> str | None:
     return value if type(value) is str else None
 
 
+def may_stand_in(name: str) -> bool:
+    """Whether the attribute that has a metric's name is read where the Value is undefined.
+
+    No daemon is asked for a name such as pool.cores, so a whole ad that has one must not count either.
+    """
+    return "." not in name
+
+
 def store_of(digest: str) -> str:
     """Return the `store` of the definition that has this digest, which is all that a point says of it."""
     return digest.partition("-")[2]

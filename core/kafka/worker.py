@@ -89,6 +89,7 @@ class Worker:
         self._watchdog.progressed()
 
     def publish(self, topic: str, record: Record) -> None:
+        # Not `publish_with_retry`: the first use makes the client, which can fail and must be retried too.
         self._bus_backoff.retry(lambda: self._publisher.publish(topic, record), on=KafkaUnavailable)
 
     def reject(self, delivery: Delivery, reason: str, detail: str) -> None:

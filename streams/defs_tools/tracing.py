@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from poolstream.metric_defs.definition import ITEM, TYPES, Definition
+from poolstream.metric_defs.definition import ITEM, TYPES, Definition, may_stand_in
 from poolstream.metric_defs.diagnostics import Written
 from poolstream.metric_defs.keywords import AD_KEYWORDS
 from poolstream.metric_defs.reference import fixed_name
@@ -204,7 +204,7 @@ class Tracer:
             return not self._counts(sighting)
         if sighting.facts[self._value] != "undefined" or self._text(sighting, "Type"):
             return False
-        if not self.attribute and "." in (self.name_of(sighting) or ""):
+        if not self.attribute and not may_stand_in(self.name_of(sighting) or ""):
             return False
         return sighting.facts[self._stand_in] != "undefined"
 

@@ -17,7 +17,7 @@ from poolstream.core.ads.references import expression_sources
 from poolstream.core.ads.types import MACHINE
 from poolstream.core.kafka import records
 from poolstream.core.raw import Part
-from poolstream.metric_defs.definition import FIRST_SLOT, NOT_OF_A_COLLECTOR, PRESENT, Definition, Ruleset
+from poolstream.metric_defs.definition import FIRST_SLOT, NOT_OF_A_COLLECTOR, PRESENT, Definition, Ruleset, may_stand_in
 from poolstream.metric_defs.expressions.expression import parse_ad_expression
 from poolstream.streams.engine.backfill import NEEDED_FOR_BACKFILL
 
@@ -39,7 +39,7 @@ def names_read_by(definition: Definition, ad_type: str) -> list[str] | None:
         return None
     name = definition.constant_text("Name")
     is_own_value = definition.value is None and definition.constant_aggregate != "COUNT"
-    names = [name] if name and (is_own_value or "." not in name) else []
+    names = [name] if name and (is_own_value or may_stand_in(name)) else []
     for expression in definition.expressions:
         names += expression.spelled
     if definition.only_first_slot(ad_type):

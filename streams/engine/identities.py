@@ -8,7 +8,6 @@ from poolstream.core.ads import FINISH_TIMES
 from poolstream.core.ads.types import JOB, JOB_HISTORY, ad_type_named
 from poolstream.core.times import valid_time
 from poolstream.metric_defs.expressions.table import AdTable
-from poolstream.metric_defs.expressions.typed_columns import kinds_of
 
 _WITHOUT_GLOBAL_ID = ("scheddname", "clusterid", "procid", "qdate")
 
@@ -17,10 +16,7 @@ def _keys(table: AdTable, names: tuple[str, ...]) -> list[tuple[Any, ...]]:
     """Return each ad's values of these attributes, with None for what is neither a string nor an integer."""
     columns = []
     for name in names:
-        column = table.attribute(name)
-        if not kinds_of(column) <= {str, int}:
-            column = [value if type(value) in (str, int) else None for value in column]
-        columns.append(column)
+        columns.append([value if type(value) in (str, int) else None for value in table.attribute(name)])
     return list(zip(*columns))
 
 

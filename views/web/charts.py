@@ -125,10 +125,13 @@ def _steps_that_lack_a_source(visit: Visit, layout: KeyedLayout, rows: str, step
             WHERE name = '{SOURCE_UP}' AND {"value" if layout is POINTS else "max"} = 1
         )
         SELECT list(moment ORDER BY moment) FROM polled GROUP BY pool, source"""
-    lacking: set[int] = set()
     sources = visit.archive.database.execute(query).fetchall()
-    for (moments,) in sources if len(sources) > 1 else ():
-        lacking.update(set(range(moments[0], visit.window.end - step, step)).difference(moments))
+    if len(sources) < 2:  # where the only source gave no poll, the chart has a gap
+        return set()
+    lacking: set[int] = set()
+    for (moments,) in sources:
+        expected = set(range(moments[0], visit.window.end - step, step))
+        lacking |= expected.difference(moments)
     return lacking
 
 
@@ -194,3 +197,12 @@ def chart_of(
     [(unit,)] = database.execute("SELECT min(unit) FROM chosen_polls").fetchall()
     times = [min(end, window.end) for end in ends]
     return Chart(name, kind, unit or "", times, step, list(lines.values()), summaries, found[0][-1] if found else 0)
+
+
+def daemons_in_several_pools(visit: Visit) -> list[str]:
+    """Return the first few daemons that the last chart has in more than one pool, as a schedd that flocks is."""
+    query = """
+        SELECT coalesce(labels ->> 'schedd', nullif(machine, pool)) AS daemon
+        FROM (SELECT DISTINCT pool, machine, labels FROM chosen)
+        WHERE daemon IS NOT NULL GROUP BY daemon HAVING count(DISTINCT pool) > 1 ORDER BY daemon LIMIT 3"""
+    return [daemon for (daemon,) in visit.archive.database.execute(query).fetchall()]

@@ -6,7 +6,14 @@ from poolstream.sinks.archive.days import HOUR, start_of
 from poolstream.sinks.archive.results.points import POINTS
 from poolstream.sinks.archive.results.rollups import DAILY
 from poolstream.sinks.archive.series import Series
-from poolstream.views.web.charts import COLUMNS, MOST_SUMMARIES, NO_SPLIT, chart_of, rows_for_charts
+from poolstream.views.web.charts import (
+    COLUMNS,
+    MOST_SUMMARIES,
+    NO_SPLIT,
+    chart_of,
+    daemons_in_several_pools,
+    rows_for_charts,
+)
 from poolstream.views.web.model import MetricName, MetricPage, MetricsPage
 from poolstream.views.web.visit import NotFound, Visit
 
@@ -73,15 +80,6 @@ def _texts(visit: Visit, name: str) -> list[tuple[str, str, str]]:
     return visit.archive.database.execute(query).fetchall()
 
 
-def _in_several_pools(visit: Visit) -> list[str]:
-    """Return the first few daemons that the last chart has in more than one pool, as a schedd that flocks is."""
-    query = """
-        SELECT coalesce(labels ->> 'schedd', nullif(machine, pool)) AS daemon
-        FROM (SELECT DISTINCT pool, machine, labels FROM chosen)
-        WHERE daemon IS NOT NULL GROUP BY daemon HAVING count(DISTINCT pool) > 1 ORDER BY daemon LIMIT 3"""
-    return [daemon for (daemon,) in visit.archive.database.execute(query).fetchall()]
-
-
 def metric_page(
     visit: Visit, name: str, kind: str | None = None, by: str | None = None, combine: str | None = None
 ) -> MetricPage:
@@ -99,5 +97,5 @@ def metric_page(
     texts = _texts(visit, name) if kind == "info" else []
     chart = chart_of(visit, rows_for_charts(visit, [name]), name, kind, by, combine)
     adds_pools = combine == "sum" and by != "pool"
-    counted_again = _in_several_pools(visit) if adds_pools else []
+    counted_again = daemons_in_several_pools(visit) if adds_pools else []
     return MetricPage(visit.page("metric", name), metric, splits, by, combine, chart, counted_again, texts)

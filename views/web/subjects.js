@@ -2,7 +2,7 @@
 
 const sideBySide = (...sections) => h("div", { class: "pair cards" }, sections);
 
-/** Draw a chart of views/web/metrics.py. */
+/** Draw a chart of views/web/charts.py. */
 function metricChart(chart, title, options = {}) {
   if (!chart.lines.length) return h("div", {}, h("h3", {}, title), Page.note("No points in this range."));
   const ownColour = ({ label }) => (Object.hasOwn(Past.COLOURS, label) ? Past.COLOURS[label] : null);

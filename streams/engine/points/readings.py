@@ -8,7 +8,7 @@ from poolstream.core.ads.types import MACHINE, ad_type_named
 from poolstream.core.points import Labels
 from poolstream.core.raw import Header
 from poolstream.metric_defs import patterns
-from poolstream.metric_defs.definition import ITEM, Definition
+from poolstream.metric_defs.definition import ITEM, Definition, may_stand_in
 from poolstream.metric_defs.expressions.expression import Expression
 from poolstream.metric_defs.expressions.table import AdTable, only_strings
 from poolstream.metric_defs.expressions.typed_columns import kinds_of, longest, repeated
@@ -216,8 +216,7 @@ class DefinitionReader:
             values = _substituted(picked(match.table.values(expression), indices), match)
         else:
             values = picked(table.values(expression), indices)
-        # No daemon is asked for a name such as pool.cores, so a whole ad that has one must not count either.
-        may_be_attribute = match is not None or "." not in fallback
+        may_be_attribute = match is not None or may_stand_in(fallback)
         may_fall_back = expression is None or (may_be_attribute and not texts.type_name)
         if may_fall_back and fallback in table.spellings and None in values:
             return [

@@ -25,10 +25,11 @@ CPUS = [1, 2.5, None, "\0A + MY.b", "\0size(List)", "\0'odd name'", "Mixed Case"
 
 def generated(seed):
     rng = random.Random(seed)
+    cpus = [*CPUS, '\0eval("Far")'] if seed % 4 == 3 else CPUS
     for number in range(60):
         ad = slot(
             f"slot1@Host{number}",
-            Cpus=rng.choice(CPUS + ['\0eval("Far")'] * (seed % 4 == 3)),
+            Cpus=rng.choice(cpus),
             State=rng.choice(["Claimed", "CLAIMED", "Ünï", 'a"Cpus":9,\\']),
             Rec=rng.choice([{"Weight": "\0Far"}, {"weight": 2, "Cpus": 100}, {}, 3]),
             **{"A": "\0B * Far", "B": 2, "Far": 7, "List": ["\0A", 1], "odd name": 11, "Two Words": number},
